@@ -1,0 +1,3 @@
+from runback.cli.main import main
+
+main()

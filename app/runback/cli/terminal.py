@@ -1,0 +1,65 @@
+"""Printing. Recorded text is neither markup nor a source of escape sequences."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """The text with control characters, other than tab and newline, spelled out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text.replace("\r\n", "\n"))
+
+
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    # Without a terminal there is no width to fit, and a cut id is of no use to a script.
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 200
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
+
+
+def say(text: str = "", *, style: str | None = None) -> None:
+    console().print(printable(text), style=style, soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    console(stderr=True).print(printable(f"Warning: {text}"), style="yellow", soft_wrap=True)
+
+
+def print_json(value: object) -> None:
+    """One line of JSON."""
+    from runback_proxy import jsontext
+
+    sys.stdout.flush()
+    sys.stdout.buffer.write(jsontext.dumps(value).encode() + b"\n")
+
+
+def print_table(
+    columns: Sequence[str], rows: Iterable[Sequence[object]], *, right: Sequence[str] = ()
+) -> None:
+    """A plain table. `right` names the columns that hold numbers."""
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for column in columns:
+        table.add_column(column, justify="right" if column in right else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    console().print(table)
+
+
+def count(number: int, noun: str) -> str:
+    """`1 call`, `2,454 calls`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    return f"${cost:,.2f}" if cost >= 1 or cost == 0 else f"${cost:.4f}"

@@ -1,0 +1,41 @@
+"""What the gateway hands to the recorder."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from runback_proxy.traffic import Outcome
+
+
+class Exchange(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="exchange"):
+    """One call as it went over the wire, without its credentials. Bodies are as sent, so maybe compressed.
+
+    `started` is Unix time and durations are seconds. `upstream` is the base URL, and `path` the path asked of
+    it, with no query. Headers are the few that recording needs, in lower case. `status` is None when the
+    client left before any response.
+    """
+
+    id: str
+    started: float
+    duration: float
+    first_chunk: float | None = None
+    upstream: str
+    path: str
+    request_headers: dict[str, str] = {}
+    request_body: bytes
+    status: int | None = None
+    response_headers: dict[str, str] = {}
+    response_body: bytes = b""
+    ending: Literal["complete", "client_left", "upstream_failed"] = "complete"
+    conversation: str | None = None
+    agent: str | None = None
+    task: str | None = None
+    tags: tuple[str, ...] = ()
+
+
+class Label(Struct, frozen=True, tag="label"):
+    """An outcome posted by the team's system. It travels with the calls, as it may arrive before them."""
+
+    conversation: str
+    outcome: Outcome
+    posted: float

@@ -1,0 +1,99 @@
+"""Calls, actions and conversations: what the store gives out and takes in."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from runback_proxy.messages import Api, Message, ToolCall, ToolResult, ToolSpec, Usage, Verbatim
+
+Outcome: TypeAlias = Literal["success", "failure", "unknown"]
+
+
+class Call(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One request to a model and its response. Times are in UTC and durations in seconds.
+
+    `status` is the HTTP status. `error` is None for a call that succeeded. `cost` is in US dollars, and None
+    when the price or the usage is unknown. `position` indexes the reply in the conversation's messages.
+    """
+
+    id: str
+    conversation: str | None = None
+    position: int | None = None
+    api: Api | None = None
+    model: str | None = None
+    status: int | None = None
+    error: str | None = None
+    started: datetime | None = None
+    duration: float | None = None
+    first_chunk: float | None = None
+    streamed: bool = False
+    response_id: str | None = None
+    usage: Usage = Usage()
+    cost: float | None = None
+    message: Message | None = None
+
+
+class Action(Struct, frozen=True):
+    """A tool call with its result, which is None if it was never sent back. Positions index the messages."""
+
+    call: ToolCall
+    result: ToolResult | None
+    asked_at: int
+    answered_at: int | None
+
+
+class Conversation(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One agent with one customer. `messages` starts with the system prompt, where there was one.
+
+    `started` is None for an import that gave no time. `instruction` is what a benchmark told its customer: it
+    tells apart tasks that share an id, and is never shown to an agent.
+    """
+
+    id: str
+    messages: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...] = ()
+    task: str | None = None
+    trial: int | None = None
+    instruction: str | None = None
+    outcome: Outcome = "unknown"
+    agent: str | None = None
+    tags: tuple[str, ...] = ()
+    started: datetime | None = None
+    api: Api = "chat"
+    model: str | None = None
+    parameters: Verbatim = {}
+    calls: tuple[Call, ...] = ()
+
+    @property
+    def actions(self) -> list[Action]:
+        return pair_actions(self.messages)
+
+
+def pair_actions(messages: Sequence[Message]) -> list[Action]:
+    """Pair the tool calls that an agent had to answer with their results.
+
+    Ids repeat within a conversation and may be empty, so a result goes to the latest reply that still waits
+    for its id, and failing that to the first unanswered call of the latest reply.
+    """
+    actions: list[Action] = []
+    waiting: list[int] = []
+    for position, message in enumerate(messages):
+        if message.role == "assistant":
+            for call in message.tool_calls:
+                waiting.append(len(actions))
+                actions.append(Action(call, None, position, None))
+            continue
+        for result in message.parts:
+            if not isinstance(result, ToolResult) or not waiting:
+                continue
+            latest = actions[-1].asked_at
+            candidates = [i for i in waiting if actions[i].call.id == result.call_id] or [
+                i for i in waiting if actions[i].asked_at == latest
+            ]
+            if candidates:
+                index = max(candidates, key=lambda i: (actions[i].asked_at, -i))
+                waiting.remove(index)
+                actions[index] = Action(actions[index].call, result, actions[index].asked_at, position)
+    return actions

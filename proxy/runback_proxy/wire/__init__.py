@@ -1,0 +1,1 @@
+"""Pure decoders and encoders for the model APIs. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""Scenarios, worlds, trials and statistics. Internal: the public API is `runback`."""

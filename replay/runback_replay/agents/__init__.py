@@ -1,0 +1,1 @@
+"""The agents that a trial can put to the test."""

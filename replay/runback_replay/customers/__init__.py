@@ -1,0 +1,1 @@
+"""The customers that a trial can put before an agent."""

@@ -1,0 +1,1 @@
+"""From the state that a trial left to its verdict."""

@@ -1,0 +1,1 @@
+"""The suite on disk, and mining it from traffic."""

@@ -1,0 +1,65 @@
+"""What a run needs from a suite or a benchmark."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from runback_proxy.messages import Api, Message, ToolSpec, Verbatim
+from runback_proxy.traffic import Conversation
+from runback_replay.grading.verdict import Evidence, Grade
+from runback_replay.scenarios.scenario import Scenario
+from runback_replay.worlds.protocol import World
+
+
+@dataclass(frozen=True, slots=True)
+class AgentSetup:
+    """The recorded agent, ready for one scenario. `parameters` are spelled as `api` spells them.
+
+    `opening` is what stood between the prompt and the customer's first words, such as a fixed greeting.
+    """
+
+    prompt: str
+    tools: tuple[ToolSpec, ...]
+    model: str | None
+    api: Api
+    parameters: Verbatim
+    opening: tuple[Message, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Provenance:
+    """What a report says about where its scenarios came from.
+
+    `digest` changes with any edit that could change a verdict. `conversations` counts all the traffic that
+    was there to mine, and is None for a benchmark.
+    """
+
+    name: str
+    digest: str
+    conversations: int | None = None
+
+
+class ScenarioSet(Protocol):
+    @property
+    def scenarios(self) -> Sequence[Scenario]: ...
+
+    @property
+    def provenance(self) -> Provenance: ...
+
+    @property
+    def isolated(self) -> bool:
+        """False when trials share one backend, and so must run one at a time."""
+        ...
+
+    def setup(self, scenario: Scenario, prompt: str | None = None) -> AgentSetup:
+        """`prompt` replaces the recorded one, and keeps the scenario's context."""
+        ...
+
+    def recording(self, scenario: Scenario) -> Conversation | None: ...
+
+    def open_world(self, scenario: Scenario) -> AbstractAsyncContextManager[World]: ...
+
+    async def grade(self, scenario: Scenario, evidence: Evidence, world: World) -> Grade:
+        """Called while the world is still open, for checks that have to ask it."""
+        ...

@@ -1,0 +1,57 @@
+"""One scenario, as its YAML file spells it."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from runback_proxy.traffic import Outcome
+from runback_replay.customers.brief import Brief
+from runback_replay.grading.expectation import Expectation
+from runback_replay.worlds.start import WorldStart
+from runback_replay.yamlfile import Section
+
+# Ids name files inside the suite, so they cannot hold a path.
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=120)]
+Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+
+
+class Origin(Section):
+    """The recording that a scenario came from. `reviewed` says that a person checked what it expects."""
+
+    conversation: str | None = None
+    outcome: Annotated[Outcome, BeforeValidator(lambda text: str(text).lower())] = "unknown"
+    reviewed: bool = False
+
+    @property
+    def trusted(self) -> bool:
+        """Whether a pass means "correct", rather than only "same result as recorded"."""
+        return self.reviewed or self.outcome == "success"
+
+
+class Scenario(Section):
+    """`context` fills the `{{placeholders}}` of the agent's prompt with what this recording had there.
+
+    `group` is the task or customer that the scenario shares with others. Scenarios of one group are not
+    independent evidence.
+    """
+
+    version: Literal[1]
+    id: Name
+    task: str | None = None
+    job: str | None = None
+    group: str | None = None
+    split: Literal["train", "test"] | None = None
+    tags: list[str] = []
+    source: Origin = Origin()
+    agent: Name = "default"
+    time: Time | None = None
+    context: dict[str, str] = {}
+    customer: Brief
+    world: WorldStart = WorldStart()
+    expect: Expectation
+
+    @property
+    def cluster(self) -> str:
+        """The unit of evidence that this scenario belongs to."""
+        return self.group or self.task or self.id

@@ -1,0 +1,1 @@
+"""Whatever answers tools during a trial and holds the state."""

@@ -1,0 +1,137 @@
+"""The YAML files of a suite: written for people to read, and read with errors that name the line."""
+
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import Node
+from ruamel.yaml.representer import SafeRepresenter
+
+from runback_proxy.errors import RunbackError
+from runback_proxy.textfile import read_text
+
+FORMAT_VERSION = 1
+_WIDTH = 110
+
+
+class Section(BaseModel):
+    """A part of a suite file. A misspelt key is an error, since a check that is ignored always passes."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+S = TypeVar("S", bound=BaseModel)
+
+
+class _Constructor(SafeConstructor):
+    """Dates stay text, as they are in the JSON that tools exchange."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+class _Document(dict[str, Any]):
+    """The top level, which has a line per key however short it is."""
+
+
+class _Representer(SafeRepresenter):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def text(self, text: str) -> Node:
+        # libyaml cannot write a lone surrogate; the suite's recordings keep the exact text.
+        text = text.encode("utf-8", "replace").decode()
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
+
+    def mapping(self, value: dict[str, object]) -> Node:
+        # Given as pairs, the keys keep their order.
+        inline = _fits_a_line(value.values())
+        return self.represent_mapping("tag:yaml.org,2002:map", list(value.items()), inline)
+
+    def document(self, value: _Document) -> Node:
+        return self.represent_mapping("tag:yaml.org,2002:map", list(value.items()), False)
+
+    def sequence(self, value: Sequence[object]) -> Node:
+        return self.represent_sequence("tag:yaml.org,2002:seq", value, _fits_a_line(value))
+
+
+_Representer.add_representer(str, _Representer.text)
+_Representer.add_representer(dict, _Representer.mapping)
+_Representer.add_representer(_Document, _Representer.document)
+_Representer.add_representer(list, _Representer.sequence)
+_Representer.add_representer(tuple, _Representer.sequence)
+
+
+def _fits_a_line(values: Iterable[object]) -> bool:
+    length = 0
+    for value in values:
+        if isinstance(value, (dict, list, tuple)) or (isinstance(value, str) and "\n" in value):
+            return False
+        length += len(str(value)) + 10
+    return length <= _WIDTH - 20
+
+
+def dump(document: dict[str, Any], *, header: str = "") -> str:
+    """The document as YAML, in its own key order, under `header` as a comment."""
+    yaml = YAML(typ="safe")
+    yaml.Representer = _Representer
+    yaml.width = _WIDTH
+    out = io.StringIO()
+    out.writelines(f"# {line}".rstrip() + "\n" for line in header.splitlines())
+    yaml.dump(_Document(document), out)
+    return out.getvalue()
+
+
+def load(path: Path, model: type[S]) -> S:
+    """Read and check a file whose top level has a `version`."""
+    text = read_text(path)
+    document = parse(text, path)
+    if not isinstance(document, dict):
+        raise RunbackError(f"{path}: expected keys such as `version:` at the top, but found none")
+    version = document.get("version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise RunbackError(f"{path} has format version {version}, which needs a newer Runback")
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        raise RunbackError(_describe(error, path, text)) from None
+
+
+def parse(text: str, path: Path) -> Any:
+    yaml = YAML(typ="safe")
+    yaml.Constructor = _Constructor
+    try:
+        return yaml.load(text)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        place = f", line {mark.line + 1}" if mark else ""
+        raise RunbackError(f"{path}{place}: invalid YAML: {error.problem}") from None
+    except (YAMLError, ValueError, RecursionError) as error:
+        raise RunbackError(f"{path}: invalid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _describe(error: ValidationError, path: Path, text: str) -> str:
+    problems = error.errors()
+    # A misspelt key also makes the right one go missing; the misspelling is the cause.
+    problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
+    causes = {"extra_forbidden": "unknown key", "missing": "this key is required"}
+    cause = causes.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
+    node, line, keys = YAML().load(text), 0, []
+    for key in problem["loc"]:
+        if isinstance(node, CommentedMap) and key in node:
+            line = node.lc.key(key)[0]
+        elif isinstance(node, CommentedSeq) and isinstance(key, int) and key < len(node):
+            line = node.lc.item(key)[0]
+        else:
+            keys += [str(key)] if problem["type"] == "missing" else []
+            break
+        node = node[key]
+        keys.append(str(key))
+    where = f"{'.'.join(keys)}: " if keys else ""
+    return f"{path}, line {line + 1}: {where}{cause[0].lower()}{cause[1:]}"
