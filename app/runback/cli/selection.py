@@ -1,0 +1,87 @@
+"""The options that choose conversations, for every command that works on some of them."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runback_proxy.errors import RunbackError
+
+if TYPE_CHECKING:
+    from runback_proxy.store.selection import Selection
+    from runback_proxy.store.store import Store
+
+Outcome = Annotated[
+    str | None,
+    typer.Option("--outcome", metavar="WORD", help="Only this outcome: success, failure or unknown."),
+]
+Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent.")]
+Tag = Annotated[str | None, typer.Option("--tag", metavar="TAG", help="Only those with this tag.")]
+Task = Annotated[str | None, typer.Option("--task", metavar="ID", help="Only this task.")]
+Since = Annotated[
+    str | None,
+    typer.Option(
+        "--since",
+        metavar="TIME",
+        help="Only from this time on: 2026-03-01, 2026-03-01T09:30 (UTC), 12h or 7d.",
+    ),
+]
+Until = Annotated[
+    str | None,
+    typer.Option("--until", metavar="TIME", help="Only up to this time. A date includes that day."),
+]
+Search = Annotated[
+    str | None, typer.Option("--search", metavar="TEXT", help="Only those whose messages hold this text.")
+]
+
+_AGE = re.compile(r"(\d{1,5})\s*([mhdw])", re.IGNORECASE)
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def selection_of(
+    outcome: str | None = None,
+    agent: str | None = None,
+    tag: str | None = None,
+    task: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    search: str | None = None,
+) -> "Selection":
+    from runback_proxy.store.selection import Selection
+    from runback_replay.formats.outcomes import parse_outcome
+
+    try:
+        wanted = None if outcome is None else parse_outcome(outcome)
+    except ValueError as error:
+        raise RunbackError(f"--outcome: {error}") from None
+    start = None if since is None else _parse_time("--since", since)
+    end = None if until is None else _parse_time("--until", until, whole_day=True)
+    if start and end and start > end:
+        raise RunbackError(f"--since {since} is later than --until {until}.")
+    return Selection(outcome=wanted, agent=agent, tag=tag, task=task, since=start, until=end, search=search)
+
+
+def _parse_time(option: str, text: str, *, whole_day: bool = False) -> datetime:
+    from runback_replay.formats.records import in_utc
+
+    text = text.strip()
+    try:
+        if age := _AGE.fullmatch(text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2].lower()]: int(age[1])})
+        time = datetime.fromisoformat(text.upper())
+        if whole_day and len(text) <= len("2026-03-01"):
+            time += timedelta(days=1, microseconds=-1)
+        return in_utc(time)
+    except (ValueError, OverflowError):
+        raise RunbackError(
+            f"{option}: cannot read {text!r} as a time. Write 2026-03-01, 2026-03-01T09:30 or an age such as 7d."
+        ) from None
+
+
+def require_conversations(store: "Store") -> None:
+    if not store.count():
+        raise RunbackError(
+            "The store holds no conversations. Record some with `runback serve`, or load some with "
+            "`runback import`."
+        )

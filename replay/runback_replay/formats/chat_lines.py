@@ -1,0 +1,165 @@
+"""Chat JSON Lines: one conversation a line, in OpenAI chat form. Our own export is this, with more fields."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from runback_proxy import jsontext
+from runback_proxy.jsontext import JsonObject
+from runback_proxy.messages import Api, Message, ToolSpec, Verbatim
+from runback_proxy.traffic import Call, Conversation
+from runback_proxy.wire.chat_messages import decode_message, decode_tool, encode_message, encode_tool
+from runback_replay.formats.outcomes import parse_outcome
+from runback_replay.formats.records import Record, calls_of, content_id, decode_each, in_utc
+
+VERSION = 1
+
+
+class _Exact(Struct, omit_defaults=True):
+    """What chat form cannot spell, such as signed reasoning or a result's error flag, by position."""
+
+    messages: dict[int, Message] = {}
+    tools: dict[int, ToolSpec] = {}
+
+
+class _Ours(Struct):
+    """The `runback` field of an export. A call that has a position leaves its reply to `messages`."""
+
+    version: int
+    api: Api = "chat"
+    calls: tuple[Call, ...] = ()
+    exact: _Exact = msgspec.field(default_factory=_Exact)
+
+
+class _Line(Struct):
+    messages: list[Any]
+    tools: list[Any] | None = None
+    id: str | int | None = None
+    task: str | int | None = None
+    trial: int | None = None
+    instruction: str | None = None
+    outcome: str | bool | float | None = None
+    agent: str | None = None
+    tags: list[str] | str | None = None
+    started: datetime | None = None
+    model: str | None = None
+    parameters: Verbatim | None = None
+    runback: _Ours | None = None
+
+
+def recognises(document: JsonObject) -> bool:
+    return "messages" in document
+
+
+def read(place: str, document: JsonObject) -> Record:
+    _check_version(document)
+    line = msgspec.convert(document, _Line, strict=False)
+    if not line.messages and line.runback is None:
+        raise ValueError("`messages` is empty")
+    messages = decode_each("message", decode_message, line.messages)
+    task = None if line.task in (None, "") else str(line.task)
+    given_id = "" if line.id is None else str(line.id).strip()
+    tags = line.tags.split(",") if isinstance(line.tags, str) else line.tags or ()
+    started = line.started and in_utc(line.started)
+    identity = (task, line.trial, line.agent, line.model, started and started.isoformat(), line.messages)
+    conversation = Conversation(
+        id=given_id or content_id(*identity),
+        messages=messages,
+        tools=decode_each("tool", decode_tool, line.tools or ()),
+        task=task,
+        trial=line.trial,
+        instruction=line.instruction,
+        outcome="unknown" if line.outcome in (None, "") else parse_outcome(str(line.outcome)),
+        agent=line.agent,
+        tags=tuple(dict.fromkeys(filter(None, map(str.strip, tags)))),
+        started=started,
+        model=line.model,
+        parameters=line.parameters or {},
+        calls=calls_of(messages, line.model),
+    )
+    if line.runback:
+        conversation = _restore(conversation, line, line.runback)
+    return Record(conversation, place, named=bool(given_id), tools_known=bool(line.tools or line.runback))
+
+
+def _check_version(document: JsonObject) -> None:
+    ours = document.get("runback")
+    version = ours.get("version") if isinstance(ours, dict) else None
+    if isinstance(version, int) and version > VERSION:
+        raise ValueError(f"this is version {version} of the export format. Upgrade Runback to read it.")
+
+
+def _restore(conversation: Conversation, line: _Line, ours: _Ours) -> Conversation:
+    # An exact form counts only while it agrees with the chat form, so that a person's edits to that stand.
+    messages, tools = list(conversation.messages), list(conversation.tools)
+    for position, message in ours.exact.messages.items():
+        if 0 <= position < len(messages) and encode_message(message) == line.messages[position]:
+            messages[position] = message
+    for position, tool in ours.exact.tools.items():
+        if line.tools and 0 <= position < len(tools) and encode_tool(tool) == line.tools[position]:
+            tools[position] = tool
+    replies = {position: message for position, message in enumerate(messages) if message.role == "assistant"}
+    calls = tuple(
+        replace(
+            call,
+            message=call.message or replies[call.position],
+            started=call.started and in_utc(call.started),
+        )
+        if call.position in replies
+        else replace(call, position=None, started=call.started and in_utc(call.started))
+        for call in ours.calls
+    )
+    return replace(conversation, messages=tuple(messages), tools=tuple(tools), api=ours.api, calls=calls)
+
+
+def conversation_line(conversation: Conversation) -> str:
+    """A line of `runback export`, from which `read` gives back an equal conversation."""
+    messages = [encode_message(message) for message in conversation.messages]
+    tools = [encode_tool(tool) for tool in conversation.tools]
+    exact = _Exact(
+        {
+            i: message
+            for i, message in enumerate(conversation.messages)
+            if decode_message(messages[i]) != message
+        },
+        {i: tool for i, tool in enumerate(conversation.tools) if decode_tool(tools[i]) != tool},
+    )
+    replies = dict(enumerate(conversation.messages))
+    calls = tuple(
+        replace(call, conversation=None)
+        if call.position is None or call.message != replies.get(call.position)
+        else replace(call, conversation=None, message=None)
+        for call in conversation.calls
+    )
+    return jsontext.dumps(
+        {
+            "id": conversation.id,
+            "task": conversation.task,
+            "trial": conversation.trial,
+            "outcome": conversation.outcome,
+            "agent": conversation.agent,
+            "tags": conversation.tags,
+            "started": conversation.started,
+            "model": conversation.model,
+            "parameters": conversation.parameters,
+            "instruction": conversation.instruction,
+            "tools": tools,
+            "messages": messages,
+            "runback": _Ours(VERSION, conversation.api, calls, exact),
+        }
+    )
+
+
+def call_line(call: Call) -> str:
+    """A line of `runback export --calls`. Every field is always there, and null where it is unknown."""
+    return jsontext.dumps(
+        msgspec.structs.asdict(call)
+        | {
+            "usage": msgspec.structs.asdict(call.usage),
+            "message": encode_message(call.message) if call.message else None,
+            "runback": {"version": VERSION},
+        }
+    )

@@ -1,0 +1,51 @@
+"""Results of the original τ-bench: an array with one record for each trial."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from runback_proxy.jsontext import JsonObject
+from runback_proxy.traffic import Conversation
+from runback_proxy.wire.chat_messages import decode_message
+from runback_replay.formats.records import Record, calls_of, content_id, decode_each
+from runback_replay.formats.tau_conventions import as_spoken, outcome_of
+
+
+class _Task(Struct):
+    instruction: str | None = None
+
+
+class _Info(Struct):
+    task: _Task | None = None
+    error: str | None = None
+
+
+class _Trial(Struct):
+    task_id: int | str
+    reward: float | None
+    traj: list[Any]
+    info: _Info | None = None
+    trial: int | None = None
+
+
+def recognises(document: JsonObject) -> bool:
+    return "traj" in document
+
+
+def read(place: str, document: JsonObject) -> Record:
+    trial = msgspec.convert(document, _Trial, strict=False)
+    info = trial.info or _Info()
+    messages = tuple(filter(None, map(as_spoken, decode_each("message", decode_message, trial.traj))))
+    # The harness writes a reward of 0 when an exception ends a trial, which says nothing about the agent.
+    outcome = "unknown" if info.error else outcome_of(trial.reward)
+    conversation = Conversation(
+        id=content_id(str(trial.task_id), trial.trial, trial.traj),
+        messages=messages,
+        task=str(trial.task_id),
+        trial=trial.trial,
+        instruction=info.task.instruction if info.task else None,
+        outcome=outcome,
+        calls=calls_of(messages, None),
+    )
+    return Record(conversation, place, errored=outcome == "unknown")
