@@ -1,7 +1,7 @@
 """What grading is given, and what it gives back."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -15,6 +15,17 @@ VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "inconclusive", "error")
 FailureType: TypeAlias = Literal[
     "missing action", "wrong argument", "unintended action", "value not told", "step limit"
 ]
+Kind: TypeAlias = Literal["read", "write", "handoff", "compute", "echo"]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolTraits:
+    """What grading knows about the tools. `ignore` and `unordered` hold for every scenario."""
+
+    kind: Callable[[str], Kind]
+    free_text: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    ignore: Sequence[str] = ()
+    unordered: Sequence[str] = ()
 
 
 class Step(Struct, frozen=True, omit_defaults=True):

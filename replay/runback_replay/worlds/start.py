@@ -1,11 +1,15 @@
 """The `world` section of a scenario."""
 
-from typing import Any
-
+from runback_replay.grading.expectation import Value
 from runback_replay.yamlfile import Section
 
 
 class WorldStart(Section):
-    """`state` holds the records that the trial starts from, by collection and key."""
+    """`state` holds the records that the trial starts from, by collection and key.
 
-    state: dict[str, Any] = {}
+    In the learned world, a record here takes the place of the recorded one, and null says that there is no such
+    record. `complete` says that no records exist but these, so that any other id is refused.
+    """
+
+    state: dict[str, Value] = {}
+    complete: bool = False

@@ -1,0 +1,113 @@
+"""The structural diff of two states."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from runback_proxy.jsontext import Json, JsonObject
+from runback_replay.grading import paths
+from runback_replay.grading.values import Place, same, show
+
+# In an expected state: there must be nothing here.
+ABSENT = "<absent>"
+# In a snapshot: something was written here, and the world cannot tell what.
+UNKNOWN = "<unknown>"
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    place: Place
+    expected: Json
+    got: Json
+
+    def __str__(self) -> str:
+        return f"{paths.spell(self.place)}: expected {describe(self.expected)}, got {describe(self.got)}"
+
+
+def describe(value: Json) -> str:
+    if value == ABSENT:
+        return "nothing"
+    return "a value that the world does not know" if value == UNKNOWN else show(value)
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """`excused` is asked about each pair of plain values that differ."""
+
+    ignore: Sequence[Place] = ()
+    unordered: Sequence[Place] = ()
+    excused: Callable[[Difference], bool] | None = None
+
+    def ignores(self, place: Place) -> bool:
+        return any(paths.covers(pattern, place) for pattern in self.ignore)
+
+    def differences(self, expected: Json, got: Json, place: Place = ()) -> Iterator[Difference]:
+        if same(expected, got) or self.ignores(place):
+            return
+        if isinstance(expected, dict) and isinstance(got, dict):
+            for key in expected | got:
+                yield from self.differences(expected.get(key, ABSENT), got.get(key, ABSENT), (*place, key))
+        elif isinstance(expected, list) and isinstance(got, list):
+            yield from self._lists(expected, got, place)
+        elif expected == ABSENT and isinstance(got, (dict, list)) and self._ignores_within(place):
+            yield from self.differences(type(got)(), got, place)
+        elif not (self.excused and self.excused(Difference(place, expected, got))):
+            yield Difference(place, expected, got)
+
+    def _ignores_within(self, place: Place) -> bool:
+        return any(paths.covers(pattern[: len(place)], place) for pattern in self.ignore)
+
+    def _lists(self, expected: list[Json], got: list[Json], place: Place) -> Iterator[Difference]:
+        if any(len(pattern) == len(place) and paths.covers(pattern, place) for pattern in self.unordered):
+            pairs = self.pair(dict(enumerate(expected)), dict(enumerate(got)), place)
+        else:
+            pairs = {index: index for index in range(min(len(expected), len(got)))}
+        for index, item in enumerate(expected):
+            other = got[int(pairs[index])] if index in pairs else ABSENT
+            yield from self.differences(item, other, (*place, pairs.get(index, index)))
+        for index in sorted(set(range(len(got))) - set(pairs.values())):
+            yield from self.differences(ABSENT, got[index], (*place, index))
+
+    def pair(
+        self, expected: Mapping[str | int, Json], got: Mapping[str | int, Json], place: Place
+    ) -> dict[str | int, str | int]:
+        """Which of `got` stands for each of `expected`: equal ones first, then the most alike."""
+        pairs: dict[str | int, str | int] = {}
+        free = dict(got)
+        for key, item in expected.items():
+            twin = next((other for other in free if same(item, free[other])), None)
+            if twin is not None:
+                pairs[key] = twin
+                del free[twin]
+        costs = [
+            (self._cost(item, free[other], (*place, other)), key, other)
+            for key, item in expected.items()
+            if key not in pairs
+            for other in free
+        ]
+        for _, key, other in sorted(costs, key=lambda cost: cost[0]):
+            if key not in pairs and other in free:
+                pairs[key] = other
+                del free[other]
+        return pairs
+
+    def _cost(self, expected: Json, got: Json, place: Place) -> tuple[int, int]:
+        found = list(self.differences(expected, got, place))
+        return sum(difference.got != UNKNOWN for difference in found), len(found)
+
+
+def changes(start: JsonObject, end: JsonObject, ignore: Sequence[str] = ()) -> dict[str, Json]:
+    """The `state` of an expectation that `end` meets: each change by its path, with lists given whole."""
+    comparison = Comparison([paths.parse(pattern) for pattern in ignore])
+    found: dict[str, Json] = {}
+    for difference in comparison.differences(start, end):
+        place = difference.place
+        place = place[: next((i for i, part in enumerate(place) if isinstance(part, int)), len(place))]
+        found[paths.spell(place)] = paths.get(end, place, ABSENT)
+    return found
+
+
+def apply(start: Json, state: Mapping[str, Json]) -> Json:
+    """The state that an expectation describes."""
+    for path, value in state.items():
+        start = paths.put(start, paths.parse(path), value, remove=value == ABSENT)
+    return start

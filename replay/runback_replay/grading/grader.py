@@ -1,0 +1,118 @@
+"""The verdict: a pure function of what was expected and what a trial left, in any world."""
+
+from collections.abc import Iterator, Sequence
+
+from runback_proxy import jsontext
+from runback_proxy.jsontext import Json
+from runback_replay.grading import checks, diff, paths
+from runback_replay.grading.checks import Finding
+from runback_replay.grading.diff import ABSENT, UNKNOWN, Comparison, Difference
+from runback_replay.grading.expectation import Expectation
+from runback_replay.grading.generated import Generated, mentions, renamed
+from runback_replay.grading.values import leaves, same
+from runback_replay.grading.verdict import Evidence, FailureType, Grade, Step, ToolTraits
+
+
+def grade(
+    expectation: Expectation, evidence: Evidence, traits: ToolTraits, *, recorded_handoff: bool | None = None
+) -> Grade:
+    """`recorded_handoff` says whether the recording ended in a hand-off, where there is a recording."""
+    steps = evidence.steps
+    handoffs = [i for i, step in enumerate(steps) if traits.kind(step.tool) == "handoff" and not step.refused]
+    expected = diff.apply(evidence.start, expectation.state)
+    findings = [
+        *_check_state(expectation, expected, evidence, traits),
+        *(found for test in expectation.assertions for found in checks.check_assertion(test, evidence)),
+        *checks.check_actions(expectation, steps),
+        *checks.check_handoff(expectation, handoffs[0] if handoffs else None),
+        *checks.check_told(expectation, evidence),
+    ]
+    notes = [
+        f"the world only guessed that {checks.spell_action(step)} would be refused"
+        for step in steps
+        if step.refused and step.source == "guessed" and traits.kind(step.tool) == "write"
+    ]
+    if expectation.handoff is None and recorded_handoff not in (None, bool(handoffs)):
+        who, other = ("the agent", "the recording") if handoffs else ("the recording", "the agent")
+        notes.append(f"{who} handed off, and {other} did not")
+    if not findings:
+        reason = "the state is as expected" if expectation.state else "nothing changed that should not have"
+        return Grade("pass", reason, notes=tuple(notes), handed_off=bool(handoffs))
+
+    gap = next((index for index, step in enumerate(steps) if _is_gap(step, expected, traits)), None)
+
+    def is_certain(finding: Finding) -> bool:
+        return not finding.unsure and (gap is None or (finding.step is not None and finding.step <= gap))
+
+    findings.sort(key=lambda finding: (not is_certain(finding), finding.unsure))
+    first, differences = findings[0], tuple(finding.text for finding in findings)
+    reason = first.text + (f" (and {len(findings) - 1} more)" if len(findings) > 1 else "")
+    if is_certain(first):
+        return Grade("fail", reason, first.failure, differences, tuple(notes), bool(handoffs))
+    if gap is not None:
+        lacked = "had no answer to" if steps[gap].source == "unknown" else "guessed its answer to"
+        reason = f"the world {lacked} {checks.spell_action(steps[gap])}, which may be why {reason}"
+    return Grade("inconclusive", reason, None, differences, tuple(notes), bool(handoffs))
+
+
+def _is_gap(step: Step, expected: Json, traits: ToolTraits) -> bool:
+    """Whether the world may have misled the agent here, or stood in its way."""
+    if step.source not in ("unknown", "guessed"):
+        return False
+    kind = traits.kind(step.tool)
+    if kind != "write":
+        return kind in ("read", "compute")
+    if not step.refused:
+        return False
+    # A write that could not have led to the expected state is the agent's mistake, refused or not.
+    wanted, free = jsontext.dumps(expected), traits.free_text.get(step.tool, ())
+    values = [leaf for place, leaf in leaves(step.arguments) if not set(place) & set(free)]
+    return all(mentions(wanted, jsontext.dumps(value)) for value in values)
+
+
+def _check_state(
+    expectation: Expectation, expected: Json, evidence: Evidence, traits: ToolTraits
+) -> Iterator[Finding]:
+    generated = Generated(evidence, traits)
+    listed = [paths.parse(path) for path in expectation.state]
+    asserted = [paths.parse(assertion.path) for assertion in expectation.assertions]
+    comparison = Comparison(
+        [paths.parse(pattern) for pattern in (*traits.ignore, *expectation.ignore)]
+        + [pattern for pattern in asserted if not any(paths.covers(pattern, place) for place in listed)],
+        [paths.parse(pattern) for pattern in (*traits.unordered, *expectation.unordered)],
+        generated.excuses,
+    )
+    names = generated.renames(evidence.start, expected, evidence.end, comparison)
+    end = renamed(evidence.end, names) if names else evidence.end
+    found = list(comparison.differences(expected, end))
+    # The plainest difference is the one to lead with.
+    for difference in sorted(found, key=lambda d: isinstance(d.expected, (dict, list))):
+        if difference.expected == UNKNOWN and difference.got != ABSENT:
+            continue
+        failure = _failure(difference, evidence.start)
+        step = None if failure == "missing action" else _culprit(difference, evidence.steps, traits)
+        yield Finding(
+            str(difference), failure, step, difference.got == UNKNOWN and failure == "wrong argument"
+        )
+
+
+def _failure(difference: Difference, start: Json) -> FailureType:
+    before = paths.get(start, difference.place, ABSENT)
+    if same(before, difference.got) or (difference.got == ABSENT and not same(before, difference.expected)):
+        return "missing action"
+    if difference.expected == ABSENT or same(before, difference.expected):
+        return "unintended action"
+    return "wrong argument"
+
+
+def _culprit(difference: Difference, steps: Sequence[Step], traits: ToolTraits) -> int | None:
+    """The last write that could have made the difference. When in doubt a later one, which blames less."""
+    writes = [i for i, step in enumerate(steps) if traits.kind(step.tool) == "write" and not step.refused]
+    clues = [part for part in difference.place[1:2] if isinstance(part, str)]
+    clues += [str(leaf) for _, leaf in leaves(difference.got) if leaf not in (ABSENT, UNKNOWN)]
+    for clue in clues:
+        texts = {
+            i: f"{steps[i].tool} {jsontext.dumps(steps[i].arguments)} {steps[i].content}" for i in writes
+        }
+        writes = [i for i in writes if mentions(texts[i], clue)] or writes
+    return writes[-1] if writes else None

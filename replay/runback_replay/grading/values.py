@@ -1,0 +1,93 @@
+"""What a JSON value looks like: an id, a time, a number, or the same as another."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import TypeAlias, TypeGuard
+
+from runback_proxy import jsontext
+from runback_proxy.jsontext import Json
+
+Place: TypeAlias = tuple[str | int, ...]
+
+_DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|\d\d?:\d\d.*|\d\d?/\d\d?/\d{2,4}")
+TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?")
+_ID = re.compile(r"(?=\S*[\d@])\S{2,80}|[A-Z]{5,12}")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_ID_WORDS = frozenset(
+    ["id", "ids", "uuid", "key", "ref", "reference", "number", "no", "code", "token", "sku"]
+)
+
+
+def words(name: str) -> list[str]:
+    """The words of a name, in snake, camel or any other case."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def is_number(value: object) -> TypeGuard[int | float]:
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return isinstance(value, int) and not isinstance(value, bool) and abs(value) < 1e300
+
+
+def is_timestamp(value: object) -> TypeGuard[str]:
+    return isinstance(value, str) and TIMESTAMP.fullmatch(value) is not None
+
+
+def names_an_id(name: str) -> bool:
+    return not _ID_WORDS.isdisjoint(words(name)[-1:])
+
+
+def is_id(value: object, name: str = "") -> bool:
+    """Whether the value picks out one thing. A number or a plain word does so only under a name that says so."""
+    if isinstance(value, str):
+        if _ID.fullmatch(value):
+            return not _DATE_OR_TIME.fullmatch(value)
+        return 0 < len(value) <= 80 and " " not in value and names_an_id(name)
+    return isinstance(value, int) and not isinstance(value, bool) and names_an_id(name)
+
+
+def leaves(value: Json, place: Place = ()) -> Iterator[tuple[Place, Json]]:
+    """Every value that is neither an object nor a list, with its place."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item, (*place, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from leaves(item, (*place, index))
+    else:
+        yield place, value
+
+
+def field_name(place: Place) -> str:
+    """The name that a value stands under, list positions aside."""
+    return next((part for part in reversed(place) if isinstance(part, str)), "")
+
+
+def same(left: object, right: object) -> bool:
+    """Equality as a backend means it: 25 is 25.0, rounding noise is nothing, and true is not 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(item, right[key]) for key, item in left.items())
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    if isinstance(left, bool) or isinstance(right, bool):
+        return left is right
+    if is_number(left) and is_number(right) and (isinstance(left, float) or isinstance(right, float)):
+        return math.isclose(left, right, rel_tol=1e-13, abs_tol=1e-9)
+    return left == right or (left != left and right != right)
+
+
+def text_keys(value: object) -> object:
+    """YAML reads `1001:` as a number, while the keys of JSON are always text."""
+    if isinstance(value, dict):
+        return {str(key): text_keys(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [text_keys(item) for item in value]
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    raise ValueError(f"JSON has no {type(value).__name__}")
+
+
+def show(value: Json, limit: int = 160) -> str:
+    text = jsontext.dumps(value)
+    return text if len(text) <= limit else text[: limit - 1] + "…"
