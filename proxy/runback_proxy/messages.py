@@ -2,6 +2,9 @@
 
 These Structs are also what the store and a suite's recordings hold, as JSON. A field may be added if it has
 a default; a field or tag may not be renamed.
+
+`raw`, wherever it appears, is what the neutral fields leave out (item ids, citations, cache markers), spelled
+as `api` spells it. It is sent back to that API and to no other. Plain text and plain tool traffic have none.
 """
 
 from typing import Any, Literal, TypeAlias
@@ -17,12 +20,16 @@ Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 Verbatim: TypeAlias = dict[str, Any]
 
 
-class Text(Struct, frozen=True, tag="text"):
+class Text(Struct, frozen=True, omit_defaults=True, tag="text"):
     text: str
+    api: Api | None = None
+    raw: Verbatim | None = None
 
 
-class Refusal(Struct, frozen=True, tag="refusal"):
+class Refusal(Struct, frozen=True, omit_defaults=True, tag="refusal"):
     text: str
+    api: Api | None = None
+    raw: Verbatim | None = None
 
 
 class Reasoning(Struct, frozen=True, omit_defaults=True, tag="reasoning"):
@@ -39,6 +46,8 @@ class Media(Struct, frozen=True, omit_defaults=True, tag="media"):
     kind: Literal["image", "audio", "file"]
     source: str
     name: str | None = None
+    api: Api | None = None
+    raw: Verbatim | None = None
 
 
 class ToolCall(Struct, frozen=True, omit_defaults=True, tag="tool_call"):
@@ -49,6 +58,7 @@ class ToolCall(Struct, frozen=True, omit_defaults=True, tag="tool_call"):
     arguments: str
     provider_run: bool = False
     raw: Verbatim | None = None
+    api: Api | None = None
 
     def parsed(self) -> JsonObject | None:
         """The arguments as an object. Empty text reads as `{}`; anything else that is no object, as None."""
@@ -66,6 +76,8 @@ class ToolResult(Struct, frozen=True, omit_defaults=True, tag="tool_result"):
     name: str | None = None
     is_error: bool = False
     provider_run: bool = False
+    api: Api | None = None
+    raw: Verbatim | None = None
 
 
 class Opaque(Struct, frozen=True, tag="opaque"):
@@ -81,12 +93,15 @@ Part: TypeAlias = Text | Refusal | Reasoning | Media | ToolCall | ToolResult | O
 class Message(Struct, frozen=True, omit_defaults=True):
     """Whatever the API, one model reply is one `assistant` message and one result is one `tool` message.
 
-    A tool that the provider ran has both its call and its result inside the reply.
+    A tool that the provider ran has both its call and its result inside the reply. Images and files
+    that came with a result follow it in its `tool` message.
     """
 
     role: Role
     parts: tuple[Part, ...]
     name: str | None = None
+    api: Api | None = None
+    raw: Verbatim | None = None
 
     @classmethod
     def of(cls, role: Role, text: str) -> "Message":
@@ -112,6 +127,7 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True):
     strict: bool | None = None
     provider_run: bool = False
     raw: Verbatim | None = None
+    api: Api | None = None
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -151,6 +167,8 @@ class Reply(Struct, frozen=True):
     usage: Usage = Usage()
     error: str | None = None
     complete: bool = True
+    api: Api | None = None
+    raw: Verbatim | None = None
 
     @property
     def message(self) -> Message | None:

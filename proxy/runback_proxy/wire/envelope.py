@@ -1,0 +1,70 @@
+"""What requests and replies have in common across the APIs, around their messages."""
+
+from collections.abc import Callable, Iterable, Set
+from typing import TypeVar
+
+from runback_proxy.messages import Api, Message, Reply, Request, ToolSpec, Usage, Verbatim
+from runback_proxy.wire.fields import identifier, present, string, without, wrong
+
+T = TypeVar("T")
+
+_REQUEST_KEYS = frozenset({"model", "stream"})
+_REPLY_KEYS = frozenset({"id", "model", "usage", "error"})
+
+
+def decode_each(decode: Callable[[Verbatim], T], items: object, field: str) -> list[T]:
+    """Decodes a list, and says in an error which entry was at fault."""
+    if items is None:
+        return []
+    if not isinstance(items, list):
+        raise wrong(items, f"`{field}`", "a list")
+    decoded: list[T] = []
+    try:
+        for item in items:
+            if not isinstance(item, dict):
+                raise wrong(item, "the entry", "an object")
+            decoded.append(decode(item))
+    except ValueError as error:
+        raise ValueError(f"{field}[{len(decoded)}]: {error}") from None
+    return decoded
+
+
+def decoded_request(
+    api: Api, body: Verbatim, messages: Iterable[Message], tools: Iterable[ToolSpec], read: Set[str]
+) -> Request:
+    """`read` names the fields that gave the messages and tools. The others become parameters."""
+    model = string(body.get("model"), "`model`") or None
+    parameters = without(body, _REQUEST_KEYS | read)
+    return Request(api, model, tuple(messages), tuple(tools), parameters, bool(body.get("stream")))
+
+
+def encoded_request(request: Request) -> Verbatim:
+    # Servers refuse `stream_options` without `stream`.
+    parameters = request.parameters if request.stream else without(request.parameters, {"stream_options"})
+    return present(model=request.model, stream=request.stream or None) | parameters
+
+
+def decoded_reply(
+    api: Api,
+    rest: Verbatim,
+    choices: Iterable[Message],
+    finish_reasons: Iterable[str],
+    usage: Usage,
+    error: str | None = None,
+) -> Reply:
+    """`rest` is the body without the fields that gave the choices."""
+    reasons = tuple(finish_reasons)
+    return Reply(
+        tuple(choices),
+        identifier(rest.get("id"), "`id`") or None,
+        string(rest.get("model"), "`model`") or None,
+        reasons if any(reasons) else (),
+        usage,
+        error,
+        api=api,
+        raw=without(rest, _REPLY_KEYS),
+    )
+
+
+def total(usage: Usage) -> int:
+    return (usage.input_tokens or 0) + (usage.output_tokens or 0)
