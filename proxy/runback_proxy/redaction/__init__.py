@@ -1,0 +1,1 @@
+"""Replacing personal data with stable keyed pseudonyms of the same shape."""
