@@ -33,6 +33,11 @@ class Call(Struct, frozen=True, kw_only=True, omit_defaults=True):
     usage: Usage = Usage()
     cost: float | None = None
     message: Message | None = None
+    # `model` is the one asked for, and this the one that the provider says answered.
+    response_model: str | None = None
+    finish_reasons: tuple[str, ...] = ()
+    upstream: str | None = None
+    traceparent: str | None = None
 
 
 class Action(Struct, frozen=True):

@@ -1,0 +1,133 @@
+"""Messages, tool lists and other bulky values, each stored once under its digest.
+
+A digest's first byte says what it names: a message's role, or for a reply the number of its tool calls. So
+a conversation can be counted and linked from its digests alone.
+"""
+
+from collections.abc import Collection, Iterable
+from hashlib import blake2b
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import Connection, insert, select
+
+from runback_proxy import jsontext
+from runback_proxy.messages import Media, Message, ToolSpec, Verbatim
+from runback_proxy.store import tables
+from runback_proxy.store.database import among, rows_for
+
+T = TypeVar("T")
+
+DIGEST = 16
+SYSTEM, USER, TOOL, OTHER = b"sutx"
+ASSISTANT = 0x80
+_ROLES = {"system": b"s", "user": b"u", "tool": b"t"}
+_LARGE_MEDIA = 1024
+
+_table = tables.contents
+_PRESENT = select(_table.c.digest).where(among(_table.c.digest))
+_LOAD = select(_table).where(among(_table.c.digest))
+_INSERT = insert(_table)
+_encode = msgspec.json.Encoder().encode
+
+
+def encode(value: object) -> bytes:
+    try:
+        return _encode(value)
+    except UnicodeError:
+        return jsontext.dumps(value).encode()
+
+
+def decode(body: bytes, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except msgspec.DecodeError:
+        return msgspec.convert(jsontext.loads(body), shape)
+
+
+def split(digests: bytes | None) -> list[bytes]:
+    return [digests[i : i + DIGEST] for i in range(0, len(digests), DIGEST)] if digests else []
+
+
+def digest_of(value: object, key: bytes = b"") -> bytes:
+    """With a `key`, the digest gives nothing away about a text that was stored only in redacted form."""
+    kind = b"x"
+    if isinstance(value, Message):
+        kind = _ROLES.get(value.role) or bytes([ASSISTANT + min(len(value.tool_calls), 127)])
+    body = value if isinstance(value, bytes) else encode(value)
+    return kind + blake2b(body, digest_size=DIGEST - 1, key=key).digest()
+
+
+def missing(connection: Connection, digests: Collection[bytes]) -> set[bytes]:
+    return set(digests).difference(row[0] for row in rows_for(connection, _PRESENT, digests))
+
+
+def save(connection: Connection, values: dict[bytes, object]) -> None:
+    """Store values that are known to be missing."""
+    rows: list[dict[str, bytes | None]] = []
+    media: dict[bytes, bytes] = {}
+    for digest, value in values.items():
+        sources = None
+        if isinstance(value, Message) and any(_is_large(part) for part in value.parts):
+            value, sources = _without_media(value, media)
+        rows.append(
+            {"digest": digest, "media": sources, "body": value if isinstance(value, bytes) else encode(value)}
+        )
+    rows += ({"digest": d, "media": None, "body": media[d]} for d in missing(connection, media) - set(values))
+    if rows:
+        connection.execute(_INSERT, rows)
+
+
+def _is_large(part: object) -> bool:
+    return isinstance(part, Media) and len(part.source) > _LARGE_MEDIA
+
+
+def _without_media(message: Message, media: dict[bytes, bytes]) -> tuple[Message, bytes]:
+    """The same picture comes with different words, so every source of this message is stored apart."""
+    bodies = [encode(part.source) for part in message.parts if isinstance(part, Media)]
+    digests = [digest_of(body) for body in bodies]
+    media.update(zip(digests, bodies, strict=True))
+    parts = tuple(replace(part, source="") if isinstance(part, Media) else part for part in message.parts)
+    return replace(message, parts=parts), b"".join(digests)
+
+
+class Loaded:
+    """Contents read in one go, and decoded once however often they are asked for."""
+
+    def __init__(self, connection: Connection, lists: Iterable[bytes | None]) -> None:
+        rows = rows_for(connection, _LOAD, {digest for digests in set(lists) for digest in split(digests)})
+        self._media = {digest: split(media) for digest, media, _ in rows if media}
+        rows += rows_for(connection, _LOAD, {digest for media in self._media.values() for digest in media})
+        self._bodies: dict[bytes, bytes] = {digest: body for digest, _, body in rows}
+        self._decoded: dict[bytes, Any] = {}
+
+    def body(self, digest: bytes) -> bytes:
+        return self._bodies[digest]
+
+    def message(self, digest: bytes) -> Message:
+        message: Message | None = self._decoded.get(digest)
+        if message is None:
+            message = decode(self._bodies[digest], Message)
+            if digest in self._media:
+                sources = (decode(self._bodies[source], str) for source in self._media[digest])
+                parts = [
+                    replace(p, source=next(sources)) if isinstance(p, Media) else p for p in message.parts
+                ]
+                message = replace(message, parts=tuple(parts))
+            self._decoded[digest] = message
+        return message
+
+    def messages(self, digests: bytes | None) -> tuple[Message, ...]:
+        return tuple(map(self.message, split(digests)))
+
+    def tools(self, digest: bytes | None) -> tuple[ToolSpec, ...]:
+        if digest is None:
+            return ()
+        if digest not in self._decoded:
+            self._decoded[digest] = decode(self._bodies[digest], tuple[ToolSpec, ...])
+        tools: tuple[ToolSpec, ...] = self._decoded[digest]
+        return tools
+
+    def parameters(self, digest: bytes | None) -> Verbatim:
+        return decode(self._bodies[digest], Verbatim) if digest else {}

@@ -1,0 +1,142 @@
+"""Transactions, with the database's errors translated once."""
+
+import sqlite3
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, update
+from sqlalchemy.exc import DBAPIError
+
+from runback_proxy.errors import RunbackError
+from runback_proxy.store import tables
+from runback_proxy.store.engines import open_engine
+from runback_proxy.store.schema import bring_up_to_date
+
+T = TypeVar("T")
+# Rows are read by column name, straight after the query that names the columns.
+AnyRow = Row[*tuple[Any, ...]]
+Query = Select[*tuple[Any, ...]]
+
+_state = tables.state.c
+_LOCK = (
+    update(tables.state)
+    .values(revision=_state.revision + 1)
+    .returning(_state.revision, _state.last_conversation, _state.last_call)
+)
+_SAVE_NUMBERS = update(tables.state)
+
+
+class StoreError(RunbackError):
+    """The database is locked, full, damaged or out of reach. Nothing was written, so it is safe to try again."""
+
+
+@dataclass
+class Write:
+    """A transaction that holds the write lock."""
+
+    connection: Connection
+    revision: int
+    last_conversation: int
+    last_call: int
+
+    def conversation_number(self) -> int:
+        self.last_conversation += 1
+        return self.last_conversation
+
+    def call_number(self) -> int:
+        self.last_call += 1
+        return self.last_call
+
+
+class Database:
+    def __init__(self, db: str, *, create: bool) -> None:
+        self.engine, self.name = open_engine(db, create=create)
+        self.is_sqlite = self.engine.dialect.name == "sqlite"
+        try:
+            with self._translated():
+                bring_up_to_date(self.engine, self.name, create=create)
+                if self.is_sqlite:
+                    self._use_wal()
+        except BaseException:
+            self.engine.dispose()
+            raise
+
+    def _use_wal(self) -> None:
+        # SQLite does not wait for the lock that this change takes, and first starts may be simultaneous.
+        with self.engine.connect() as connection:
+            for patience in reversed(range(100)):
+                try:
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                    return
+                except DBAPIError as error:
+                    if not patience or getattr(error.orig, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
+                        raise
+                    time.sleep(0.05)
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            raise StoreError(f"Cannot use the store {self.name}: {cause}") from None
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """Queries that all see the same moment."""
+        with self._translated(), self.engine.connect() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Write]:
+        """Writers take turns, so each sees all that came before it, and revisions commit in order."""
+        with self._translated(), self.engine.begin() as connection:
+            if not self.is_sqlite:
+                # A writer that is frozen or cut off would otherwise keep all the others waiting.
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
+            write = Write(connection, *connection.execute(_LOCK).one())
+            yield write
+            connection.execute(
+                _SAVE_NUMBERS, {"last_conversation": write.last_conversation, "last_call": write.last_call}
+            )
+
+    def scrub(self) -> bool:
+        """Empty SQLite's WAL, which keeps old copies of changed pages. False if a reader is in the way."""
+        if not self.is_sqlite:
+            return True
+        with self._translated(), self.engine.connect() as connection:
+            patience = connection.exec_driver_sql("PRAGMA busy_timeout").scalar_one()
+            connection.exec_driver_sql("PRAGMA busy_timeout = 2000")
+            try:
+                return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {patience}")
+
+
+def among(column: ColumnElement[Any]) -> ColumnElement[bool]:
+    """The condition for a statement that is run by `for_each` or `rows_for`."""
+    return column.in_(bindparam("among", expanding=True))
+
+
+def chunks(values: Collection[T], size: int = 2000) -> Iterator[list[T]]:
+    """Both databases limit the parameters of one statement."""
+    remaining = iter(values)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
+def rows_for(connection: Connection, query: Query, values: Collection[object]) -> list[AnyRow]:
+    return [row for chunk in chunks(values) for row in connection.execute(query, {"among": chunk}).all()]
+
+
+def for_each(connection: Connection, statement: Any, values: Collection[object]) -> None:
+    for chunk in chunks(values):
+        connection.execute(statement, {"among": chunk})

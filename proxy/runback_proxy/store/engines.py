@@ -1,0 +1,90 @@
+"""Turning `--db` into an engine."""
+
+import os
+import re
+import sqlite3
+from pathlib import Path
+
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from runback_proxy.errors import RunbackError
+from runback_proxy.store.schema import no_store
+
+_URL = re.compile(r"([a-z][a-z0-9+]*)://", re.IGNORECASE)
+_BUSY_SECONDS = 30
+# A server that vanishes without closing its connections must not hold a recorder for ever.
+_POSTGRESQL_DEFAULTS = {
+    "connect_timeout": "10",
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "60000",
+    "application_name": "runback",
+    "client_encoding": "utf8",
+}
+
+
+def open_engine(db: str, *, create: bool) -> tuple[Engine, str]:
+    """The engine, and a name for it that is safe to print."""
+    match = _URL.match(db)
+    if match is None:
+        return _sqlite(Path(db).expanduser(), create=create), db
+    scheme = match.group(1).lower()
+    if scheme.partition("+")[0] not in ("postgresql", "postgres"):
+        raise RunbackError(f"--db takes a SQLite file's path or a postgresql:// URL, not a {scheme}:// URL.")
+    return _postgresql(db)
+
+
+def _sqlite(path: Path, *, create: bool) -> Engine:
+    try:
+        if path.is_dir():
+            raise RunbackError(f"{path} is a folder. Name the store's file, such as {path / 'runback.db'}.")
+        if not path.exists():
+            if not create:
+                raise no_store(str(path))
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # SQLite gives its WAL and shared-memory files the mode of this one.
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    except OSError as error:
+        raise RunbackError(
+            f"Cannot open the store {path}: {(error.strerror or str(error)).lower()}"
+        ) from None
+    engine = create_engine(
+        URL.create("sqlite", database=str(path.resolve())),
+        connect_args={"timeout": _BUSY_SECONDS},
+        hide_parameters=True,
+    )
+    event.listen(engine, "connect", _set_up_sqlite)
+    return engine
+
+
+def _set_up_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    # The spool forgets a call once it is committed, so a commit has to survive a power cut.
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA secure_delete = ON")
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA cache_size = -16000")
+    connection.execute("PRAGMA wal_autocheckpoint = 4000")
+
+
+def _postgresql(db: str) -> tuple[Engine, str]:
+    unreadable = RunbackError(
+        "--db is not a valid PostgreSQL URL. The form is postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with "
+        "characters such as @ and / in the password percent-encoded."
+    )
+    try:
+        url = make_url(db)
+    except (ArgumentError, ValueError):
+        raise unreadable from None
+    # An @ left in the password would put the rest of it into messages, as part of the host.
+    if "@" in f"{url.host}{url.database}":
+        raise unreadable
+    name = URL.create("postgresql", url.username, None, url.host, url.port, url.database).render_as_string()
+    url = url.set(drivername="postgresql+psycopg", query={**_POSTGRESQL_DEFAULTS, **url.query})
+    try:
+        return create_engine(url, pool_pre_ping=True, hide_parameters=True), name
+    except ImportError:
+        raise RunbackError("PostgreSQL needs an extra: pip install 'runback[postgres]'") from None
+    except ArgumentError:
+        raise unreadable from None

@@ -1,0 +1,123 @@
+"""Rows of `calls` and `conversations` as writers hold them: plain Structs, far cheaper than ORM objects."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import asdict
+from sqlalchemy import Connection, insert
+
+from runback_proxy import jsontext
+from runback_proxy.store import contents, tables
+
+N = TypeVar("N", int, float)
+
+
+class StoredCall(Struct, kw_only=True):
+    number: int = 0
+    id: str
+    conversation: int | None = None
+    position: int | None = None
+    at: datetime
+    started: datetime | None
+    duration: float | None
+    first_chunk: float | None
+    status: int | None
+    streamed: bool = False
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost: float | None = None
+    api: str | None = None
+    model: str | None = None
+    response_model: str | None = None
+    response_id: str | None = None
+    previous_response_id: str | None = None
+    finish_reasons: str | None = None
+    error: str | None = None
+    upstream: str | None = None
+    traceparent: str | None = None
+    named: str | None = None
+    agent: str | None = None
+    task: str | None = None
+    tags: str | None = None
+    tools: bytes | None = None
+    parameters: bytes | None = None
+    request: bytes | None = None
+    replies: bytes | None = None
+    undecoded: bytes | None = None
+
+
+class StoredConversation(Struct, kw_only=True):
+    number: int
+    id: str
+    origin: str
+    revision: int
+    at: datetime
+    started: datetime | None
+    ended: datetime
+    outcome: str = "unknown"
+    labelled: datetime | None = None
+    agent: str | None = None
+    task: str | None = None
+    trial: int | None = None
+    api: str
+    model: str | None
+    calls: int = 0
+    errors: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    duration: float | None = None
+    tail: int | None = None
+    tags: str | None = None
+    tools: bytes | None = None
+    parameters: bytes | None = None
+    instruction: str | None = None
+    messages: bytes
+
+    def count(self, call: StoredCall) -> None:
+        """Add a call to the totals."""
+        if not self.calls:
+            self.input_tokens = self.output_tokens = 0
+            self.cost = self.duration = 0.0
+        failed = call.error is not None
+        self.calls += 1
+        self.errors += failed
+        self.input_tokens = _add(self.input_tokens, call.input_tokens, failed)
+        # An embedding has no output to count.
+        self.output_tokens = _add(self.output_tokens, call.output_tokens, failed or call.api == "embeddings")
+        self.cost = _add(self.cost, call.cost, failed)
+        self.duration = _add(self.duration, call.duration, failed)
+        self.ended = max(self.ended, call.at + timedelta(seconds=call.duration or 0))
+
+
+def _add(total: N | None, share: N | None, optional: bool) -> N | None:
+    if share is None:
+        return total if optional else None
+    return None if total is None else total + share
+
+
+def pack_texts(texts: Sequence[str]) -> str | None:
+    return jsontext.dumps(texts) if texts else None
+
+
+def unpack_texts(packed: str | None) -> tuple[str, ...]:
+    return contents.decode(packed.encode(), tuple[str, ...]) if packed else ()
+
+
+def insert_calls(connection: Connection, calls: Iterable[StoredCall]) -> None:
+    if rows := [asdict(call) for call in calls]:
+        connection.execute(insert(tables.calls), rows)
+
+
+def insert_conversations(connection: Connection, conversations: Sequence[StoredConversation]) -> None:
+    if conversations:
+        connection.execute(insert(tables.conversations), [asdict(each) for each in conversations])
+    if tags := [
+        {"tag": tag, "conversation": c.number} for c in conversations for tag in set(unpack_texts(c.tags))
+    ]:
+        connection.execute(insert(tables.tags), tags)

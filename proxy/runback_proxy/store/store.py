@@ -1,0 +1,185 @@
+"""The store as the rest of Runback sees it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Self, TypeVar
+
+from sqlalchemy import Connection, Table, bindparam, delete, func, insert, literal, select, tuple_, update
+
+from runback_proxy.errors import RunbackError
+from runback_proxy.messages import Request
+from runback_proxy.store import filters, importing, reading, tables
+from runback_proxy.store.columns import Moment
+from runback_proxy.store.contents import Loaded, split
+from runback_proxy.store.database import AnyRow, Database, Query, among, for_each, rows_for
+from runback_proxy.store.selection import Selection, Summary
+from runback_proxy.traffic import Call, Conversation, Outcome
+
+T = TypeVar("T")
+
+_ALL = Selection()
+_PAGE = 250
+_conversation = tables.conversations.c
+_call = tables.calls.c
+_CALLS = tables.calls.outerjoin(tables.conversations, _call.conversation == _conversation.number)
+
+
+class Store:
+    """Safe to share between threads. Every method raises `RunbackError` when the database cannot be used."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.engine = database.engine
+        # The path or URL, without any password.
+        self.name = database.name
+
+    @classmethod
+    def open(cls, db: str, *, create: bool = False) -> Self:
+        return cls(Database(str(db), create=create))
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def add(self, conversations: Iterable[Conversation]) -> int:
+        """Store all of them or none, skipping ids that are already there. Returns how many were new."""
+        with self.database.writing() as write:
+            return importing.add(write, conversations)
+
+    def conversations(self, selection: Selection = _ALL) -> Iterator[Conversation]:
+        """Oldest first, with their calls."""
+        query = self._selected(select(tables.conversations), selection)
+        return self._stream(query, tables.conversations, reading.conversations)
+
+    def conversation(self, ref: str) -> Conversation:
+        """By id, former id, provider response id, or the start of an id."""
+        with self.database.reading() as connection:
+            query = select(tables.conversations).where(
+                _conversation.number == self.number_of(connection, ref)
+            )
+            return reading.conversations(connection, connection.execute(query).all())[0]
+
+    def number_of(self, connection: Connection, ref: str) -> int:
+        """The row number of the one conversation that `ref` names."""
+        found = filters.named_by(connection, ref) or (
+            filters.starting_with(connection, ref, 4) if ref else {}
+        )
+        if not found:
+            raise RunbackError(f"There is no conversation {ref!r} in {self.name}.")
+        if len(found) > 1:
+            some = ", ".join(sorted(found.values())[:3])
+            raise RunbackError(f"{ref!r} fits several conversations, such as {some}. Give the whole id.")
+        return next(iter(found))
+
+    def count(self, selection: Selection = _ALL) -> int:
+        query = self._selected(select(func.count()).select_from(tables.conversations), selection)
+        with self.database.reading() as connection:
+            return int(connection.execute(query).scalar_one())
+
+    def summaries(
+        self, selection: Selection = _ALL, limit: int | None = None, offset: int = 0
+    ) -> list[Summary]:
+        """Newest first."""
+        newest = (_conversation.at.desc(), _conversation.number.desc())
+        # The skipped rows are counted off in an index, without reading them.
+        page = self._selected(select(_conversation.number), selection).order_by(*newest).limit(limit)
+        query = select(tables.conversations).where(
+            _conversation.number.in_(page.offset(offset).correlate(None))
+        )
+        with self.database.reading() as connection:
+            return reading.summaries(connection, connection.execute(query.order_by(*newest)).all())
+
+    def calls(self, selection: Selection = _ALL) -> Iterator[Call]:
+        """Oldest first. Calls that are in no conversation are included unless more than a time is selected."""
+        query: Query = select(tables.calls, _conversation.id.label("owner")).select_from(_CALLS)
+        if selection != Selection(since=selection.since, until=selection.until):
+            query = self._selected(query, selection).where(_call.conversation.is_not(None))
+        else:
+            at = func.coalesce(_conversation.at, _call.at)
+            query = query.where(at >= selection.since) if selection.since else query
+            query = query.where(at < selection.until) if selection.until else query
+
+        def read(connection: Connection, rows: Sequence[AnyRow]) -> list[Call]:
+            loaded = Loaded(connection, [row.replies for row in rows])
+            return [reading.call_of(reading.stored_call(row), row.owner, loaded) for row in rows]
+
+        return self._stream(query, tables.calls, read)
+
+    def requests(self, call_ids: Sequence[str]) -> dict[str, Request]:
+        """What each of these calls sent. Imported and undecoded calls are left out."""
+        query = select(tables.calls, _conversation.messages).select_from(_CALLS).where(among(_call.id))
+        with self.database.reading() as connection:
+            return reading.requests(connection, rows_for(connection, query, call_ids))
+
+    def undecoded(self, call_id: str) -> tuple[bytes, bytes] | None:
+        """The request and response bodies of a call that could not be decoded. One that could is empty."""
+        with self.database.reading() as connection:
+            digests = connection.execute(select(_call.undecoded).where(_call.id == call_id)).scalar()
+            if digests is None:
+                return None
+            request, response = map(Loaded(connection, [digests]).body, split(digests))
+            return request, response
+
+    def revision(self) -> int:
+        """Take this before reading `Selection(changed_after=…)`, and no change falls between two looks."""
+        with self.database.reading() as connection:
+            return int(connection.execute(select(tables.state.c.revision)).scalar_one())
+
+    def find(self, key: str) -> list[str]:
+        """The ids of the conversations with this id, else former id, else response id, else tag."""
+        with self.database.reading() as connection:
+            return list(filters.named_by(connection, key, tags=True).values())
+
+    def label(self, outcomes: Mapping[str, Outcome]) -> None:
+        """Set all these outcomes or, if a conversation is missing, none."""
+        with self.database.writing() as write:
+            rows = []
+            for key, outcome in outcomes.items():
+                numbers = filters.named_by(write.connection, key)
+                if not numbers:
+                    raise RunbackError(f"There is no conversation {key!r} in {self.name}.")
+                rows += [{"target": number, "outcome": outcome} for number in numbers]
+            statement = update(tables.conversations).where(_conversation.number == bindparam("target"))
+            if rows:
+                write.connection.execute(
+                    statement.values(labelled=datetime.now(UTC), revision=write.revision), rows
+                )
+
+    def note_scenarios(self, suite: str, sources: Mapping[str, str]) -> None:
+        """Remember the conversation that each scenario came from, for `prune`."""
+        mined = tables.mined
+        rows = [{"suite": suite, "scenario": key, "conversation": source} for key, source in sources.items()]
+        with self.database.writing() as write:
+            for_each(
+                write.connection,
+                delete(mined).where(mined.c.suite == suite, among(mined.c.scenario)),
+                sources,
+            )
+            if rows:
+                write.connection.execute(insert(mined), rows)
+
+    def _selected(self, query: Query, selection: Selection) -> Query:
+        with self.database.reading() as connection:
+            return query.where(*filters.conditions(connection, selection))
+
+    def _stream(
+        self, query: Query, table: Table, read: Callable[[Connection, Sequence[AnyRow]], list[T]]
+    ) -> Iterator[T]:
+        """Each page is a transaction of its own, so a slow consumer holds nothing up."""
+        order = (table.c.at, table.c.number)
+        page = query = query.order_by(*order).limit(_PAGE)
+        while True:
+            with self.database.reading() as connection:
+                rows = connection.execute(page).all()
+                items = read(connection, rows)
+            yield from items
+            if len(rows) < _PAGE:
+                return
+            page = query.where(
+                tuple_(*order) > tuple_(literal(rows[-1].at, Moment()), literal(rows[-1].number))
+            )
