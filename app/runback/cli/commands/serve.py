@@ -1,0 +1,65 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runback.cli.options import DEFAULT_DB, Db
+from runback.cli.terminal import count, printable, warn
+
+if TYPE_CHECKING:
+    from runback_proxy.service.settings import Settings
+
+
+def command(
+    upstream: Annotated[
+        str | None,
+        typer.Option(
+            envvar="RUNBACK_UPSTREAM",
+            metavar="URL",
+            help="The agent's old base URL, such as https://api.openai.com/v1.",
+        ),
+    ] = None,
+    host: Annotated[str | None, typer.Option(help="The address to listen on.  [default: 127.0.0.1]")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.  [default: 8787]")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Forwarding processes.  [default: 1]")
+    ] = None,
+    redact: Annotated[
+        bool, typer.Option("--redact", help="Store pseudonyms for emails, phone and card numbers.")
+    ] = False,
+    spool: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Where calls wait to be stored.  [default: beside the store]"),
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Upstreams and settings.  [default: runback.toml]")
+    ] = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Forward an agent's model calls unchanged, and record them."""
+    from runback_proxy.service.settings import load_settings
+    from runback_proxy.service.supervisor import serve
+
+    settings = load_settings(
+        config, upstream=upstream, db=db, redact=redact, host=host, port=port, workers=workers, spool=spool
+    )
+    counters = serve(settings, lambda url: _announce(settings, url))
+    if dropped := counters.total("dropped"):
+        warn(f"{count(dropped, 'recording')} dropped: the spool was at its cap or could not be written.")
+    print(f"Stopped after {count(counters.total('calls'), 'call')}.")
+
+
+def _announce(settings: "Settings", url: str) -> None:
+    from runback_proxy.gateway.access import TOKEN_VARIABLE
+    from runback_proxy.gateway.upstreams import DEFAULT
+
+    lines = [f"Runback is listening on {url}. Give your agent this base URL:"]
+    for name, upstream in settings.upstreams.items():
+        lines.append(f"  {url}{'' if name == DEFAULT else '/' + name}/v1  in place of  {upstream.url}")
+    store = "PostgreSQL" if "://" in settings.db else settings.db
+    lines.append(f"Recording to {store}, {'with' if settings.redaction else 'without'} redaction.")
+    print(printable("\n".join(lines)), flush=True)
+    if not (settings.access.loopback or settings.access.token):
+        warn(f"The status and outcome routes are closed: on this address they need {TOKEN_VARIABLE}.")

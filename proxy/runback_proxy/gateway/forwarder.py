@@ -1,0 +1,165 @@
+"""The raw ASGI handler that forwards a request and relays its response."""
+
+import asyncio
+import functools
+import logging
+import os
+from collections.abc import Mapping
+
+import aiohttp
+from starlette.types import Receive, Scope, Send
+from yarl import URL
+
+from runback_proxy.gateway.access import Access
+from runback_proxy.gateway.capture import Capture
+from runback_proxy.gateway.departure import DepartureWatch
+from runback_proxy.gateway.handover import Handover
+from runback_proxy.gateway.refusals import Refused
+from runback_proxy.gateway.routing import Route, find_route, relayed_headers
+from runback_proxy.gateway.upstreams import Upstream
+from runback_proxy.wire.codec import api_of
+
+_log = logging.getLogger(__name__)
+_api_of = functools.lru_cache(maxsize=256)(api_of)
+
+
+def open_session() -> aiohttp.ClientSession:
+    """A client that adds nothing, remembers nothing, and waits as long as the agent does."""
+    session = aiohttp.ClientSession(
+        # Many servers close an idle connection after five seconds. A call sent at that moment fails, and
+        # cannot be sent again, since it may have arrived. So the gateway closes first.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        skip_auto_headers=("accept", "accept-encoding", "user-agent", "content-type"),
+        auto_decompress=False,
+        read_bufsize=1 << 16,
+        max_line_size=1 << 16,
+        max_field_size=1 << 16,
+    )
+    # aiohttp would send a GET, PUT or DELETE again after a lost connection, and has no public switch.
+    session._retry_connection = False
+    return session
+
+
+class Forwarder:
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        upstreams: Mapping[str, Upstream],
+        access: Access,
+        handover: Handover,
+        max_body: int,
+    ) -> None:
+        self._session = session
+        self._upstreams = upstreams
+        self._access = access
+        self._handover = handover
+        self._max_body = max_body
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            path, query = scope["raw_path"].decode(), scope["query_string"].decode("latin-1")
+            route = find_route(self._upstreams, path, query, scope["headers"])
+            self._access.check_forwarding(route.upstream, scope["headers"])
+            headers = dict(scope["headers"])
+            if headers.get(b"upgrade", b"").lower() == b"websocket":
+                raise Refused(501, "no_websockets", "WebSockets are not relayed. Connect to the upstream.")
+            body = await self._read_body(int(headers.get(b"content-length", 0)), receive)
+            if body is not None:
+                await self._forward(scope["method"], route, body, receive, send)
+        except Refused as refusal:
+            await refusal.response()(scope, receive, send)
+
+    async def _read_body(self, declared: int, receive: Receive) -> bytes | None:
+        """None when the client left first."""
+        chunks, received = [], 0
+        while max(declared, received) <= self._max_body:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                return None
+            chunks.append(message["body"])
+            received += len(message["body"])
+            if not message["more_body"] and received <= self._max_body:
+                return b"".join(chunks)
+        raise Refused(413, "request_too_large", f"the body is over the limit of {self._max_body:,} bytes.")
+
+    async def _forward(self, method: str, route: Route, body: bytes, receive: Receive, send: Send) -> None:
+        api = _api_of(route.path) if method == "POST" else None
+        capture = Capture(self._handover, api, route, body) if api else None
+        try:
+            with DepartureWatch(receive):
+                response = await self._request(method, route, body, capture)
+                try:
+                    await _relay(response, capture, send)
+                finally:
+                    # A finished response has given its connection back. Any other is cancelled by this.
+                    response.close()
+        finally:
+            if capture:
+                capture.finish("client_left")
+
+    async def _request(
+        self, method: str, route: Route, body: bytes, capture: Capture | None
+    ) -> aiohttp.ClientResponse:
+        upstream = route.upstream
+        url = f"{upstream.origin}{route.path}?{route.query}" if route.query else upstream.origin + route.path
+        try:
+            return await self._session.request(
+                method,
+                URL(url, encoded=True),
+                headers=route.headers,
+                data=body or None,
+                allow_redirects=False,
+                proxy=upstream.via,
+            )
+        except (aiohttp.ClientError, OSError) as error:
+            message = f"no response from {upstream.url}: {_cause(error)}."
+            _log.warning("Answered 502: %s", message)
+            refusal = Refused(502, "upstream_unreachable", message)
+            if capture:
+                capture.fail(refusal)
+            raise refusal from None
+
+
+async def _relay(response: aiohttp.ClientResponse, capture: Capture | None, send: Send) -> None:
+    """Returning before the end makes the server drop the connection, as the upstream did."""
+    headers, content = relayed_headers(response.raw_headers), response.content
+    if capture:
+        capture.start(response.status, headers)
+        if content.at_eof():
+            capture.finish("complete")  # With no body, the headers are the last bytes.
+    await send({"type": "http.response.start", "status": response.status, "headers": headers})
+    more, broken = True, False
+    while more and not broken:
+        try:
+            chunk = await content.readany()
+            more = not content.at_eof()
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+            # aiohttp reports a break ahead of the bytes that came before it, which the client is still owed.
+            chunk, broken = content._read_nowait(-1), True
+            _log.warning("The upstream broke off a response.")
+        if capture:
+            capture.add(chunk)
+            if broken or not more:
+                capture.finish("upstream_failed" if broken else "complete")
+        await send({"type": "http.response.body", "body": chunk, "more_body": more})
+
+
+def _cause(error: Exception) -> str:
+    """In our own words, since aiohttp's quote the URL with its query."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return "its certificate is not trusted"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the TLS handshake failed"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its host name was not found"
+    if isinstance(error, asyncio.TimeoutError):
+        return "connecting timed out"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the HTTP proxy answered {error.status}"
+    if isinstance(error, aiohttp.ClientResponseError):
+        return "its answer was not valid HTTP"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno).lower()
+    return "it closed the connection"

@@ -1,0 +1,1 @@
+"""`runback serve`: a supervisor, its gateway workers and its recorder, each a process."""

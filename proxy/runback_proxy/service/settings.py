@@ -1,0 +1,132 @@
+"""What `serve` runs with, gathered from its flags, `runback.toml` and the environment, and checked."""
+
+import hashlib
+import importlib.util
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Meta, Struct
+
+from runback_proxy import config
+from runback_proxy.errors import RunbackError
+from runback_proxy.gateway.access import TOKEN_VARIABLE, Access
+from runback_proxy.gateway.routing import RESERVED
+from runback_proxy.gateway.upstreams import DEFAULT, Upstream, UpstreamTable, is_loopback, make_upstream
+from runback_proxy.redaction.key import load_key
+from runback_proxy.redaction.settings import RedactionSettings
+
+_SQLITE = b"SQLite format 3\0"
+_Seconds = Annotated[int, Meta(ge=0)]
+_Megabytes = Annotated[float, Meta(gt=0, lt=1e12)]
+
+
+class ServeTable(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[serve]` table. A flag of the same name wins."""
+
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 8787
+    workers: Annotated[int, Meta(ge=1)] = 1
+    spool: str | None = None
+    spool_cap_mb: _Megabytes = 2000
+    max_body_mb: _Megabytes = 100
+    shutdown_delay: _Seconds = 0
+    shutdown_timeout: _Seconds = 900
+    reuse_port: bool = False
+
+
+class Settings(Struct, frozen=True):
+    serve: ServeTable
+    upstreams: dict[str, Upstream]
+    access: Access
+    db: str
+    spool: str
+    redaction: RedactionSettings | None
+
+    @property
+    def folder(self) -> Path:
+        """Where the key for pseudonyms is kept."""
+        return Path(".runback") if "://" in self.db else Path(self.db).parent
+
+    @property
+    def spool_cap(self) -> int:
+        return int(self.serve.spool_cap_mb * 1e6)
+
+
+def load_settings(
+    file: Path | None, *, upstream: str | None, db: str, redact: bool, **flags: str | int | None
+) -> Settings:
+    """`flags` are keys of `[serve]`, with None for one that was not given."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    serve = msgspec.structs.replace(config.read_table(file, "serve", ServeTable) or ServeTable(), **given)
+    access = Access(os.environ.get(TOKEN_VARIABLE, "").strip() or None, is_loopback(serve.host))
+    db = db if "://" in db else str(Path(db).expanduser())
+    redaction = config.read_table(file, "redact", RedactionSettings)
+    settings = Settings(
+        serve,
+        _load_upstreams(file, upstream, access),
+        access,
+        db,
+        str(Path(serve.spool or _default_spool(db)).expanduser().absolute()),
+        redaction or (RedactionSettings() if redact else None),
+    )
+    _check_store(db)
+    if settings.redaction:
+        load_key(settings.folder)
+    return settings
+
+
+def _check_store(db: str) -> None:
+    """Refuses what can never be a store. One that is only locked or absent must not keep traffic waiting."""
+    if "://" in db:
+        if not db.lower().startswith("postgres"):
+            raise RunbackError("--db: expected the path of a SQLite file, or a postgresql:// URL.")
+        if importlib.util.find_spec("psycopg") is None:
+            raise RunbackError("PostgreSQL needs an extra: pip install 'runback[postgres]'")
+        return
+    try:
+        with Path(db).open("rb") as file:
+            opening = file.read(len(_SQLITE))
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise RunbackError(f"Cannot use {db} as the store: {error.strerror}.") from None
+    if opening not in (b"", _SQLITE):
+        raise RunbackError(f"Cannot use {db} as the store: it is not a SQLite database.")
+
+
+def _load_upstreams(file: Path | None, default_url: str | None, access: Access) -> dict[str, Upstream]:
+    tables = config.read_table(file, "upstreams", dict[str, UpstreamTable]) or {}
+    places = {name: f"{file or config.DEFAULT_FILE}, table [upstreams.{name}]" for name in tables}
+    if default_url is not None:
+        tables[DEFAULT], places[DEFAULT] = UpstreamTable(default_url), "--upstream"
+    if not tables:
+        raise RunbackError(
+            "No upstream. Give the agent's old base URL, as in --upstream https://api.openai.com/v1, "
+            f"or name some in {config.DEFAULT_FILE}."
+        )
+    upstreams = {}
+    for name, table in tables.items():
+        if name in RESERVED or not re.fullmatch(r"[\w-]+", name, re.ASCII):
+            raise RunbackError(
+                f"{places[name]}: a name is letters, digits, - and _, and none of {', '.join(RESERVED)}."
+            )
+        upstream = upstreams[name] = make_upstream(table, places[name])
+        if not access.token and (table.key_env or (upstream.holds_key and not access.loopback)):
+            raise RunbackError(
+                f"{places[name]}: whoever reaches the proxy could spend the key that it holds. "
+                f"Set {TOKEN_VARIABLE} to a secret, and give that to the agent as its API key."
+            )
+    return upstreams
+
+
+def _default_spool(db: str) -> str:
+    """One spool per store, so that what is left in it never drains into another."""
+    if "://" not in db:
+        return f"{db}.spool"
+    url = urlsplit(db)
+    store = url.netloc.rpartition("@")[2] + url.path
+    return f".runback/{hashlib.sha256(store.encode()).hexdigest()[:12]}.spool"

@@ -1,0 +1,191 @@
+"""Keeps the gateway workers and the recorder running, and stops them in order."""
+
+import contextlib
+import errno
+import logging
+import os
+import resource
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from runback_proxy.errors import RunbackError
+from runback_proxy.service.logs import start_logging
+from runback_proxy.service.orders import Orders
+from runback_proxy.service.settings import ServeTable, Settings
+from runback_proxy.spool.counters import Counters
+from runback_proxy.spool.segments import make_folder
+
+_log = logging.getLogger(__name__)
+_POLL_SECONDS = 0.05
+# A child that keeps dying soon after its start is restarted ever more slowly, up to this pause.
+_LONGEST_PAUSE = 5.0
+_DRAIN_ATTEMPTS = 5
+
+
+class _Child:
+    def __init__(self, name: str, orders: Orders) -> None:
+        self.name = name
+        self._orders = orders
+        self._pause = 0.0
+        self._restart_at: float | None = None
+        self.start()
+
+    def start(self) -> None:
+        orders = self._orders
+        # The child inherits this mask. Ctrl-C reaches the whole group, and is the supervisor's to handle;
+        # SIGTERM waits until the child has its handler.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "runback_proxy.service.child", self.name],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=None if orders.listener is None else subprocess.PIPE,
+                pass_fds=[fd for fd in (orders.counters, orders.listener) if fd is not None],
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        self._started, self._restart_at = time.monotonic(), None
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.write(msgspec.json.encode(orders) + b"\n")
+
+    @property
+    def running(self) -> bool:
+        return self.process.poll() is None
+
+    def ready(self) -> bool:
+        """Whether a worker listens. Its output stays readable from then on."""
+        assert self.process.stdout
+        return bool(select.select([self.process.stdout], [], [], 0)[0])
+
+    def revive(self) -> bool:
+        """Restart it if it has died and its pause is over, and say whether that happened."""
+        if self.running:
+            return False
+        now = time.monotonic()
+        if self._restart_at is None:
+            _log.error("The %s ended with code %d. Restarting it.", self.name, self.process.returncode)
+            self._pause = 0 if now - self._started > _LONGEST_PAUSE else self._pause
+            self._restart_at = now + self._pause
+            self._pause = min(_LONGEST_PAUSE, self._pause * 2 + 0.1)
+        if now < self._restart_at:
+            return False
+        try:
+            self.start()
+        except OSError as error:
+            _log.error("Cannot start the %s: %s.", self.name, error.strerror)
+            self._restart_at = now + _LONGEST_PAUSE
+        return self.running
+
+    def ask_to_finish(self) -> None:
+        assert self.process.stdin
+        self.process.stdin.close()
+
+
+class _Supervisor:
+    def __init__(self, settings: Settings, listener: socket.socket) -> None:
+        self._settings = settings
+        self._listener = listener
+        self._signals = 0
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                signal.signal(number, self._count_signal)
+        workers = settings.serve.workers
+        self._counters = Counters.create(workers + 2)
+        shared = self._counters.descriptor
+        self._workers = [
+            _Child("worker", Orders(settings, shared, 2 + n, listener.fileno())) for n in range(workers)
+        ]
+        self._recorder = _Child("recorder", Orders(settings, shared, 1, None))
+        self._recorder_counters = Counters(shared, 1)
+
+    def run(self, on_ready: Callable[[], None]) -> Counters:
+        children = [*self._workers, self._recorder]
+        try:
+            self._wait(lambda: self._signals > 0 or all(worker.ready() for worker in self._workers))
+            if not self._signals:
+                if not all(worker.running for worker in self._workers):
+                    raise RunbackError("The gateway could not start. The lines above say why.")
+                on_ready()
+            self._wait(lambda: self._signals > 0, reviving=children)
+            self._shut_down()
+        finally:
+            for child in children:
+                child.process.kill()
+                child.process.wait()
+        return self._counters
+
+    def _shut_down(self) -> None:
+        _log.info("Stopping once open calls have finished and are stored. Signal again to stop now.")
+        self._listener.close()
+        for worker in self._workers:
+            worker.ask_to_finish()
+        self._wait(lambda: not any(worker.running for worker in self._workers), reviving=[self._recorder])
+        for _ in range(_DRAIN_ATTEMPTS):
+            if not self._recorder.running:
+                self._recorder.start()
+            self._recorder.ask_to_finish()
+            self._wait(lambda: not self._recorder.running)
+            if self._recorder.process.returncode in (0, None):
+                return
+
+    def _wait(self, done: Callable[[], bool], reviving: list[_Child] | None = None) -> None:
+        """A second signal ends every wait."""
+        while self._signals < 2 and not done():
+            if not self._recorder.running:
+                self._recorder_counters.set("recording", 0)
+            self._counters.add("restarts", sum(child.revive() for child in reviving or ()))
+            time.sleep(_POLL_SECONDS)
+
+    def _count_signal(self, *_: object) -> None:
+        self._signals += 1
+
+
+def serve(settings: Settings, on_ready: Callable[[str], None]) -> Counters:
+    """Run until SIGTERM or Ctrl-C. `on_ready` is given the proxy's URL once it answers."""
+    os.umask(0o077)
+    _raise_file_limit()
+    start_logging()
+    with _listen(settings.serve) as listener:
+        try:
+            make_folder(Path(settings.spool))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise RunbackError(f"Cannot make the spool {settings.spool}: {error.strerror}.") from None
+        host, port = listener.getsockname()[:2]
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        return _Supervisor(settings, listener).run(lambda: on_ready(url))
+
+
+def _listen(serve: ServeTable) -> socket.socket:
+    """The supervisor holds the socket, so that connections wait while a worker is restarted."""
+    family = socket.AF_INET6 if ":" in serve.host else socket.AF_INET
+    try:
+        return socket.create_server(
+            (serve.host, serve.port), family=family, backlog=4096, reuse_port=serve.reuse_port
+        )
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise RunbackError(
+                f"Port {serve.port} on {serve.host} is already in use. Choose another with --port."
+            ) from None
+        reason = os.strerror(error.errno).lower() if error.errno and error.errno > 0 else "unknown host"
+        raise RunbackError(f"Cannot listen on {serve.host}, port {serve.port}: {reason}.") from None
+
+
+def _raise_file_limit() -> None:
+    """An open call takes two descriptors, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 1 << 16 if hard == resource.RLIM_INFINITY else min(hard, 1 << 16)
+    if 0 <= soft < wanted:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,97 @@
+"""A gateway worker: uvicorn on the supervisor's socket."""
+
+import asyncio
+import contextlib
+import gc
+import os
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+import uvicorn
+import uvloop
+
+from runback_proxy.gateway.forwarder import Forwarder, open_session
+from runback_proxy.gateway.handover import Handover
+from runback_proxy.gateway.routes import beside, own_routes
+from runback_proxy.jsontext import JsonObject
+from runback_proxy.service.protocol import ClientProtocol
+from runback_proxy.service.settings import Settings
+from runback_proxy.spool.counters import Counters
+from runback_proxy.spool.segments import measure_backlog
+from runback_proxy.spool.writer import SpoolWriter
+
+# Longer than clients and load balancers keep an idle connection, so that it is they who close it.
+_KEEP_ALIVE_SECONDS = 620
+# uvicorn ticks ten times a second.
+_TICKS_PER_SEGMENT = 5
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, spool: SpoolWriter, stop: threading.Event) -> None:
+        super().__init__(config)
+        self._spool = spool
+        self._stop = stop
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # The child's own handler sets `stop`.
+
+    async def main_loop(self) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            os.write(sys.stdout.fileno(), b".")
+        await super().main_loop()
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_PER_SEGMENT == 0:
+            self._spool.release()
+        return self._stop.is_set()
+
+
+def run_worker(settings: Settings, listener: int, counters: Counters, stop: threading.Event) -> None:
+    uvloop.run(_serve(settings, socket.socket(fileno=listener), counters, stop))
+
+
+async def _serve(
+    settings: Settings, listener: socket.socket, counters: Counters, stop: threading.Event
+) -> None:
+    spool = SpoolWriter(Path(settings.spool), settings.spool_cap)
+    handover = Handover(spool, counters)
+    own = own_routes(settings.access, handover, lambda: _status(settings, counters), stop.is_set)
+    async with open_session() as session:
+        max_body = int(settings.serve.max_body_mb * 1e6)
+        config = uvicorn.Config(
+            beside(own, Forwarder(session, settings.upstreams, settings.access, handover, max_body)),
+            http=ClientProtocol,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            backlog=4096,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_lame_duck=settings.serve.shutdown_delay,
+            timeout_graceful_shutdown=settings.serve.shutdown_timeout,
+        )
+        gc.freeze()
+        server = _Server(config, spool, stop)
+        await server.serve([listener])
+        # Calls that the time-out cancelled still have to reach the spool.
+        await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
+
+
+def _status(settings: Settings, counters: Counters) -> JsonObject:
+    return {
+        "recording": bool(counters.total("recording")),
+        "backlog": msgspec.to_builtins(measure_backlog(Path(settings.spool))),
+        "spool_cap": settings.spool_cap,
+        **{
+            name: counters.total(name)
+            for name in ("calls", "recorded", "dropped", "damaged", "unrecordable", "restarts")
+        },
+    }

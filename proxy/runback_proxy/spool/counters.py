@@ -1,0 +1,45 @@
+"""Counts that the processes of one `serve` share, in memory, so that a full disk cannot stop them."""
+
+import mmap
+import os
+import tempfile
+from typing import Literal, TypeAlias, get_args
+
+Counter: TypeAlias = Literal[
+    "calls",  # Model calls that the gateway finished forwarding.
+    "dropped",  # Those that the spool could not take.
+    "recorded",  # Calls handed to the store, with those left by an earlier process.
+    "damaged",  # Torn or corrupt stretches of the spool that were skipped.
+    "unrecordable",  # Calls stored without their bodies, because recording them failed.
+    "restarts",
+    "recording",  # 1 while the recorder holds the spool and can write to the store.
+]
+_COLUMNS = {name: column for column, name in enumerate(get_args(Counter))}
+
+
+class Counters:
+    """Each process writes only to its own row, so no lock is needed. A restarted one carries on in it."""
+
+    def __init__(self, descriptor: int, row: int) -> None:
+        self.descriptor = descriptor
+        self._cells = memoryview(mmap.mmap(descriptor, 0)).cast("Q")
+        self._row = row * len(_COLUMNS)
+
+    @classmethod
+    def create(cls, rows: int) -> "Counters":
+        if hasattr(os, "memfd_create"):
+            descriptor = os.memfd_create("runback-counters")
+        else:
+            with tempfile.TemporaryFile() as file:
+                descriptor = os.dup(file.fileno())
+        os.write(descriptor, bytes(8 * rows * len(_COLUMNS)))
+        return cls(descriptor, 0)
+
+    def add(self, name: Counter, amount: int = 1) -> None:
+        self._cells[self._row + _COLUMNS[name]] += amount
+
+    def set(self, name: Counter, value: int) -> None:
+        self._cells[self._row + _COLUMNS[name]] = value
+
+    def total(self, name: Counter) -> int:
+        return sum(self._cells[_COLUMNS[name] :: len(_COLUMNS)])
