@@ -90,7 +90,7 @@ def cards(text: str) -> Iterator[Span]:
 
 
 def phones(text: str, key: str) -> Iterator[Span]:
-    """Digits with no telltale layout could be an id. They count after a cue word, or under a phone's `key`."""
+    """Digits with no telltale layout could be an id. They count after a cue, or under a phone's `key`."""
     for match in _PHONE.finditer(text):
         too_short = match["national"] and not 10 <= len(digits_of(match[0])) <= 12
         if not too_short and not _DATE_OR_AMOUNT.match(match[0]):

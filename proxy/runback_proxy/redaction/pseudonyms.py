@@ -1,4 +1,4 @@
-"""Keyed stand-ins with the shape of the value. Case, accents and punctuation do not change which one it gets."""
+"""Keyed stand-ins with the shape of the value. Case, accents and punctuation do not change them."""
 
 import hashlib
 import math

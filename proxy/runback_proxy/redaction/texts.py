@@ -58,7 +58,7 @@ def change_tools(tools: Iterable[ToolSpec], change: Change) -> tuple[ToolSpec, .
 
 def change_parameters(parameters: Verbatim, change: Change) -> Verbatim:
     """Named fields apply where the keys are the caller's own. Elsewhere `name` is a tool's or a schema's."""
-    own = {key: parameters[key] for key in ("metadata", "user", "prompt") if key in parameters}
+    own: Verbatim = {key: parameters[key] for key in ("metadata", "user", "prompt") if key in parameters}
     rest = {key: value for key, value in parameters.items() if key not in own}
     changed: Verbatim = _change_strings(rest, change) | (_change_as_json(own, change) if own else {})
     return changed

@@ -31,10 +31,10 @@ _MONTH_IN_DATE = re.compile(
 )
 # Names and abbreviations that are everyday words too. Alone, they count only as they were spelled.
 _EVERYDAY_WORDS = """
-    am an and as at be by co de do for go he hi id if in is it la me mr mrs ms my no of oh ok on or so the to us we
-    art best bill black blue book brown call can case cash chase day early gift gold good gray green grey home hope
-    king lane little long love man mark max may min miss new none north null page park pay price rich rose second
-    silver small south street west white will wood young
+    am an and as at be by co de do for go he hi id if in is it la me mr mrs ms my no of oh ok on or so the
+    to us we art best bill black blue book brown call can case cash chase day early gift gold good gray
+    green grey home hope king lane little long love man mark max may min miss new none north null page park
+    pay price rich rose second silver small south street west white will wood young
 """
 _EVERYDAY = frozenset(_EVERYDAY_WORDS.split())
 _NEVER_ALONE = frozenset({"and", "for", "of", "the", "mr", "mrs", "ms", "none", "null"})

@@ -7,19 +7,21 @@ from msgspec.structs import replace
 from runback_proxy.messages import Media, Message, Reply, Request, Usage, Verbatim
 from runback_proxy.wire import chat_messages
 from runback_proxy.wire.chat_messages import LEGACY
-from runback_proxy.wire.envelope import decode_each, decoded_reply, decoded_request, encoded_request, total
+from runback_proxy.wire.envelope import (
+    decode_each,
+    decoded_reply,
+    decoded_request,
+    encoded_request,
+    finish_reason,
+    function_spec,
+    new_id,
+    total,
+)
 from runback_proxy.wire.fields import count, error_text, mapping, mappings, native, present, string, without
 
 _REQUEST_KEYS = frozenset({"messages", "tools", "functions"})
 # Servers write these in a reply and refuse them in a request.
 _REPLY_ONLY = frozenset({"annotations", "executed_tools", "images"})
-_FINISH_REASONS = {
-    "max_tokens": "length",
-    "max_output_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "content_filter",
-}
-_OWN_REASONS = ("length", "content_filter", "function_call")
 
 
 def decode_request(body: Verbatim) -> Request:
@@ -27,7 +29,7 @@ def decode_request(body: Verbatim) -> Request:
         raise ValueError("the request has no `messages`")
     messages = decode_each(chat_messages.decode_message, body["messages"], "messages")
     tools = decode_each(chat_messages.decode_tool, body.get("tools"), "tools")
-    for function in decode_each(chat_messages.function_spec, body.get("functions"), "functions"):
+    for function in decode_each(function_spec, body.get("functions"), "functions"):
         tools.append(replace(function, api="chat", raw={"type": LEGACY}))
     return decoded_request("chat", body, messages, tools, _REQUEST_KEYS)
 
@@ -80,7 +82,7 @@ def decode_reply(body: Verbatim) -> Reply:
         without(body, {"choices"}),
         [_decode_choice(choice) for choice in choices],
         [string(choice.get("finish_reason"), "`finish_reason`") for choice in choices],
-        decode_usage(body.get("usage")),
+        _decode_usage(body.get("usage")),
         error_text(error) if error else None,
     )
 
@@ -101,7 +103,7 @@ def _decode_choice(choice: Verbatim) -> Message:
     return chat_messages.decode_message(said)
 
 
-def decode_usage(usage: object) -> Usage:
+def _decode_usage(usage: object) -> Usage:
     cached = (
         count(usage, "prompt_tokens_details", "cached_tokens"),
         count(usage, "prompt_cache_hit_tokens"),
@@ -118,29 +120,23 @@ def decode_usage(usage: object) -> Usage:
 
 
 def encode_reply(reply: Reply) -> Verbatim:
-    reasons = [*reply.finish_reasons, *[""] * len(reply.choices)]
     choices = [
         {
             "index": index,
             "message": {"content": None} | chat_messages.encode_message(message),
-            "finish_reason": _finish_reason(message, reasons[index]),
+            "finish_reason": finish_reason(reply, index),
         }
         for index, message in enumerate(reply.choices)
     ]
     return {
         "created": 0,
         **native(reply, "chat"),
-        "id": reply.id or "chatcmpl-runback",
+        "id": reply.id or new_id("chatcmpl-"),
         "object": "chat.completion",
         "model": reply.model or "",
         "choices": choices,
         **present(usage=_encode_usage(reply.usage)),
     }
-
-
-def _finish_reason(message: Message, given: str) -> str:
-    given = _FINISH_REASONS.get(given, given)
-    return given if given in _OWN_REASONS else "tool_calls" if message.tool_calls else "stop"
 
 
 def _encode_usage(usage: Usage) -> Verbatim | None:

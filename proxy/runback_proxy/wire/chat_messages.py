@@ -18,6 +18,7 @@ from runback_proxy.messages import (
     Verbatim,
 )
 from runback_proxy.wire import chat_content
+from runback_proxy.wire.envelope import function_spec
 from runback_proxy.wire.fields import (
     identifier,
     json_text,
@@ -209,19 +210,6 @@ def decode_tool(raw: Json) -> ToolSpec:
         "function": {k: v for k, v in function.items() if k not in _FUNCTION_KEYS or v == ""},
     }
     return ToolSpec(spec.name, spec.description, spec.parameters, spec.strict, raw=rest, api="chat")
-
-
-def function_spec(function: Verbatim, schema_key: str = "parameters") -> ToolSpec:
-    """The fields of a function, which all the APIs share."""
-    name, schema, strict = function.get("name"), function.get(schema_key), function.get("strict")
-    if not name or not isinstance(name, str):
-        raise ValueError("a tool has no `name`")
-    return ToolSpec(
-        name,
-        string(function.get("description"), "the `description` of a tool"),
-        None if schema is None else mapping(schema, f"the `{schema_key}` of a tool"),
-        strict if isinstance(strict, bool) else None,
-    )
 
 
 def encode_tool(tool: ToolSpec) -> Verbatim:

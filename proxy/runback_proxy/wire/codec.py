@@ -4,35 +4,47 @@ Decoders raise `ValueError`, and nothing else, for a body that they cannot read.
 """
 
 import codecs
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Protocol
 
 from runback_proxy.messages import Api, Reply, Request, Verbatim
-from runback_proxy.wire import chat, chat_stream, sse
+from runback_proxy.wire import (
+    anthropic,
+    anthropic_stream,
+    chat,
+    chat_stream,
+    embeddings,
+    responses,
+    responses_stream,
+    sse,
+)
 from runback_proxy.wire.fields import error_text, mapping, parse
 
 _MAX_ERROR_LENGTH = 2000
 _STREAM_OPENINGS = (b"data:", b"event:", b"id:", b"retry:", b":")
 
 
-class _Codec(NamedTuple):
-    decode_request: Callable[[Verbatim], Request]
-    encode_request: Callable[[Request], Verbatim]
-    decode_reply: Callable[[Verbatim], Reply]
-    encode_reply: Callable[[Reply], Verbatim]
+class _Codec(Protocol):
+    def decode_request(self, body: Verbatim) -> Request: ...
+    def encode_request(self, request: Request) -> Verbatim: ...
+    def decode_reply(self, body: Verbatim) -> Reply: ...
+    def encode_reply(self, reply: Reply) -> Verbatim: ...
 
 
-class _StreamCodec(NamedTuple):
-    decode: Callable[[bytes], Reply]
-    encode: Callable[[Reply], list[bytes]]
+class _StreamCodec(Protocol):
+    def decode_stream(self, body: bytes) -> Reply: ...
+    def encode_stream(self, reply: Reply) -> list[bytes]: ...
 
 
 _CODECS: dict[Api, _Codec] = {
-    api: _Codec(module.decode_request, module.encode_request, module.decode_reply, module.encode_reply)
-    for api, module in (("chat", chat),)
+    "chat": chat,
+    "responses": responses,
+    "anthropic": anthropic,
+    "embeddings": embeddings,
 }
 _STREAMS: dict[Api, _StreamCodec] = {
-    "chat": _StreamCodec(chat_stream.decode_stream, chat_stream.encode_stream),
+    "chat": chat_stream,
+    "responses": responses_stream,
+    "anthropic": anthropic_stream,
 }
 
 
@@ -65,7 +77,7 @@ def decode_reply(api: Api, status: int, content_type: str, body: bytes) -> Reply
     if not 200 <= status < 300:
         return Reply(error=_failure(body, streamed)[:_MAX_ERROR_LENGTH] or f"HTTP {status}")
     if streamed and api in _STREAMS:
-        return _STREAMS[api].decode(body)
+        return _STREAMS[api].decode_stream(body)
     return _CODECS[api].decode_reply(mapping(parse(body), "the reply"))
 
 
@@ -95,7 +107,7 @@ def encode_stream(api: Api, reply: Reply) -> list[bytes]:
     if api not in _STREAMS:
         raise ValueError(f"{api} cannot be streamed")
     if reply.error is None:
-        return _STREAMS[api].encode(reply)
+        return _STREAMS[api].encode_stream(reply)
     if api == "responses":
         # The SDK raises on `error`; the specification puts the message beside it.
         failure = encode_reply(api, reply)

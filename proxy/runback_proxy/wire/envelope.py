@@ -1,15 +1,24 @@
 """What requests and replies have in common across the APIs, around their messages."""
 
+import secrets
 from collections.abc import Callable, Iterable, Set
 from typing import TypeVar
 
 from runback_proxy.messages import Api, Message, Reply, Request, ToolSpec, Usage, Verbatim
-from runback_proxy.wire.fields import identifier, present, string, without, wrong
+from runback_proxy.wire.fields import identifier, mapping, present, string, without, wrong
 
 T = TypeVar("T")
 
 _REQUEST_KEYS = frozenset({"model", "stream"})
 _REPLY_KEYS = frozenset({"id", "model", "usage", "error"})
+_CUT_SHORT = {
+    "length": "length",
+    "max_tokens": "length",
+    "max_output_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "content_filter": "content_filter",
+    "refusal": "content_filter",
+}
 
 
 def decode_each(decode: Callable[[Verbatim], T], items: object, field: str) -> list[T]:
@@ -27,6 +36,19 @@ def decode_each(decode: Callable[[Verbatim], T], items: object, field: str) -> l
     except ValueError as error:
         raise ValueError(f"{field}[{len(decoded)}]: {error}") from None
     return decoded
+
+
+def function_spec(function: Verbatim, schema_key: str = "parameters") -> ToolSpec:
+    """The fields of a function, which all the APIs share."""
+    name, schema, strict = function.get("name"), function.get(schema_key), function.get("strict")
+    if not name or not isinstance(name, str):
+        raise ValueError("a tool has no `name`")
+    return ToolSpec(
+        name,
+        string(function.get("description"), "the `description` of a tool"),
+        None if schema is None else mapping(schema, f"the `{schema_key}` of a tool"),
+        strict if isinstance(strict, bool) else None,
+    )
 
 
 def decoded_request(
@@ -64,6 +86,21 @@ def decoded_reply(
         api=api,
         raw=without(rest, _REPLY_KEYS),
     )
+
+
+def finish_reason(reply: Reply, index: int = 0) -> str:
+    """Why a choice ended, in chat's words. Its content decides what it can, since it may have been edited."""
+    given = reply.finish_reasons[index] if index < len(reply.finish_reasons) else ""
+    if given in _CUT_SHORT:
+        return _CUT_SHORT[given]
+    if index < len(reply.choices) and reply.choices[index].tool_calls:
+        return "function_call" if given == "function_call" else "tool_calls"
+    return "stop"
+
+
+def new_id(prefix: str) -> str:
+    """Random, since SDKs take two items with one id for the same item."""
+    return prefix + secrets.token_hex(12)
 
 
 def total(usage: Usage) -> int:
