@@ -1,7 +1,61 @@
 """What a simulated customer is told, taken from the customer's own recorded turns."""
 
+import re
+from collections.abc import Sequence
+
 from runback_proxy.traffic import Conversation
+from runback_replay.customers.stops import needs_answer
+from runback_replay.customers.turns import RecordedTurn, learned_values, recorded_turns
+from runback_replay.customers.wording import asked_in, identifiers, mentions, sentences, topic_words
 from runback_replay.yamlfile import Section
+
+
+def _pattern(alternatives: str) -> re.Pattern[str]:
+    return re.compile(alternatives.replace("'", "['’]"), re.IGNORECASE)
+
+
+_PLEASANTRY = _pattern(
+    r"^((hi|hello|hey|good (morning|afternoon|evening))( there)?|sure|of course|certainly|okay|ok|alright"
+    r"|great|perfect|oh|well|ah|um|actually|got it|i see|i understand|understood|no problem"
+    r"|thanks|thank you( (so|very) much)?)\s*([,.!:;—–-]+\s*|$)"
+)
+_EMPTY = _pattern(
+    r"^((can|could|would) you (please )?(help|assist)( me)?( out)?( with (that|this|it))?( please)?"
+    r"|is (that|this|it) possible|(will|would) that work|(thanks|thank you|i (really )?appreciate)\b[^,?]*"
+    r"|(no, )?that('s| is| will be) (all|it|everything)\b.*|have a \w+ day|you too|good ?bye|bye"
+    r"|(please )?let me know\b.*)\W*$"
+)
+_CONSENT = frozenset(
+    ["yes", "yeah", "yep", "confi", "proce", "go", "ahead", "corre", "right", "sound", "good", "works", "fine", "great", "perfe", "every", "all", "detai", "looks", "look", "agree", "okay", "ok", "now", "then", "change", "chang", "book", "booki"]
+)
+_REQUEST = _pattern(
+    r"\bi(('d| would)( \w+)? like|( \w+)? (want|need)\b|('m| am) (looking|trying|hoping))"
+    r"|\b(can|could|would) (you|i|we)\b|\?|^please\b"
+)
+_ANOTHER = _pattern(r"\b(also|another|as well|one more|additionally|while (we|you)'re at it)\b")
+_PREFERENCE = _pattern(
+    r"\b(if|unless|otherwise|instead|prefer\w*|rather|as long as|in that case|cheapest|only|use|go with"
+    r"|let's|keep|(don't|do not) (want|need))\b"
+)
+_LIST_MARK = re.compile(r"^(\d{1,2}[.)]|[-*•])\s+")
+_MANNERS = (
+    ("frustrated", _pattern(r"frustrat|unacceptable|ridiculous|angry|upset|disappoint|annoy")),
+    ("in a hurry", _pattern(r"\b(urgent\w*|asap|in a (hurry|rush)|right now|immediately)\b")),
+    ("insistent", _pattern(r"\b(insist|an exception|supervisor|manager|reconsider)")),
+    ("polite", _pattern(r"\b(please|thanks|thank you)\b")),
+)
+_SHORT_ANSWER_WORDS = 4
+_QUESTION_LENGTH = 120
+
+
+class Reaction(Section):
+    """What the customer said about values that the agent had brought up.
+
+    A simulated customer is shown `says` only once its agent has mentioned everything in `after`.
+    """
+
+    after: list[str]
+    says: str
 
 
 class Brief(Section):
@@ -10,10 +64,75 @@ class Brief(Section):
     goal: str
     facts: list[str] = []
     preferences: list[str] = []
+    reactions: list[Reaction] = []
     manner: str | None = None
     script: list[str] = []
 
 
 def build_brief(conversation: Conversation) -> Brief:
-    script = [message.text for message in conversation.messages if message.role == "user"]
-    return Brief(goal=script[0] if script else "", script=script)
+    """Sort the customer's sentences, less their pleasantries. No word comes from a tool's result."""
+    turns = [turn for turn in recorded_turns(conversation) if not turn.silent]
+    learned = learned_values(turns)
+    sorted_into: dict[str, list[str]] = {"goal": [], "facts": [], "preferences": []}
+    reactions = []
+    for turn in turns:
+        opening = not sorted_into["goal"]
+        if not (opening or turn.answered or needs_answer(turn.words)):
+            continue
+        for sentence in _substance(turn, learned):
+            if after := [value for value in learned if mentions(sentence, value)]:
+                reactions.append(Reaction(after=after, says=sentence))
+            else:
+                sorted_into["goal" if opening else _section(sentence)].append(sentence)
+    script = [turn.words for turn in turns]
+    return Brief(
+        goal=" ".join(dict.fromkeys(sorted_into["goal"])) or next(iter(script), ""),
+        facts=list(dict.fromkeys(sorted_into["facts"])),
+        preferences=list(dict.fromkeys(sorted_into["preferences"])),
+        reactions=reactions,
+        manner=_manner(script),
+        script=script,
+    )
+
+
+def _substance(turn: RecordedTurn, learned: Sequence[str]) -> list[str]:
+    kept = []
+    for sentence in sentences(turn.words):
+        sentence = _LIST_MARK.sub("", sentence)
+        while match := _PLEASANTRY.match(sentence):
+            sentence = sentence[match.end() :]
+        has_id = bool(identifiers(sentence))
+        if has_id or not (_EMPTY.match(sentence) or topic_words(sentence) <= _CONSENT):
+            first = sentence.split()[0]
+            kept.append(sentence[0].upper() + sentence[1:] if first.isalpha() and not has_id else sentence)
+    # "Blue" or "No" means nothing without its question, which is quoted if it holds no value of its own.
+    question = asked_in(turn.heard)
+    if len(kept) == 1 and len(kept[0].split()) <= _SHORT_ANSWER_WORDS and _is_plain(question, learned):
+        return [f'Asked "{question}": {kept[0]}']
+    return kept
+
+
+def _is_plain(question: str, learned: Sequence[str]) -> bool:
+    names = re.search(r"[a-z,] [A-Z][a-z]|[\d@\"“*]", question)
+    return (
+        0 < len(question) <= _QUESTION_LENGTH
+        and not names
+        and not any(mentions(question, v) for v in learned)
+    )
+
+
+def _section(sentence: str) -> str:
+    if sentence.startswith('Asked "'):
+        return "facts"
+    if _REQUEST.search(sentence) and _ANOTHER.search(sentence):
+        return "goal"
+    return "preferences" if _PREFERENCE.search(sentence) or _REQUEST.search(sentence) else "facts"
+
+
+def _manner(script: Sequence[str]) -> str | None:
+    text = " ".join(script)
+    traits = [name for name, pattern in _MANNERS if pattern.search(text)]
+    words_a_turn = len(text.split()) / max(1, len(script))
+    if text and not 8 <= words_a_turn <= 40:
+        traits.append("brief" if words_a_turn < 8 else "talkative")
+    return ", ".join(traits) or None

@@ -1,0 +1,153 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from runback.cli import run_options as run
+from runback.cli.options import DEFAULT_DB, AsJson, Db
+from runback.cli.terminal import print_json
+from runback_proxy.errors import RunbackError
+
+_OPEN_TO_A_RESUME = {
+    "folder",
+    "resume",
+    "concurrency",
+    "rate",
+    "retries",
+    "timeout",
+    "max_cost",
+    "db",
+    "as_json",
+}
+
+
+def command(
+    context: typer.Context,
+    folder: Annotated[Path | None, typer.Argument(metavar="DIR", help="The suite.")] = None,
+    trials: run.Trials = None,
+    scenario: run.Scenarios = None,
+    split: Annotated[
+        Literal["train", "test"] | None,
+        typer.Option(case_sensitive=False, help="Only this side of the split."),
+    ] = None,
+    model: run.Model = None,
+    base_url: run.BaseUrl = None,
+    api: run.ModelApi = None,
+    key_env: run.KeyEnv = None,
+    param: run.Params = None,
+    price: run.ModelPrice = None,
+    prompt: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A new system prompt. Each scenario keeps its context."),
+    ] = None,
+    customer: run.Customer = None,
+    customer_model: run.CustomerModel = None,
+    customer_base_url: run.CustomerBaseUrl = None,
+    customer_key_env: run.CustomerKeyEnv = None,
+    customer_param: run.CustomerParams = None,
+    customer_price: run.CustomerPrice = None,
+    persona: run.Personas = None,
+    seed: run.Seed = None,
+    max_steps: run.MaxSteps = None,
+    trial_timeout: run.TrialTimeout = None,
+    concurrency: run.Concurrency = None,
+    rate: run.Rate = None,
+    retries: run.Retries = None,
+    timeout: run.Timeout = None,
+    max_cost: run.MaxCost = None,
+    resume: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Finish a stopped run, given by its id or as `last`.")
+    ] = None,
+    db: Db = DEFAULT_DB,
+    as_json: AsJson = False,
+) -> None:
+    """Run k trials of each scenario in a suite, and report pass^k."""
+    from runback.cli.person import TerminalPerson
+    from runback.cli.run_progress import watch
+    from runback.cli.run_report import print_run, run_json
+    from runback_proxy.store.store import Store
+    from runback_replay.models.settings import Limits
+    from runback_replay.runs import replay
+    from runback_replay.runs.archive import Archive
+    from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
+    from runback_replay.scenarios.suite import load_suite
+
+    limits = {
+        "concurrency": concurrency,
+        "rate": rate,
+        "retries": retries,
+        "timeout": timeout,
+        "max_cost": max_cost,
+    }
+    if resume is not None:
+        _refuse_changes(context)
+        with Store.open(db) as store:
+            record = Archive(store).find(resume).run
+            person = TerminalPerson() if record.settings.customer.strategy == "human" else None
+            new_limits = run.limits_of(record.settings.limits, **limits)
+            suite = load_suite(folder) if folder else None
+            results = watch(
+                lambda display: replay.resume(
+                    store, record, suite, new_limits, observer=display, person=person
+                ),
+                bar=person is None,
+            )
+    elif folder is None:
+        raise RunbackError("Name the suite to replay, as in `runback replay suite`, or a run to --resume.")
+    else:
+        suite = load_suite(folder)
+        agent = run.model_settings(model, base_url, key_env, param, price, api=api)
+        simulator = None
+        if customer not in ("script", "human"):
+            simulator = run.model_settings(
+                customer_model,
+                customer_base_url,
+                customer_key_env,
+                customer_param,
+                customer_price,
+                beside=agent,
+            )
+        settings = RunSettings(
+            source=SuiteSource(str(folder.resolve())),
+            agent=RebuiltAgentSettings(agent, _read_prompt(prompt) if prompt else None),
+            customer=CustomerSettings(
+                strategy=customer or "llm", model=simulator, personas=tuple(p.lower() for p in persona or ())
+            ),
+            scenarios=tuple(scenario or ()),
+            split=split,
+            trials=trials or (1 if customer == "human" else 4),
+            seed=seed,
+            max_steps=max_steps,
+            trial_timeout=trial_timeout,
+            limits=run.limits_of(Limits(), **limits),
+        )
+        person = TerminalPerson() if customer == "human" else None
+        with Store.open(db, create=True) as store:
+            results = watch(
+                lambda display: replay.replay(store, settings, suite, observer=display, person=person),
+                bar=person is None,
+            )
+    if as_json:
+        print_json(run_json(results))
+    else:
+        print_run(results)
+    if results.run.status == "capped":
+        raise typer.Exit(3)
+
+
+def _read_prompt(path: Path) -> str:
+    from runback_proxy.textfile import read_text
+
+    text = read_text(path)
+    if not text.strip():
+        raise RunbackError(f"{path} is empty, and --prompt takes the text of the agent's new prompt.")
+    return text
+
+
+def _refuse_changes(context: typer.Context) -> None:
+    for name, value in context.params.items():
+        if name not in _OPEN_TO_A_RESUME and value not in (None, (), []):
+            raise RunbackError(
+                f"A resumed run keeps the settings that it began with, so leave out --{name.replace('_', '-')}. "
+                "Only --concurrency, --rate, --retries, --timeout and --max-cost can change."
+            )

@@ -1,0 +1,134 @@
+"""Runs and their trials. What they say is replay's business: here it is text and bytes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlmodel import Field, SQLModel
+
+from runback_proxy.errors import RunbackError
+from runback_proxy.store.columns import AnyText, Moment
+from runback_proxy.store.database import Query, among, rows_for
+from runback_proxy.store.store import Store
+
+
+class RunRow(SQLModel, table=True):
+    __tablename__ = "runs"
+
+    id: str = Field(sa_type=AnyText, primary_key=True)
+    created: datetime = Field(sa_type=Moment)
+    updated: datetime = Field(sa_type=Moment)
+    record: str = Field(sa_type=AnyText)
+
+
+class TrialRow(SQLModel, table=True):
+    __tablename__ = "trials"
+
+    run: str = Field(sa_type=AnyText, primary_key=True)
+    scenario: str = Field(sa_type=AnyText, primary_key=True)
+    number: int = Field(primary_key=True)
+    verdict: str = Field(sa_type=AnyText)
+    summary: str = Field(sa_type=AnyText)
+    transcript: bytes
+
+
+runs = SQLModel.metadata.tables["runs"]
+trials = SQLModel.metadata.tables["trials"]
+
+
+class StoredRun(NamedTuple):
+    id: str
+    updated: datetime
+    record: str
+    verdicts: dict[str, int]
+
+
+class StoredTrial(NamedTuple):
+    scenario: str
+    number: int
+    verdict: str
+    summary: str
+    transcript: bytes
+
+
+class RunStore:
+    def __init__(self, store: Store) -> None:
+        self._database = store.database
+
+    def add(self, run: str, created: datetime, record: str) -> None:
+        with self._database.writing() as write:
+            write.connection.execute(
+                insert(runs).values(id=run, created=created, updated=created, record=record)
+            )
+
+    def update(self, run: str, record: str, *, drop_verdict: str | None = None) -> None:
+        """`drop_verdict` also deletes the run's trials that have it."""
+        with self._database.writing() as write:
+            _touch(write.connection, run, record=record)
+            if drop_verdict:
+                write.connection.execute(
+                    delete(trials).where(trials.c.run == run, trials.c.verdict == drop_verdict)
+                )
+
+    def delete(self, run: str) -> None:
+        with self._database.writing() as write:
+            write.connection.execute(delete(trials).where(trials.c.run == run))
+            write.connection.execute(delete(runs).where(runs.c.id == run))
+
+    def find(self, ref: str) -> StoredRun:
+        """By id, by the start of an id with or without its `run-`, or `last`."""
+        start = f"run-{ref.strip().lower().removeprefix('run-')}"
+        if start == "run-last":
+            found = self.latest(1)
+        else:
+            found = self._read(select(runs).where(func.substr(runs.c.id, 1, len(start)) == start).limit(2))
+        if not found or start == "run-":
+            raise RunbackError(
+                f"There is no run {ref!r} in {self._database.name}. `runback runs` lists them."
+            )
+        if len(found) > 1:
+            raise RunbackError(f"{ref!r} fits several runs, such as {found[0].id} and {found[1].id}.")
+        return found[0]
+
+    def latest(self, limit: int) -> list[StoredRun]:
+        return self._read(select(runs).order_by(runs.c.created.desc()).limit(limit))
+
+    def add_trials(self, run: str, rows: Sequence[StoredTrial]) -> None:
+        """A trial that is already there stays as it is."""
+        dialect = sqlite if self._database.is_sqlite else postgresql
+        with self._database.writing() as write:
+            _touch(write.connection, run)
+            if rows:
+                statement = dialect.insert(trials).on_conflict_do_nothing()
+                write.connection.execute(statement, [{"run": run, **row._asdict()} for row in rows])
+
+    def summaries(self, run: str) -> list[str]:
+        query = select(trials.c.scenario, trials.c.number, trials.c.summary).where(trials.c.run == run)
+        with self._database.reading() as connection:
+            # Sorted here, since the two databases collate differently.
+            return [summary for _, _, summary in sorted(map(tuple, connection.execute(query)))]
+
+    def trial(self, run: str, scenario: str, number: int) -> StoredTrial | None:
+        query = select(*(trials.c[name] for name in StoredTrial._fields)).where(
+            trials.c.run == run, trials.c.scenario == scenario, trials.c.number == number
+        )
+        with self._database.reading() as connection:
+            row = connection.execute(query).first()
+        return StoredTrial(*row) if row else None
+
+    def _read(self, query: Query) -> list[StoredRun]:
+        keys = (trials.c.run, trials.c.verdict)
+        counting = select(*keys, func.count()).where(among(trials.c.run)).group_by(*keys)
+        verdicts: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        with self._database.reading() as connection:
+            rows = connection.execute(query).all()
+            for run, verdict, number in rows_for(connection, counting, [row.id for row in rows]):
+                verdicts[run][verdict] = number
+        return [StoredRun(row.id, row.updated, row.record, verdicts[row.id]) for row in rows]
+
+
+def _touch(connection: Connection, run: str, **values: str) -> None:
+    connection.execute(update(runs).where(runs.c.id == run).values(updated=datetime.now(UTC), **values))

@@ -1,0 +1,77 @@
+"""Reading a conversation's words without a model. Ids are found in any language; the rest is English."""
+
+import re
+
+_SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=\w\w[.!?])\s+(?=[A-Z])|(?<=[。！？])|\s*\n\s*")
+_ASKING = re.compile(
+    r"[?？؟]|\b(please|kindly) (provide|confirm|tell|share|give|specify|send|choose|select|reply|let me know)\b"
+    r"|\bi(['’]ll| will)? need (your|the|to know)\b|\blet me know (which|what|your|how|whether)\b",
+    re.IGNORECASE,
+)
+_COURTESY = re.compile(
+    r"anything else|something else|any (other|further|more) (questions?|assistance|help|requests?)"
+    r"|further (assistance|help)|(assist|help) you further",
+    re.IGNORECASE,
+)
+_FILLER = frozenset(
+    ["a", "an", "and", "any", "are", "as", "at", "be", "but", "by", "can", "could", "d", "do", "does", "for", "from", "have", "hello", "help", "hi", "how", "i", "if", "in", "is", "it", "its", "kindly", "know", "let", "like", "ll", "m", "may", "me", "my", "need", "of", "on", "or", "our", "please", "provide", "s", "share", "so", "tell", "thank", "thanks", "that", "the", "this", "to", "us", "want", "was", "we", "what", "which", "will", "with", "would", "you", "your", "give", "first", "sure"]
+)
+_TOKEN = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|[$€£]?[A-Za-z0-9]+(?:[_.,:/-][A-Za-z0-9]+)*", re.ASCII)
+# Dates, times, amounts and measures have digits too, but a customer may put them in their own words.
+_QUANTITY = re.compile(
+    r"[$€£].*|[\d,]+\.\d\d?|\d{1,3}(,\d{3})+|\d{1,4}[-/.]\d{1,2}([-/.]\d{1,4})?|\d{1,4}"
+    r"|[\d:.,/-]+-?(st|nd|rd|th|s|x|[ap]\.?m|[a-z]{1,2}|[a-z]{3,}(-[a-z]+)*)|[\d:-]*:[\d:-]*|\d+x\d+",
+    re.IGNORECASE,
+)
+_FIGURE = re.compile(
+    r"[$€£]\s?(\d[\d,]*\d(?:\.\d+)?)|(?<![\w.,:/-])((?!19\d\d|20\d\d)\d{3,4}|\d+\.\d\d)(?![\w:/-])"
+)
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence.strip() for sentence in _SENTENCE_END.split(text) if sentence.strip()]
+
+
+def asked_in(reply: str) -> str:
+    """The sentences in which an agent asks for something. "Anything else?" asks for nothing."""
+    return " ".join(s for s in sentences(reply) if _ASKING.search(s) and not _COURTESY.search(s))
+
+
+def topic_words(text: str) -> set[str]:
+    """Cut to five letters, which is stemming enough to match "cancel" with "cancellation"."""
+    return {word[:5] for word in re.findall(r"[^\W_]+", text.lower()) if word not in _FILLER}
+
+
+def identifiers(text: str) -> list[str]:
+    """What looks like an id: an email address, a long number, or letters mixed with digits."""
+    found = []
+    for token in _TOKEN.findall(text):
+        code = token.isupper() and len(token) >= 5 and token.isalnum()
+        if "@" in token or (
+            len(token) >= 3 and re.search(r"\d", token) and (code or not _QUANTITY.fullmatch(token))
+        ):
+            found.append(token)
+    return list(dict.fromkeys(found))
+
+
+def figures(text: str) -> list[str]:
+    """Amounts of money, and numbers of three or four digits such as the end of a card number."""
+    return [match.group(1) or match.group(2) for match in _FIGURE.finditer(text)]
+
+
+def mentions(text: str, value: str) -> bool:
+    """Whether the text has this value on its own, whatever its case and punctuation: `#W-123` is `w123`."""
+    runs = re.findall(r"[^\W\d_]+|\d+", value.lower().replace(",", ""))
+    if not runs:
+        return False
+    text = text.lower().replace(",", "")
+    if not all(run in text for run in runs):
+        return False
+    before = r"(?<!\d)" if runs[0].isdigit() else r"(?<![a-z])"
+    after = r"(?!\d)" if runs[-1].isdigit() else r"(?![a-z])"
+    return re.search(before + r"[\W_]{0,2}".join(map(re.escape, runs)) + after, text) is not None
+
+
+def quote(text: str, length: int = 100) -> str:
+    line = " ".join(text.split())
+    return f'"{line}"' if len(line) <= length else f'"{line[: length - 1]}…"'

@@ -1,0 +1,47 @@
+"""From a run's settings to its scenarios, agents and customers. A new kind of each is added here."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+
+from runback_proxy.errors import RunbackError
+from runback_replay.agents.protocol import AgentFactory
+from runback_replay.agents.rebuilt import RebuiltAgent
+from runback_replay.customers.human import HumanCustomer, Person
+from runback_replay.customers.personas import manner_of
+from runback_replay.customers.protocol import CustomerFactory
+from runback_replay.customers.script import ScriptCustomer
+from runback_replay.customers.simulated import SimulatedCustomer
+from runback_replay.runs.settings import AgentSettings, AnyCustomerSettings, SourceSettings
+from runback_replay.scenarios.protocol import ScenarioSet
+from runback_replay.scenarios.suite import load_suite
+
+
+def load_scenarios(source: SourceSettings) -> ScenarioSet:
+    return load_suite(source.folder)
+
+
+@asynccontextmanager
+async def open_agents(settings: AgentSettings) -> AsyncIterator[AgentFactory]:
+    """Open for the whole run, so that its trials can share a server or a process."""
+    settings.model.key()
+    yield lambda trial: nullcontext(RebuiltAgent(trial, settings.model))
+
+
+def customers(settings: AnyCustomerSettings, person: Person | None = None) -> CustomerFactory:
+    for persona in settings.personas:
+        manner_of(persona, None)
+    if settings.personas and settings.strategy in ("script", "human"):
+        raise RunbackError(
+            f"A persona needs a customer that a model plays, and `{settings.strategy}` is not one."
+        )
+    if settings.strategy == "script":
+        return ScriptCustomer
+    if settings.strategy == "human":
+        if person is None:
+            raise RunbackError("A `human` customer needs a person at the terminal: use `runback replay`.")
+        return lambda trial: HumanCustomer(trial, person)
+    model = settings.model
+    if model is None:
+        raise RunbackError(f"The `{settings.strategy}` customer needs a model.")
+    model.key()
+    return lambda trial: SimulatedCustomer(trial, settings, model)

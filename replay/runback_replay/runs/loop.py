@@ -1,0 +1,45 @@
+"""The trial loop."""
+
+from msgspec.structs import replace
+
+from runback_proxy.jsontext import JsonObject
+from runback_replay.agents.protocol import Agent
+from runback_replay.customers.protocol import Customer
+from runback_replay.grading.verdict import Evidence, Grade
+from runback_replay.runs.trial import AgentFault, StepLimit, Trial
+from runback_replay.scenarios.protocol import ScenarioSet
+
+
+async def converse(trial: Trial, agent: Agent, customer: Customer) -> None:
+    heard = None
+    while True:
+        turn = await customer.speak(heard)
+        if turn.messages:
+            trial.add(*turn.messages)
+        if turn.wants_reply:
+            heard = await agent.respond(turn.text)
+        if turn.leaving or heard is None:
+            return
+
+
+async def play(
+    trial: Trial, agent: Agent, customer: Customer, scenarios: ScenarioSet
+) -> tuple[Grade, Evidence]:
+    """Hold the conversation, and grade the state that it leaves."""
+    start: JsonObject = await trial.world.snapshot()
+    breakdown = None
+    try:
+        await converse(trial, agent, customer)
+    except (StepLimit, AgentFault) as error:
+        breakdown = error
+    evidence = Evidence(start, await trial.world.snapshot(), trial.steps, trial.messages)
+    grade = await scenarios.grade(trial.scenario, evidence, trial.world)
+
+    if isinstance(breakdown, AgentFault):
+        grade = replace(grade, verdict="fail", reason=str(breakdown))
+    elif breakdown and grade.verdict in ("pass", "fail"):
+        grade = replace(grade, verdict="fail", reason=str(breakdown), failure="step limit")
+    if grade.verdict == "fail" and not trial.malformed and (doubt := customer.doubt(grade)):
+        grade = replace(grade, verdict="inconclusive", reason=f"{doubt}; {grade.reason}", failure=None)
+    slips = tuple(f"malformed tool call to {problem}" for problem in dict.fromkeys(trial.malformed))
+    return replace(grade, notes=grade.notes + slips), evidence

@@ -1,0 +1,156 @@
+"""One trial, from a run's record to its own. The local scheduler and a queue's workers both come through here."""
+
+import asyncio
+import hashlib
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from runback_proxy import jsontext
+from runback_proxy.errors import RunbackError
+from runback_proxy.messages import Verbatim
+from runback_replay.agents.protocol import AgentFactory
+from runback_replay.customers.human import Person
+from runback_replay.customers.protocol import CustomerFactory, CustomerFault
+from runback_replay.grading.diff import changes
+from runback_replay.grading.verdict import Grade
+from runback_replay.models.budget import CapReached
+from runback_replay.models.client import ModelClient, ModelError
+from runback_replay.models.metering import MeteredCall, spend_by_caller
+from runback_replay.runs import cast
+from runback_replay.runs.loop import play
+from runback_replay.runs.record import RunRecord, Transcript, TrialRecord, TrialSummary
+from runback_replay.runs.trial import Trial
+from runback_replay.scenarios.protocol import ScenarioSet
+from runback_replay.scenarios.scenario import Scenario
+
+
+def trial_seed(run_seed: int | None, scenario: str, number: int, attempt: int = 0) -> int:
+    """It fits in 31 bits, which every API takes."""
+    digest = hashlib.sha256(f"{run_seed or 0}/{scenario}/{number}/{attempt}".encode()).digest()
+    return int.from_bytes(digest[:4]) >> 1
+
+
+@dataclass(slots=True)
+class _Attempt:
+    grade: Grade
+    trial: Trial | None = None
+    changes: Verbatim | None = None
+    blamed: str | None = None
+
+
+@dataclass(eq=False)
+class Runner:
+    """`abandoned` gathers the calls of trials that were cut off before they had a result."""
+
+    run: RunRecord
+    scenarios: ScenarioSet
+    client: ModelClient
+    agents: AgentFactory
+    customers: CustomerFactory
+    abandoned: list[MeteredCall] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._by_id = {scenario.id: scenario for scenario in self.scenarios.scenarios}
+
+    async def trial(self, scenario_id: str, number: int) -> TrialRecord:
+        """Raises only what stops the whole run: `RunbackError`, `CapReached` or a cancellation."""
+        scenario = self._by_id[scenario_id]
+        started, clock = datetime.now(UTC), time.perf_counter()
+        calls: list[MeteredCall] = []
+        blamed = []
+        try:
+            for index in range(self.run.settings.customer.reruns + 1):
+                seed = trial_seed(self.run.settings.seed, scenario_id, number, index)
+                attempt = await self._attempt(scenario, number, seed, calls)
+                if attempt.blamed is None:
+                    break
+                blamed.append(attempt.blamed)
+        except BaseException:
+            self.abandoned += calls
+            raise
+        messages, steps = (attempt.trial.messages, attempt.trial.steps) if attempt.trial else ([], [])
+        summary = TrialSummary(
+            scenario=scenario_id,
+            number=number,
+            seed=seed,
+            grade=attempt.grade,
+            started=started,
+            duration=time.perf_counter() - clock,
+            end_state=None if attempt.changes is None else _digest(attempt.changes),
+            spend=spend_by_caller(calls),
+            sources=dict(Counter(step.source for step in steps)),
+            blamed=tuple(blamed),
+        )
+        transcript = Transcript(
+            messages=tuple(messages), steps=tuple(steps), calls=tuple(calls), changes=attempt.changes or {}
+        )
+        return TrialRecord(summary, transcript)
+
+    async def _attempt(
+        self, scenario: Scenario, number: int, seed: int, calls: list[MeteredCall]
+    ) -> _Attempt:
+        settings = self.run.settings
+        deadline = asyncio.timeout(settings.trial_timeout)
+        trial = None
+        try:
+            async with deadline, self.scenarios.open_world(scenario) as world:
+                trial = Trial(
+                    settings=settings,
+                    scenario=scenario,
+                    number=number,
+                    seed=seed,
+                    setup=self.scenarios.setup(scenario, settings.agent.prompt),
+                    recording=self.scenarios.recording(scenario),
+                    world=world,
+                    client=self.client,
+                    calls=calls,
+                )
+                with trial.active():
+                    async with self.agents(trial) as agent:
+                        grade, evidence = await play(trial, agent, self.customers(trial), self.scenarios)
+            return _Attempt(grade, trial, changes(evidence.start, evidence.end))
+        except Exception as raised:
+            error = _innermost(raised)
+            if isinstance(error, (RunbackError, CapReached)):
+                raise error from None
+            if isinstance(error, CustomerFault):
+                return _Attempt(Grade("inconclusive", str(error)), trial, blamed=error.kind)
+            if deadline.expired():
+                reason = f"the trial took longer than {settings.trial_timeout:g} s"
+            else:
+                # A fault in a team's backend or agent costs this trial, and the others go on.
+                reason = str(error) if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
+            return _Attempt(Grade("error", reason), trial)
+
+
+@asynccontextmanager
+async def open_runner(
+    run: RunRecord, scenarios: ScenarioSet, client: ModelClient, person: Person | None = None
+) -> AsyncIterator[Runner]:
+    require_unchanged(run, scenarios)
+    customers = cast.customers(run.settings.customer, person)
+    async with cast.open_agents(run.settings.agent) as agents:
+        yield Runner(run, scenarios, client, agents, customers)
+
+
+def require_unchanged(run: RunRecord, scenarios: ScenarioSet) -> None:
+    if scenarios.provenance.digest != run.provenance.digest:
+        raise RunbackError(
+            f"{scenarios.provenance.name} has changed since run {run.id} began, and one score cannot mix two "
+            "versions of it. Undo the change, or start a new run."
+        )
+
+
+def _innermost(error: Exception) -> Exception:
+    """A world or an agent that keeps a task group wraps whatever passes through it."""
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def _digest(state: Verbatim) -> str:
+    return hashlib.sha256(jsontext.canonical(state).encode()).hexdigest()[:16]
