@@ -15,8 +15,8 @@ class TrialResult(Struct, frozen=True, omit_defaults=True):
     """What scoring needs to know about one trial.
 
     `cluster` is the task or customer that the scenario belongs to. `trusted` is false when a pass means only
-    "same result as recorded". `handed_off` is None where it is not known. `instruction` tells apart tasks that
-    share an id. `state` is a digest of the state that the trial left.
+    "same result as recorded". `handed_off` is None where it is not known. `instruction` tells apart tasks
+    that share an id. `state` is a digest of the state that the trial left.
     """
 
     scenario: str
@@ -29,6 +29,14 @@ class TrialResult(Struct, frozen=True, omit_defaults=True):
     handed_off: bool | None = None
     instruction: str | None = None
     state: str | None = None
+
+
+class Results(Struct, frozen=True):
+    """The trials of one run, arm or file. `warnings` are what a reader of their figures should know."""
+
+    name: str
+    trials: Sequence[TrialResult]
+    warnings: tuple[str, ...] = ()
 
 
 class Tally(Struct, frozen=True):
@@ -92,7 +100,7 @@ class Score(Struct, frozen=True):
 
 
 def tally(results: Iterable[TrialResult]) -> list[Tally]:
-    """One tally for each scenario, in the order of their ids, so that no figure depends on the trials' order."""
+    """One tally for each scenario, in the order of their ids."""
     by_scenario: dict[str, list[TrialResult]] = defaultdict(list)
     for result in results:
         by_scenario[result.scenario].append(result)

@@ -110,8 +110,8 @@ def _notes(score: "Score") -> list[str]:
     if score.unlabelled:
         where = "Here" if score.unlabelled == score.scenarios else f"In {count(score.unlabelled, 'scenario')}"
         notes.append(
-            f'{where} a pass means "same result as recorded", not "correct": nobody has labelled the recording '
-            "a success or reviewed the scenario."
+            f'{where} a pass means "same result as recorded", not "correct": nobody has labelled '
+            "the recording a success or reviewed the scenario."
         )
     return notes
 

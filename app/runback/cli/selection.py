@@ -57,8 +57,8 @@ def selection_of(
         raise RunbackError(f"--outcome: {error}") from None
     start = None if since is None else _parse_time("--since", since)
     end = None if until is None else _parse_time("--until", until, whole_day=True)
-    if start and end and start > end:
-        raise RunbackError(f"--since {since} is later than --until {until}.")
+    if start and end and start >= end:
+        raise RunbackError(f"--since {since} is not before --until {until}.")
     return Selection(outcome=wanted, agent=agent, tag=tag, task=task, since=start, until=end, search=search)
 
 
@@ -71,11 +71,11 @@ def _parse_time(option: str, text: str, *, whole_day: bool = False) -> datetime:
             return datetime.now(UTC) - timedelta(**{_UNITS[age[2].lower()]: int(age[1])})
         time = datetime.fromisoformat(text.upper())
         if whole_day and len(text) <= len("2026-03-01"):
-            time += timedelta(days=1, microseconds=-1)
+            time += timedelta(days=1)
         return in_utc(time)
     except (ValueError, OverflowError):
         raise RunbackError(
-            f"{option}: cannot read {text!r} as a time. Write 2026-03-01, 2026-03-01T09:30 or an age such as 7d."
+            f"{option}: cannot read {text!r} as a time. Write 2026-03-01, 2026-03-01T09:30, 12h or 7d."
         ) from None
 
 

@@ -22,7 +22,7 @@ _EXCERPT = 300
 def print_messages(
     messages: "Sequence[Message]", *, notes: Mapping[int, str] | None = None, full: bool = False
 ) -> None:
-    """`notes` adds a line under the message at a position. Unless `full`, long prompts and results are cut."""
+    """`notes` adds a line under the message at a position. Long prompts and results need `full`."""
     from rich.text import Text
 
     out = console()

@@ -26,7 +26,7 @@ class _Exact(Struct, omit_defaults=True):
 
 
 class _Ours(Struct):
-    """The `runback` field of an export. A call that has a position leaves its reply to `messages`."""
+    """The `runback` field of an export. A call whose reply is in `messages` does not repeat it."""
 
     version: int
     api: Api = "chat"
@@ -105,11 +105,12 @@ def _restore(conversation: Conversation, line: _Line, ours: _Ours) -> Conversati
     calls = tuple(
         replace(
             call,
-            message=call.message or replies[call.position],
+            # A copy under another id must not claim the calls of its original.
+            id=call.id if call.conversation == conversation.id else "",
+            position=call.position if call.position in replies else None,
+            message=call.message or (None if call.position is None else replies.get(call.position)),
             started=call.started and in_utc(call.started),
         )
-        if call.position in replies
-        else replace(call, position=None, started=call.started and in_utc(call.started))
         for call in ours.calls
     )
     return replace(conversation, messages=tuple(messages), tools=tuple(tools), api=ours.api, calls=calls)
@@ -127,12 +128,8 @@ def conversation_line(conversation: Conversation) -> str:
         },
         {i: tool for i, tool in enumerate(conversation.tools) if decode_tool(tools[i]) != tool},
     )
-    replies = dict(enumerate(conversation.messages))
     calls = tuple(
-        replace(call, conversation=None)
-        if call.position is None or call.message != replies.get(call.position)
-        else replace(call, conversation=None, message=None)
-        for call in conversation.calls
+        replace(call, message=None) if _echoed(call, conversation) else call for call in conversation.calls
     )
     return jsontext.dumps(
         {
@@ -150,6 +147,13 @@ def conversation_line(conversation: Conversation) -> str:
             "messages": messages,
             "runback": _Ours(VERSION, conversation.api, calls, exact),
         }
+    )
+
+
+def _echoed(call: Call, conversation: Conversation) -> bool:
+    """Whether `messages` has the reply as the model sent it. Many agents send back a trimmed copy."""
+    return call.position is not None and conversation.messages[call.position : call.position + 1] == (
+        call.message,
     )
 
 

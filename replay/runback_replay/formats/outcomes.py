@@ -3,8 +3,8 @@
 from runback_proxy.traffic import Outcome
 
 _WORDS: dict[Outcome, str] = {
-    "success": "success successful succeeded pass passed ok good correct resolved yes y true 1 1.0 1,0 ✓ ✔ ✅",
-    "failure": "failure failed fail unsuccessful bad wrong incorrect unresolved no n false 0 0.0 0,0 ✗ ✘ ❌",
+    "success": "success successful succeeded pass passed ok good correct resolved yes y true 1 1.0 1,0 ✓ ✔",
+    "failure": "failure failed fail unsuccessful bad wrong incorrect unresolved no n false 0 0.0 0,0 ✗ ✘",
     "unknown": "unknown unlabelled unlabeled ?",
 }
 _MEANINGS = {word: outcome for outcome, words in _WORDS.items() for word in words.split()}

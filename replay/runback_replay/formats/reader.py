@@ -58,8 +58,8 @@ def _with_ids(records: Iterable[Record]) -> Iterator[Record]:
         seen[conversation.id] += 1
         key = content_id(conversation.id, repeats) if repeats and not record.named else conversation.id
         calls = tuple(
-            replace(call, id=call.id or content_id(key, "call", call.position), conversation=key)
-            for call in conversation.calls
+            replace(call, id=call.id or content_id(key, "call", number), conversation=key)
+            for number, call in enumerate(conversation.calls)
         )
         yield dataclasses.replace(record, conversation=replace(conversation, id=key, calls=calls))
 

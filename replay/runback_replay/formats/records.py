@@ -30,6 +30,7 @@ class Record:
     named: bool = False
     errored: bool = False
     tools_known: bool = False
+    handed_off: bool | None = None
 
 
 @contextmanager

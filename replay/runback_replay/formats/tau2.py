@@ -13,7 +13,7 @@ from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Message, Part, Role, Text, ToolCall, ToolResult, ToolSpec, Usage, Verbatim
 from runback_proxy.traffic import Call, Conversation
 from runback_replay.formats.records import Record, content_id, in_utc, reading
-from runback_replay.formats.tau_conventions import as_spoken, outcome_of, without_stop_token
+from runback_replay.formats.tau_conventions import hands_off, outcome_of
 
 # The harness passes these to its model client; they are not part of a request, and some are credentials.
 _CLIENT_SETTING = re.compile(
@@ -147,7 +147,13 @@ def read(place: str, document: JsonObject) -> Iterator[Record]:
                 parameters=parameters,
                 calls=calls,
             )
-        yield Record(conversation, here, errored=outcome == "unknown", tools_known=bool(tools))
+        yield Record(
+            conversation,
+            here,
+            errored=outcome == "unknown",
+            tools_known=bool(tools),
+            handed_off=hands_off(messages),
+        )
 
 
 def _opening(setup: _Setup, task: _Task) -> list[Message]:
@@ -188,8 +194,8 @@ def _as_the_agent_saw(raw: _Message, tool_names: dict[str, str]) -> Message | No
         result = ToolResult(raw.id, raw.content or "", tool_names.get(raw.id), is_error=raw.error)
         return Message("tool", (result,)) if raw.requestor == "assistant" else None
     if raw.role != "assistant":
-        return None if raw.tool_calls else as_spoken(Message.of(raw.role, raw.content or ""))
-    parts: list[Part] = [] if raw.content is None else [Text(without_stop_token(raw.content))]
+        return None if raw.tool_calls else Message.of(raw.role, raw.content or "")
+    parts: list[Part] = [] if raw.content is None else [Text(raw.content)]
     parts += [ToolCall(call.id, call.name, jsontext.dumps(call.arguments)) for call in raw.tool_calls or ()]
     return Message("assistant", tuple(parts))
 
@@ -207,7 +213,8 @@ def _call(
         id="",
         position=position,
         api="chat",
-        model=response.model or model,
+        model=model,
+        response_model=response.model,
         started=started,
         duration=(ended - started).total_seconds() if started and ended and ended >= started else None,
         response_id=response.id,

@@ -9,7 +9,7 @@ from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Conversation
 from runback_proxy.wire.chat_messages import decode_message
 from runback_replay.formats.records import Record, calls_of, content_id, decode_each
-from runback_replay.formats.tau_conventions import as_spoken, outcome_of
+from runback_replay.formats.tau_conventions import hands_off, outcome_of
 
 
 class _Task(Struct):
@@ -36,7 +36,7 @@ def recognises(document: JsonObject) -> bool:
 def read(place: str, document: JsonObject) -> Record:
     trial = msgspec.convert(document, _Trial, strict=False)
     info = trial.info or _Info()
-    messages = tuple(filter(None, map(as_spoken, decode_each("message", decode_message, trial.traj))))
+    messages = decode_each("message", decode_message, trial.traj)
     # The harness writes a reward of 0 when an exception ends a trial, which says nothing about the agent.
     outcome = "unknown" if info.error else outcome_of(trial.reward)
     conversation = Conversation(
@@ -48,4 +48,4 @@ def read(place: str, document: JsonObject) -> Record:
         outcome=outcome,
         calls=calls_of(messages, None),
     )
-    return Record(conversation, place, errored=outcome == "unknown")
+    return Record(conversation, place, errored=outcome == "unknown", handed_off=hands_off(messages))

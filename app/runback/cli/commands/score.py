@@ -1,0 +1,30 @@
+from typing import Annotated
+
+import typer
+
+from runback.cli.options import DEFAULT_DB, AsJson, Db
+from runback.cli.scores import print_jobs, print_score, score_json
+from runback.cli.terminal import print_json, warn
+
+
+def command(
+    source: Annotated[str, typer.Argument(metavar="RUN|FILE", help="A run's id, or a results file.")],
+    k: Annotated[
+        int | None, typer.Option("--k", "-k", help="Stop at pass^K. By default, the number of trials.")
+    ] = None,
+    db: Db = DEFAULT_DB,
+    as_json: AsJson = False,
+) -> None:
+    """Report pass^1 to pass^k, with 95% intervals, for a run or a results file."""
+    from runback_replay.scores import summarise
+    from runback_replay.sources import find_results
+
+    results = find_results(source, db)
+    score = summarise(results.trials, k)
+    for warning in results.warnings:
+        warn(warning)
+    if as_json:
+        print_json(score_json(score))
+    else:
+        print_score(score)
+        print_jobs(score)

@@ -1,0 +1,123 @@
+"""Printing a comparison of two arms, for `compare` and `pilot`."""
+
+from typing import TYPE_CHECKING
+
+from runback.cli.scores import interval, percent, score_json
+from runback.cli.terminal import count, print_table, say
+
+if TYPE_CHECKING:
+    from runback_replay.comparison import Arm, Comparison
+    from runback_replay.scores import Score
+    from runback_replay.stats.intervals import Estimate
+
+_COLOURS = {"higher": "green", "within margin": "green", "lower": "red", "undecided": "yellow"}
+
+
+def comparison_json(comparison: "Comparison") -> dict[str, object]:
+    """The fields of `compare --json`."""
+    ruling = comparison.ruling
+    return {
+        "pairs": len(comparison.pairs),
+        **_difference_json(comparison.differences[1]),
+        "decision": comparison.decision,
+        "explanation": comparison.explanation,
+        "margin": comparison.margin,
+        "more_scenarios": ruling.more_scenarios,
+        "at_worst": _difference_json(ruling.worst),
+        "at_best": _difference_json(ruling.best),
+        "labelled": comparison.labelled,
+        "paired_by": comparison.paired_by,
+        "same_state": comparison.same_state,
+        "by_k": {str(k): _difference_json(estimate) for k, estimate in comparison.differences.items()},
+        "a": _arm_json(comparison.a),
+        "b": _arm_json(comparison.b),
+        "regressed_jobs": comparison.regressed_jobs,
+        "jobs": {
+            job.job: {"pairs": job.pairs, "a": job.a, "b": job.b, "p_value": job.p_value}
+            | _difference_json(job.difference)
+            for job in comparison.jobs
+        },
+        "changed": {
+            pair.a.scenario: {"a": pair.a.worst(), "b": pair.b.worst()}
+            for pair in comparison.pairs
+            if pair.difference()
+        },
+        "warnings": comparison.warnings,
+    }
+
+
+def _difference_json(estimate: "Estimate") -> dict[str, object]:
+    return {"difference": estimate.value, "interval": [estimate.low, estimate.high]}
+
+
+def _arm_json(arm: "Arm") -> dict[str, object]:
+    return {"name": arm.name, "unpaired": arm.unpaired} | score_json(arm.score)
+
+
+def print_comparison(comparison: "Comparison") -> None:
+    say(f"Decision: {comparison.decision}", style=f"bold {_COLOURS[comparison.ruling.finding]}")
+    say(comparison.explanation)
+    if regressed := comparison.regressed_jobs:
+        heading = "Regressed" if comparison.labelled else "Matches the recordings less often in"
+        say(f"{heading}: {'; '.join(regressed)}", style="bold red")
+    say(f"\nA: {comparison.a.name}\nB: {comparison.b.name}\n{_pairing(comparison)}\n")
+    _print_arms(comparison)
+    if len(comparison.jobs) > 1:
+        say()
+        rows = [
+            (j.job, j.pairs, f"{j.a:.3f}", f"{j.b:.3f}", *_signed(j.difference), "dropped" * j.regressed)
+            for j in comparison.jobs
+        ]
+        columns = ["job", "pairs", "A", "B", "B - A", "95% interval", ""]
+        print_table(columns, rows, right=columns[1:5])
+    if comparison.same_state is not None:
+        say(
+            f"\nThe two arms leave a scenario in the same state {percent(comparison.same_state)} of the time."
+        )
+    if comparison.ruling.worst != comparison.ruling.best:
+        say("\nThe tables count inconclusive and errored trials as not passed; the decision tries both ways.")
+    if not comparison.labelled:
+        unlabelled = max(comparison.a.score.unlabelled, comparison.b.score.unlabelled)
+        say(
+            f'\nIn {count(unlabelled, "scenario")} a pass means "same result as recorded", not "correct". '
+            "Label or review the recordings to learn which arm is right."
+        )
+
+
+def _pairing(comparison: "Comparison") -> str:
+    pairs = comparison.pairs
+    clusters = min(comparison.a.score.clusters, comparison.b.score.clusters)
+    shared = f" from {clusters:,} tasks or customers" if 1 < clusters < len(pairs) else ""
+    more, fewer = sum(p.difference() > 0 for p in pairs), sum(p.difference() < 0 for p in pairs)
+    return (
+        f"{count(len(pairs), f'paired {comparison.paired_by}')}{shared}. B passes more often in {more:,}, "
+        f"less often in {fewer:,} and as often in {len(pairs) - more - fewer:,}."
+    )
+
+
+def _print_arms(comparison: "Comparison") -> None:
+    scores = (comparison.a.score, comparison.b.score)
+    rows: list[tuple[str, ...]] = [
+        (f"pass^{k}", *(_point(score, k) for score in scores), *_signed(estimate))
+        for k, estimate in comparison.differences.items()
+    ]
+    rates = {
+        "inconclusive": [score.inconclusive_rate for score in scores],
+        "errored": [1 - score.coverage for score in scores],
+        "handed off": [score.hand_off_rate for score in scores],
+    }
+    rows.append(("trials", *(f"{score.trials:,}" for score in scores)))
+    rows += [(name, *("unknown" if r is None else percent(r) for r in both)) for name, both in rates.items()]
+    print_table(["", "A", "B", "B - A", "95% interval"], rows, right=["B - A"])
+
+
+def _point(score: "Score", k: int) -> str:
+    if not score.curve:
+        return "unknown"
+    estimate = score.curve[k - 1].estimate
+    return f"{estimate.value:.3f} ({interval(estimate)})"
+
+
+def _signed(estimate: "Estimate") -> tuple[str, str]:
+    value = f"{estimate.value:+.3f}" if estimate.value else "0.000"
+    return value, f"{estimate.low:+.3f} to {estimate.high:+.3f}"
