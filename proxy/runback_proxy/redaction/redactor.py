@@ -5,8 +5,9 @@ said earlier in prose. The second replaces them everywhere.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -23,10 +24,9 @@ from runback_proxy.traffic import Call, Conversation
 
 __all__ = ["Known", "Redactor", "find_personal_data", "load_key"]
 
+T = TypeVar("T")
+
 NOTHING: Known = frozenset()
-# Agents resend their history, so most texts have been seen. These bound the memory that remembering takes.
-_CACHED_TEXTS = 2048
-_MAX_CACHED_LENGTH = 16 * 1024
 _STREAM = re.compile(r"^data:", re.MULTILINE)
 
 
@@ -37,15 +37,15 @@ class Redactor:
         self._pseudonyms = Pseudonyms(key)
         self._vocabulary = Vocabulary(self._pseudonyms)
         self._leaves = Leaves(settings.fields)
-        self._learned_before = lru_cache(_CACHED_TEXTS)(self._learn)
-        self._redacted_before = lru_cache(_CACHED_TEXTS)(self._redact)
+        self._learned_before = _remembering(self._learn)
+        self._redacted_before = _remembering(self._redact)
 
     def learn(self, messages: Iterable[Message], parameters: Verbatim | None = None) -> Known:
         """Keyed digests of the values to look for in prose. They may be stored; sets may be joined."""
         known: set[str] = set()
 
         def note(text: str) -> str:
-            known.update(self._learn(text) if len(text) > _MAX_CACHED_LENGTH else self._learned_before(text))
+            known.update(self._learned_before(text))
             return text
 
         for message in messages:
@@ -62,7 +62,7 @@ class Redactor:
         """Replaces newly learned values in messages that were redacted before, and keeps their pseudonyms."""
 
         def visit(text: str, place: Place) -> str:
-            if place.named or place.is_key:
+            if place.named or _is_field_name(text, place):
                 return text
             emails = list(detectors.emails(text))
             spans = _apart([*emails, *self._recognised(text, known)])
@@ -109,9 +109,7 @@ class Redactor:
         return replace(changed, tools=self.tools(conversation.tools))
 
     def _change(self, known: Known) -> Change:
-        return lambda text: (self._redact if len(text) > _MAX_CACHED_LENGTH else self._redacted_before)(
-            text, known
-        )
+        return lambda text: self._redacted_before(text, known)
 
     def _learn(self, text: str) -> Known:
         known: set[str] = set()
@@ -134,7 +132,7 @@ class Redactor:
     def _redact(self, text: str, known: Known) -> str:
         def visit(value: str, place: Place) -> str:
             spans = self._found(value, place)
-            if known and not place.is_key:
+            if known and not _is_field_name(value, place):
                 spans = _apart([*spans, *self._recognised(value, known)])
             if place.named:
                 spans = [span for span in spans if span.kind != "value"]
@@ -182,6 +180,14 @@ def find_personal_data(conversation: Conversation) -> set[Kind]:
     return kinds
 
 
+def _remembering(work: Callable[..., T]) -> Callable[..., T]:
+    """Agents resend their history, so most texts have been seen. Keeps many short ones, and few long."""
+    short, long = lru_cache(4096)(work), lru_cache(64)(work)
+    return lambda text, *rest: (short if len(text) <= 4096 else long if len(text) <= 2**18 else work)(
+        text, *rest
+    )
+
+
 def _detect(text: str, place: Place, settings: RedactionSettings) -> Iterator[Span]:
     # A named field is redacted whatever it holds, and in the shape of what it holds.
     if settings.emails or place.named:
@@ -191,6 +197,11 @@ def _detect(text: str, place: Place, settings: RedactionSettings) -> Iterator[Sp
             yield from detectors.cards(text)
         if settings.phones or place.named:
             yield from detectors.phones(text, place.key)
+
+
+def _is_field_name(text: str, place: Place) -> bool:
+    """A customer called Price must not rename the field `price`. Other keys may be people's names."""
+    return place.is_key and text[:1].islower() and " " not in text
 
 
 def _apart(spans: Iterable[Span]) -> list[Span]:

@@ -13,8 +13,8 @@ Holder = TypeVar("Holder", bound=Part | Message | ToolSpec)
 
 # The protocol's own words, and what a provider signed or encrypted. A change would only break them.
 _PROTOCOL_KEYS = frozenset(
-    {"type", "role", "id", "call_id", "tool_use_id", "status", "field", "source_key", "model", "required"}
-    | {"signature", "thought_signature", "encrypted_content", "encrypted_index", "tool_choice", "$ref"}
+    {"type", "role", "id", "call_id", "tool_use_id", "status", "field", "source_key", "model"}
+    | {"signature", "thought_signature", "encrypted_content", "encrypted_index", "$ref"}
 )
 _MIN_ENCODED_LENGTH = 1000
 
@@ -69,6 +69,12 @@ def _change_as_json(value: Verbatim, change: Change) -> Verbatim:
     return changed if isinstance(changed, dict) else {}
 
 
+def _is_protocol(key: str, value: object) -> bool:
+    return key in ("tool_choice", "required") or (
+        key in _PROTOCOL_KEYS and isinstance(value, str) and "@" not in value
+    )
+
+
 def _change_strings(value: Any, change: Change) -> Any:
     if isinstance(value, str):
         encoded = len(value) >= _MIN_ENCODED_LENGTH and not any(mark in value for mark in ' "@\n')
@@ -78,7 +84,7 @@ def _change_strings(value: Any, change: Change) -> Any:
     if isinstance(value, dict):
         return {
             change(key) if "@" in key else key: (
-                item if key in _PROTOCOL_KEYS and "@" not in str(item) else _change_strings(item, change)
+                item if _is_protocol(key, item) else _change_strings(item, change)
             )
             for key, item in value.items()
         }

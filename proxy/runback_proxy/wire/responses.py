@@ -42,7 +42,7 @@ def decode_request(body: Verbatim) -> Request:
 def _decode_tools(tool: Verbatim) -> list[ToolSpec]:
     """A namespace gives one tool for each of its members."""
     if tool.get("type") != "namespace":
-        return [_decode_tool(tool)]
+        return [_decode_tool(without(tool, {"in_namespace"}) if "in_namespace" in tool else tool)]
     group = {"in_namespace": without(tool, {"tools"})}
     return [_decode_tool(member | group) for member in mappings(tool.get("tools"), "`tools`")]
 

@@ -135,7 +135,8 @@ def _decode_model_item(kind: str, item: Verbatim) -> list[Part]:
     if kind == "message" or (not kind and "role" in item):
         return _decode_said(item)
     if kind == "reasoning":
-        blocks = mappings(item.get("content") or item.get("summary"), "the text of a reasoning item")
+        content, summary = (mappings(item.get(key), f"`{key}`") for key in ("content", "summary"))
+        blocks = content or summary
         return [Reasoning("\n\n".join(json_text(block.get("text")) for block in blocks), "responses", item)]
     if kind.endswith("_output"):
         call_id, output = (
@@ -184,14 +185,14 @@ def _first(item: Verbatim, keys: Iterable[str]) -> str:
 def encode_input(messages: Iterable[Message]) -> list[Verbatim]:
     items: list[Verbatim] = []
     # A result made elsewhere must take the kind of its call.
-    kinds: dict[str, str] = {}
+    custom: set[str | None] = set()
     for message in messages:
         raw = native(message, "responses")
         if message.role == "assistant":
-            items += encode_output(message)
-            kinds |= {call.id: _encode_call(call)["type"] for call in message.tool_calls}
+            items += (said := encode_output(message))
+            custom = {item.get("call_id") for item in said if item.get("type") == "custom_tool_call"}
         elif message.role == "tool":
-            items += [_encode_result(p, message, kinds) for p in message.parts if isinstance(p, ToolResult)]
+            items += [_encode_result(p, message, custom) for p in message.parts if isinstance(p, ToolResult)]
         elif raw.get("type") not in (None, "", "message"):
             items += [part.raw for part in message.parts if isinstance(part, Opaque)]
         elif all(isinstance(part, Text) and not native(part, "responses") for part in message.parts):
@@ -201,9 +202,11 @@ def encode_input(messages: Iterable[Message]) -> list[Verbatim]:
     return items
 
 
-def _encode_result(result: ToolResult, message: Message, kinds: dict[str, str]) -> Verbatim:
+def _encode_result(result: ToolResult, message: Message, custom: set[str | None]) -> Verbatim:
     raw = native(result, "responses")
-    kind = raw.get("type") or kinds.get(result.call_id, "function_call") + "_output"
+    kind = raw.get("type") or (
+        "custom_tool_call_output" if result.call_id in custom else "function_call_output"
+    )
     if raw and kind.removesuffix("_output") not in CALL_PAYLOADS:
         return raw
     others = _encode_blocks(part for part in message.parts if not isinstance(part, Text))
@@ -242,8 +245,7 @@ def encode_output(message: Message) -> list[Verbatim]:
         raw = native(part, "responses")
         if isinstance(part, (Text, Refusal)):
             if "type" not in raw:
-                if part.text or len(message.parts) == 1 or raw:
-                    items.append({"role": "assistant", **raw.get("item", {}), "content": part.text})
+                items.append({"role": "assistant", **raw.get("item", {}), "content": part.text})
                 continue
             if "item" in raw or not items or items[-1].get("content") is not blocks:
                 blocks = []
