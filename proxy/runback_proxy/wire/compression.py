@@ -11,7 +11,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-# Twice the gateway's default body limit. Large bodies are media, which hardly compresses.
+# Above the gateway's default body limit. Large bodies are media, which hardly compresses.
 MAX_DECOMPRESSED_BYTES = 128 * 1024 * 1024
 MAX_STACKED_ENCODINGS = 4
 _PIECE = 1024 * 1024
