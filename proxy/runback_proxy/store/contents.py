@@ -5,7 +5,7 @@ a conversation can be counted and linked from its digests alone.
 """
 
 from collections.abc import Collection, Iterable
-from hashlib import blake2b
+from hashlib import sha256
 from typing import Any, TypeVar
 
 import msgspec
@@ -52,11 +52,12 @@ def split(digests: bytes | None) -> list[bytes]:
 
 def digest_of(value: object, key: bytes = b"") -> bytes:
     """With a `key`, the digest gives nothing away about a text that was stored only in redacted form."""
-    kind = b"x"
     if isinstance(value, Message):
         kind = _ROLES.get(value.role) or bytes([ASSISTANT + min(len(value.tool_calls), 127)])
-    body = value if isinstance(value, bytes) else encode(value)
-    return kind + blake2b(body, digest_size=DIGEST - 1, key=key).digest()
+        body = encode(value)
+    else:
+        kind, body = b"x", value if isinstance(value, bytes) else encode(value)
+    return kind + sha256(key + body).digest()[: DIGEST - 1]
 
 
 def missing(connection: Connection, digests: Collection[bytes]) -> set[bytes]:

@@ -2,14 +2,26 @@
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, update
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Dialect,
+    Insert,
+    Row,
+    Select,
+    TypeDecorator,
+    Update,
+    bindparam,
+    update,
+)
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.store import tables
@@ -21,6 +33,7 @@ T = TypeVar("T")
 AnyRow = Row[*tuple[Any, ...]]
 Query = Select[*tuple[Any, ...]]
 
+_PROGRAM_LIMIT_EXCEEDED = "54000"
 _state = tables.state.c
 _LOCK = (
     update(tables.state)
@@ -32,6 +45,10 @@ _SAVE_NUMBERS = update(tables.state)
 
 class StoreError(RunbackError):
     """The database is locked, full, damaged or out of reach. Nothing was written, so it is safe to try again."""
+
+
+class RefusedValueError(RunbackError):
+    """The database works, and refused something that it was given. Trying again is of no use."""
 
 
 @dataclass
@@ -81,8 +98,11 @@ class Database:
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except (DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        except DBAPIError as error:
+            cause = str(error.orig).strip().partition("\n")[0]
+            too_large = getattr(error.orig, "sqlstate", None) == _PROGRAM_LIMIT_EXCEEDED
+            if too_large or isinstance(error, (DataError, IntegrityError)):
+                raise RefusedValueError(f"The store {self.name} refused a value: {cause}") from None
             raise StoreError(f"Cannot use the store {self.name}: {cause}") from None
 
     @contextmanager
@@ -107,6 +127,12 @@ class Database:
             connection.execute(
                 _SAVE_NUMBERS, {"last_conversation": write.last_conversation, "last_call": write.last_call}
             )
+
+    def compact(self) -> bool:
+        """Give back the space of deleted rows. On SQLite that also leaves no trace of them; see `scrub`."""
+        with self._translated(), self.engine.connect() as connection:
+            connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM")
+        return self.scrub()
 
     def scrub(self) -> bool:
         """Empty SQLite's WAL, which keeps old copies of changed pages. False if a reader is in the way."""
@@ -140,3 +166,42 @@ def rows_for(connection: Connection, query: Query, values: Collection[object]) -
 def for_each(connection: Connection, statement: Any, values: Collection[object]) -> None:
     for chunk in chunks(values):
         connection.execute(statement, {"among": chunk})
+
+
+def run_many(
+    connection: Connection,
+    statement: Insert | Update,
+    names: tuple[str, ...],
+    rows: Sequence[Sequence[object]],
+) -> None:
+    """Like `connection.execute(statement, dicts)`, for rows of the values that `names` lists.
+
+    SQLAlchemy's handling of each row costs more than SQLite's. Here only our own column types get a turn.
+    """
+    if not rows:
+        return
+    sql, order, converters = _compiled(connection.dialect, statement, names)
+    columns: list[Iterable[object]] = list(zip(*rows, strict=True))
+    for place, convert in converters:
+        columns[place] = [
+            None if value is None else convert(value, connection.dialect) for value in columns[place]
+        ]
+    if order is None:
+        connection.exec_driver_sql(
+            sql, [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        )
+    else:
+        connection.exec_driver_sql(sql, list(zip(*[columns[place] for place in order], strict=True)))
+
+
+@lru_cache(maxsize=64)
+def _compiled(
+    dialect: Dialect, statement: Insert | Update, names: tuple[str, ...]
+) -> tuple[str, list[int] | None, list[tuple[int, Callable[[Any, Dialect], object]]]]:
+    compiled = statement.compile(dialect=dialect, column_keys=list(names), for_executemany=True)
+    order = [names.index(name) for name in compiled.positiontup] if compiled.positiontup else None
+    kinds = [compiled.binds[name].type for name in names]
+    converters = [
+        (n, kind.process_bind_param) for n, kind in enumerate(kinds) if isinstance(kind, TypeDecorator)
+    ]
+    return str(compiled), order, converters

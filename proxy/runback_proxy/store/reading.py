@@ -9,16 +9,11 @@ from runback_proxy.messages import Message, Reasoning, Request, ToolSpec, Usage
 from runback_proxy.store import spans, tables
 from runback_proxy.store.contents import ASSISTANT, DIGEST, USER, Loaded, split
 from runback_proxy.store.database import AnyRow, among, rows_for
-from runback_proxy.store.rows import StoredCall, unpack_texts
+from runback_proxy.store.rows import StoredCall, stored_call, unpack_texts
 from runback_proxy.store.selection import Summary
 from runback_proxy.traffic import Call, Conversation
 
 _CALLS = select(tables.calls).where(among(tables.calls.c.conversation)).order_by(tables.calls.c.number)
-_CALL_COLUMNS = tables.calls.c.keys()
-
-
-def stored_call(row: AnyRow) -> StoredCall:
-    return StoredCall(**dict(zip(_CALL_COLUMNS, row, strict=False)))
 
 
 def conversations(connection: Connection, rows: Sequence[AnyRow]) -> list[Conversation]:

@@ -1,17 +1,24 @@
 """Rows of `calls` and `conversations` as writers hold them: plain Structs, far cheaper than ORM objects."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import TypeVar
 
 from msgspec import Struct
-from msgspec.structs import asdict
-from sqlalchemy import Connection, insert
+from msgspec.structs import astuple
+from sqlalchemy import Connection, delete, insert
 
 from runback_proxy import jsontext
 from runback_proxy.store import contents, tables
+from runback_proxy.store.database import AnyRow, among, for_each, run_many
 
 N = TypeVar("N", int, float)
+
+_CALL_COLUMNS = tables.calls.c.keys()
+_CONVERSATION_COLUMNS = tables.conversations.c.keys()
+_INSERT_CALL = insert(tables.calls)
+_INSERT_CONVERSATION = insert(tables.conversations)
+_INSERT_TAG = insert(tables.tags)
 
 
 class StoredCall(Struct, kw_only=True):
@@ -77,6 +84,7 @@ class StoredConversation(Struct, kw_only=True):
     tools: bytes | None = None
     parameters: bytes | None = None
     instruction: str | None = None
+    known: str | None = None
     messages: bytes
 
     def count(self, call: StoredCall) -> None:
@@ -109,15 +117,26 @@ def unpack_texts(packed: str | None) -> tuple[str, ...]:
     return contents.decode(packed.encode(), tuple[str, ...]) if packed else ()
 
 
+def stored_call(row: AnyRow) -> StoredCall:
+    return StoredCall(**dict(zip(_CALL_COLUMNS, row, strict=False)))
+
+
+def stored_conversation(row: AnyRow) -> StoredConversation:
+    return StoredConversation(**dict(zip(_CONVERSATION_COLUMNS, row, strict=False)))
+
+
 def insert_calls(connection: Connection, calls: Iterable[StoredCall]) -> None:
-    if rows := [asdict(call) for call in calls]:
-        connection.execute(insert(tables.calls), rows)
+    run_many(connection, _INSERT_CALL, StoredCall.__struct_fields__, [astuple(call) for call in calls])
 
 
 def insert_conversations(connection: Connection, conversations: Sequence[StoredConversation]) -> None:
-    if conversations:
-        connection.execute(insert(tables.conversations), [asdict(each) for each in conversations])
-    if tags := [
-        {"tag": tag, "conversation": c.number} for c in conversations for tag in set(unpack_texts(c.tags))
-    ]:
-        connection.execute(insert(tables.tags), tags)
+    rows = [astuple(conversation) for conversation in conversations]
+    run_many(connection, _INSERT_CONVERSATION, StoredConversation.__struct_fields__, rows)
+    tags = [(tag, each.number) for each in conversations for tag in set(unpack_texts(each.tags))]
+    run_many(connection, _INSERT_TAG, ("tag", "conversation"), tags)
+
+
+def delete_conversations(connection: Connection, numbers: Collection[int]) -> None:
+    """Their calls are left to the caller."""
+    for_each(connection, delete(tables.conversations).where(among(tables.conversations.c.number)), numbers)
+    for_each(connection, delete(tables.tags).where(among(tables.tags.c.conversation)), numbers)

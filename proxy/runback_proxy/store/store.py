@@ -12,6 +12,7 @@ from runback_proxy.store import filters, importing, reading, tables
 from runback_proxy.store.columns import Moment
 from runback_proxy.store.contents import Loaded, split
 from runback_proxy.store.database import AnyRow, Database, Query, among, for_each, rows_for
+from runback_proxy.store.rows import stored_call
 from runback_proxy.store.selection import Selection, Summary
 from runback_proxy.traffic import Call, Conversation, Outcome
 
@@ -106,7 +107,7 @@ class Store:
 
         def read(connection: Connection, rows: Sequence[AnyRow]) -> list[Call]:
             loaded = Loaded(connection, [row.replies for row in rows])
-            return [reading.call_of(reading.stored_call(row), row.owner, loaded) for row in rows]
+            return [reading.call_of(stored_call(row), row.owner, loaded) for row in rows]
 
         return self._stream(query, tables.calls, read)
 

@@ -12,6 +12,9 @@ from sqlmodel import Field, SQLModel
 
 from runback_proxy.store.columns import AnyText, Moment, Number
 
+# The cost of a link that a call does not have, which any match beats.
+FREE = 1e12
+
 
 def _key(kind: Any) -> Any:
     return Field(sa_column=Column(kind, primary_key=True, autoincrement=False))
@@ -86,6 +89,8 @@ class ConversationRow(SQLModel, table=True):
     tools: bytes | None
     parameters: bytes | None
     instruction: str | None = _of(AnyText)
+    # Under redaction, keyed digests of the personal values that this conversation has shown.
+    known: str | None = _of(AnyText)
     messages: bytes
 
 

@@ -105,6 +105,7 @@ def upgrade() -> None:
         sa.Column("tools", sa.LargeBinary()),
         sa.Column("parameters", sa.LargeBinary()),
         sa.Column("instruction", sa.Text()),
+        sa.Column("known", sa.Text()),
         sa.Column("messages", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("number"),
     )

@@ -1,0 +1,1 @@
+"""From spooled exchanges to stored conversations: decode, link, redact, write."""

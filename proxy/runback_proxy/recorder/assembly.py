@@ -1,0 +1,216 @@
+"""Writing linked calls into conversations.
+
+Nearly every call continues the last call of a stored conversation, and is appended to it. Anything else makes
+the conversations around it be built again from their calls, by the same steps.
+"""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from operator import attrgetter
+
+from sqlalchemy import bindparam, delete, insert, select, update
+
+from runback_proxy.recorder import dialogue
+from runback_proxy.recorder.clues import Rank
+from runback_proxy.recorder.dialogue import Dialogue, Path, Step
+from runback_proxy.recorder.graph import Graph
+from runback_proxy.recorder.neighbourhood import Neighbourhood
+from runback_proxy.recorder.privacy import Cleaning, known_of
+from runback_proxy.store import rows, spans, tables
+from runback_proxy.store.contents import DIGEST
+from runback_proxy.store.database import Write, among, for_each, rows_for, run_many
+from runback_proxy.store.rows import StoredConversation, pack_texts, unpack_texts
+
+_call, _conversation = tables.calls.c, tables.conversations.c
+_OWNED = tables.calls.join(tables.conversations, _conversation.number == _call.conversation)
+_BY_TAIL = (
+    select(tables.conversations)
+    .select_from(_OWNED)
+    .where(among(_call.number), _conversation.tail == _call.number)
+)
+_BY_RESPONSE = (
+    select(_conversation.messages, _call.position)
+    .select_from(_OWNED)
+    .where(_call.response_id == bindparam("id"), _call.position.is_not(None))
+    .order_by(_call.at.desc())
+    .limit(1)
+)
+_UPDATE_CALL = update(tables.calls).where(_call.number == bindparam("target"))
+_UPDATE_CONVERSATION = update(tables.conversations).where(_conversation.number == bindparam("target"))
+_INSERT_ALIAS = insert(tables.aliases)
+_MOVED = ("conversation", "position", "request", "error", "task", "tags")
+_APPENDED = (
+    *("revision", "ended", "calls", "input_tokens", "output_tokens", "cost", "duration"),
+    *("tail", "messages"),
+)
+_moved, _appended = attrgetter(*_MOVED), attrgetter(*_APPENDED)
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+class Assembly:
+    def __init__(self, write: Write, graph: Graph, steps: Sequence[Step], cleaning: Cleaning) -> None:
+        self._write = write
+        self._graph = graph
+        self._new = {step.call.number: step for step in steps}
+        self._cleaning = cleaning
+        self._replies: dict[str, tuple[Dialogue, int]] = {}
+        # The stored messages of the conversations that were read, and the names that may now find one.
+        self.stored: list[bytes] = []
+        self.names: set[str] = set()
+
+    def run(self, forks: set[int]) -> None:
+        connection = self._write.connection
+        appends = self._appends()
+        easy = {step.call.number for _, run in appends for step in run} | {each.tail for each, _ in appends}
+        changed = {number for number, node in self._graph.nodes.items() if node.changed}
+        around = Neighbourhood(
+            connection, self._graph, self._new, ((changed | self._new.keys()) - easy) | forks
+        )
+        appends = [(each, run) for each, run in appends if each.number not in around.conversations]
+        for conversation, run in appends:
+            self._append(conversation, run)
+        updates = [(*_appended(each), each.number) for each, _ in appends]
+        run_many(connection, _UPDATE_CONVERSATION, (*_APPENDED, "target"), updates)
+        self._rebuild(around)
+        rows.insert_calls(connection, (step.call for step in self._new.values()))
+
+    def _appends(self) -> list[tuple[StoredConversation, Path]]:
+        """Conversations whose last call has gained new, answered calls that tell nothing new about it."""
+        tails = [
+            node.number
+            for node in self._graph.nodes.values()
+            if node.next in self._new
+            and node.stored
+            and node.stored[:3] == (node.previous, node.previous_cost, None)
+        ]
+        appends = []
+        for conversation in map(rows.stored_conversation, rows_for(self._write.connection, _BY_TAIL, tails)):
+            run: Path = []
+            number = self._graph.nodes[conversation.tail or 0].next
+            while number is not None and number in self._new and _fits(self._new[number], conversation):
+                run.append(self._new[number])
+                number = self._graph.nodes[number].next
+            if number is None:
+                appends.append((conversation, run))
+        return appends
+
+    def _append(self, conversation: StoredConversation, run: Path) -> None:
+        self.stored.append(conversation.messages)
+        self._cleaning.cover(run, known_of(conversation), conversation.messages)
+        told = Dialogue(conversation.messages)
+        for step in run:
+            told.follow(step, step)
+        conversation.tail, conversation.revision = run[-1].call.number, self._write.revision
+        self._place(run, conversation, told)
+
+    def _place(self, steps: Iterable[Step], conversation: StoredConversation, told: Dialogue) -> None:
+        conversation.messages = told.messages
+        # The last reply will give way to its echo, so no request may refer to it.
+        settled = told.messages[:-DIGEST]
+        for step in steps:
+            call = step.call
+            call.conversation = conversation.number
+            call.request = None if call.request is None else spans.pack(step.request, settled)
+            conversation.count(call)
+            if call.response_id:
+                self.names.add(call.response_id)
+                if call.api == "responses" and call.position is not None:
+                    self._replies[call.response_id] = told, call.position
+
+    def _rebuild(self, around: Neighbourhood) -> None:
+        connection = self._write.connection
+        before = {
+            number: _moved(step.call) for number, step in around.steps.items() if number not in self._new
+        }
+        # What a conversation was called, and how it was labelled, goes wherever its first reply goes.
+        anchors: dict[int, Step] = {}
+        for step in sorted(around.steps.values(), key=lambda step: (not step.answered, step.order)):
+            if step.call.conversation:
+                anchors.setdefault(step.call.conversation, step)
+        groups, loose = around.groups()
+        numbers = {each.id: each.number for each in around.conversations.values()}
+        built: dict[int, StoredConversation] = {}
+        for name, paths in sorted(groups.items(), key=lambda group: group[1][0][0].order):
+            number = numbers.get(name) or self._write.conversation_number()
+            built[number] = self._build(number, name, paths, around)
+        for step in loose:
+            self._cleaning.cover([step], step.learned)
+            call = step.call
+            call.conversation = call.position = None
+            call.request = None if call.request is None else spans.pack(step.request, b"")
+
+        aliases = {}
+        for old in around.conversations.values():
+            self.stored.append(old.messages)
+            anchor = anchors[old.number].call
+            heir = built.get(old.number) or built[anchor.conversation or 0]
+            if old.labelled and old.labelled >= (heir.labelled or _NEVER):
+                heir.outcome, heir.labelled = old.outcome, old.labelled
+            if old.number not in built:
+                aliases[old.id] = anchor.number
+        self.names.update(groups)
+        rows.delete_conversations(connection, around.conversations)
+        rows.insert_conversations(connection, list(built.values()))
+        for_each(connection, delete(tables.aliases).where(among(tables.aliases.c.alias)), aliases)
+        run_many(connection, _INSERT_ALIAS, ("alias", "call"), list(aliases.items()))
+        moved = [(*now, n) for n, was in before.items() if (now := _moved(around.steps[n].call)) != was]
+        run_many(connection, _UPDATE_CALL, (*_MOVED, "target"), moved)
+
+    def _build(self, number: int, name: str, paths: list[Path], around: Neighbourhood) -> StoredConversation:
+        steps = sorted((step for path in paths for step in path), key=lambda step: step.order)
+        former = {step.call.conversation for step in steps if step.call.conversation}
+        known = frozenset[str]().union(
+            *(step.learned for step in steps), *(known_of(around.conversations[each]) for each in former)
+        )
+        self._cleaning.cover(steps, known)
+        told = dialogue.build(paths, self._history)
+        shown = [step.call for step in told.shown if step.call.position is not None]
+        calls = [*shown, *(step.call for step in steps)]
+        linked = [path for path in paths if path[0].node]
+        simple = len(linked) == 1 and linked[0][-1] is told.shown[-1]
+        conversation = StoredConversation(
+            number=number,
+            id=name,
+            origin="named" if any(call.named for call in calls) else "inferred",
+            revision=self._write.revision,
+            at=steps[0].call.at,
+            started=steps[0].call.at,
+            ended=steps[0].call.at,
+            agent=next((call.agent for call in calls if call.agent), None),
+            task=next((call.task for call in calls if call.task), None),
+            api=shown[0].api or "chat",
+            model=shown[0].model,
+            tail=shown[-1].number if simple else None,
+            tags=pack_texts(
+                list(dict.fromkeys(tag for step in steps for tag in unpack_texts(step.call.tags)))
+            ),
+            parameters=shown[0].parameters,
+            known=" ".join(sorted(known)) or None,
+            messages=b"",
+        )
+        self._place(steps, conversation, told)
+        return conversation
+
+    def _history(self, response_id: str) -> bytes:
+        """For a second call that goes on from one response, and so does not say what came before it."""
+        if response_id in self._replies:
+            told, position = self._replies[response_id]
+            return told.messages[: (position + 1) * DIGEST]
+        row = self._write.connection.execute(_BY_RESPONSE, {"id": response_id}).first()
+        return row.messages[: (row.position + 1) * DIGEST] if row else b""
+
+
+def _fits(step: Step, conversation: StoredConversation) -> bool:
+    call = step.call
+    return (
+        step.answered
+        and (step.rank or 0) >= Rank.HELD
+        and call.named in (None, conversation.id)
+        and (call.agent is None or conversation.agent is not None)
+        and (call.task is None or conversation.task is not None)
+        and (
+            call.tags in (None, conversation.tags)
+            or {*unpack_texts(call.tags)} <= {*unpack_texts(conversation.tags)}
+        )
+        and (not step.learned or step.learned <= known_of(conversation))
+    )

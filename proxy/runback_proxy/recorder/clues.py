@@ -1,0 +1,162 @@
+"""What a call shows of its place in a conversation, as hashes that hold none of its text.
+
+A call *wants* the call that gave the last reply in its history, and *offers* its own history and reply to the
+next. Both are keys; where a want and an offer have the same key, the two calls may be neighbours.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from hashlib import sha256
+
+from msgspec import Struct
+
+from runback_proxy.messages import Media, Message, Request, ToolCall
+from runback_proxy.recorder.decoding import Decoded
+from runback_proxy.store.contents import ASSISTANT, SYSTEM, encode
+from runback_proxy.wire.normal import normal_form
+
+
+class Rank(IntEnum):
+    """Kinds of evidence, best first. They are stored."""
+
+    AFTER_FAILURE = 0  # The same request has just failed.
+    DECLARED_RETRY = 1  # The same request was just answered, and the SDK says that this is a retry.
+    HELD = 2  # The provider holds the history, and this call names it.
+    EXACT = 3  # The same history, and the same prompt, tool-call ids, media, labels and end user.
+    SAME_WORDS = 4  # The same history in normal form.
+    TRIMMED = 5  # The same last reply, after some of the same messages.
+    REWRITTEN = 6  # The same last reply, after a summary or changed messages.
+    GAP = 7  # The same history up to an earlier reply. This rank and the next two: 1 to 3 calls are missing.
+
+
+_GAPS = 3
+_CACHED = 50_000
+# A trail has this many bytes for each message: its role, its length up to 255, and a short hash.
+MARK = 6
+_TRAIL_HEAD, _TRAIL_HISTORY, _TRAIL_NEW = 3, 10, 6
+_END_USER = ("user", "safety_identifier", "prompt_cache_key")
+
+# A rank and a key. A want also has how many of the request's messages would follow the neighbour's request.
+Offer = tuple[int, bytes]
+Want = tuple[int, bytes, int]
+
+
+class Clues(Struct, array_like=True, gc=False):
+    """`trail` samples the request's messages. Of its marks, `heard` are history; of all messages, `history`."""
+
+    started: float
+    ended: float
+    answered: bool
+    retried: bool
+    name: bytes
+    asks: bytes
+    wants: list[Want]
+    offers: list[Offer]
+    trail: bytes
+    heard: int
+    history: int
+    length: int
+
+    def key(self, rank: int) -> bytes | None:
+        return next((key for each, key, _ in self.wants if each == rank), None)
+
+
+class ClueReader:
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+        # A function of the digest alone, so nothing that happens to the database can make it stale.
+        self._forms: dict[bytes, tuple[bytes, bytes]] = {}
+
+    def _hash(self, data: bytes) -> bytes:
+        return sha256(self._secret + data).digest()[:10]
+
+    def _form(self, digest: bytes, message: Message) -> tuple[bytes, bytes]:
+        """The message in normal form, and with what the normal form leaves out that tells customers apart."""
+        normal = normal_form(message)
+        kind = min(digest[0], ASSISTANT)
+        words = bytes((kind, min(max(len(normal) - len(message.role), 0), 255))) + self._hash(normal)
+        details = [
+            part.id if isinstance(part, ToolCall) else part.source
+            for part in message.parts
+            if isinstance(part, Media) or (isinstance(part, ToolCall) and not part.provider_run)
+        ]
+        if len(self._forms) >= _CACHED:
+            self._forms.clear()
+        form = self._forms[digest] = words, self._hash(words + encode(details)) if details else words
+        return form
+
+    def read(
+        self, decoded: Decoded, request: Request, sent: Sequence[bytes], replies: Sequence[bytes]
+    ) -> Clues:
+        """`sent` and `replies` are the digests of the request's messages and of the reply's choices."""
+        call, cached, digest = decoded.call, self._forms.get, self._hash
+        forms = [cached(d) or self._form(d, m) for d, m in zip(sent, request.messages, strict=True)]
+        places = [place for place, each in enumerate(sent) if each[0] != SYSTEM]
+        words = [forms[place][0] for place in places]
+        exact = [forms[place][1] for place in places]
+        prompt = places[0] if places else len(sent)
+        setting = digest(b"".join([form[0] for form in forms[:prompt]]) + _caller(decoded, request))
+        ends = [n for n, each in enumerate(words, 1) if each[0] == ASSISTANT]
+        history = ends[-1] if ends else 0
+
+        # The keys around one reply start alike, so that they share a page of the index.
+        def keys(words: list[bytes], exact: list[bytes]) -> list[Offer]:
+            page = words[-1][2:6]
+            return [
+                (Rank.EXACT, page + digest(setting + b"".join(exact))),
+                (Rank.SAME_WORDS, page + digest(b"".join(words))),
+                (Rank.TRIMMED, words[-1][2:]),
+            ]
+
+        wants: list[Want] = []
+        held = request.previous_response_id or request.provider_conversation
+        if held:
+            wants.append((Rank.HELD, digest(encode(held)), len(sent) - prompt))
+        elif history:
+            fresh = len(sent) - places[history - 1]
+            wants += [(rank, key, fresh) for rank, key in keys(words[:history], exact[:history])]
+            for rank, end in enumerate(ends[-2 : -2 - _GAPS : -1], Rank.GAP):
+                key = words[end - 1][2:6] + digest(b"".join(words[:end]))
+                wants.append((rank, key, len(sent) - places[end - 1]))
+
+        offers: list[Offer] = []
+        answered = call.error is None and bool(replies)
+        if answered:
+            for each, message in zip(replies, decoded.reply.choices, strict=True):
+                said, detailed = cached(each) or self._form(each, message)
+                offers += [] if held else keys([*words, said], [*exact, detailed])
+            if request.api == "responses":
+                names = (decoded.reply.id, request.provider_conversation)
+                offers += [(Rank.HELD, digest(encode(name))) for name in names if name]
+        else:
+            # Nothing came of it, so the conversation may still go on from where it was.
+            offers += [(rank, key) for rank, key, _ in wants if rank < Rank.GAP]
+
+        heard = _sample(words[:history], _TRAIL_HEAD, _TRAIL_HISTORY)
+        started = call.at.timestamp()
+        name = digest(encode(call.named)) if call.named else b""
+        return Clues(
+            started=started,
+            ended=started + (call.duration or 0),
+            answered=answered,
+            retried=decoded.retried,
+            name=name,
+            asks=(wants[0][1][:4] if wants else b"") + digest(b"".join(exact) + setting + encode(held)),
+            wants=wants,
+            offers=list(dict.fromkeys(offers)),
+            trail=b"".join([each[:MARK] for each in heard + words[history:][-_TRAIL_NEW:]]),
+            heard=len(heard),
+            history=history,
+            length=len(words),
+        )
+
+
+def _caller(decoded: Decoded, request: Request) -> bytes:
+    call, parameters = decoded.call, request.parameters
+    metadata = parameters.get("metadata")
+    user = metadata.get("user_id") if isinstance(metadata, dict) else None
+    return encode([call.named, call.agent, call.task, call.tags, user, *map(parameters.get, _END_USER)])
+
+
+def _sample(items: list[bytes], first: int, last: int) -> list[bytes]:
+    return items if len(items) <= first + last else items[:first] + items[-last:]

@@ -1,0 +1,175 @@
+"""The part of the `links` and `hooks` tables that one batch works on, read as needed and written once.
+
+It lives for one transaction under the write lock, so neither `prune` nor another recorder can outdate it.
+"""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Collection, Iterable, Iterator
+from math import inf
+
+import msgspec
+from sqlalchemy import Connection, bindparam, insert, select, tuple_, update
+from sqlalchemy.dialects import postgresql, sqlite
+
+from runback_proxy.recorder.clues import Clues
+from runback_proxy.store import tables
+from runback_proxy.store.database import AnyRow, among, chunks, rows_for, run_many
+from runback_proxy.store.tables import FREE
+
+_PAGE = 32
+_KEYS_AT_ONCE = 200
+
+_hook, _link = tables.hooks.c, tables.links.c
+_HOOKED = select(_hook.key, _hook.at, tables.links).join(tables.links, _link.call == _hook.call)
+_BY_KEYS = _HOOKED.where(among(_hook.key)).order_by(_hook.key).limit(_KEYS_AT_ONCE)
+_place, _cursor = tuple_(_hook.at, _hook.call), tuple_(bindparam("at"), bindparam("number"))
+_ONE_KEY = _HOOKED.where(_hook.key == bindparam("key")).limit(_PAGE)
+_BEFORE = _ONE_KEY.where(_place <= _cursor).order_by(_hook.at.desc(), _hook.call.desc())
+_AFTER = _ONE_KEY.where(_place > _cursor).order_by(_hook.at, _hook.call)
+_BY_NUMBERS = select(tables.links).where(among(_link.call))
+_INSERT_LINK = insert(tables.links)
+_UPDATE_LINK = update(tables.links).where(_link.call == bindparam("number"))
+_INSERT_HOOK = {
+    "sqlite": sqlite.insert(tables.hooks).on_conflict_do_nothing(),
+    "postgresql": postgresql.insert(tables.hooks).on_conflict_do_nothing(),
+}
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Clues).decode
+
+# A time and a call's number.
+_Entry = tuple[float, int]
+_FIRST, _LAST = (-inf, 0), (inf, 0)
+_ANY_NUMBER = 2**62
+
+
+class Node:
+    """A call with its neighbours. `stored` is the neighbours and costs that the database has, if any."""
+
+    __slots__ = ("_clues", "next", "next_cost", "number", "previous", "previous_cost", "stored")
+
+    def __init__(
+        self,
+        number: int,
+        clues: Clues | bytes,
+        stored: tuple[int | None, float, int | None, float] | None = None,
+    ) -> None:
+        self.number = number
+        self._clues = clues
+        self.stored = stored
+        self.previous, self.previous_cost, self.next, self.next_cost = stored or (None, FREE, None, FREE)
+
+    @property
+    def clues(self) -> Clues:
+        if isinstance(self._clues, bytes):
+            self._clues = _decode(self._clues)
+        return self._clues
+
+    @property
+    def changed(self) -> bool:
+        return self.stored != (self.previous, self.previous_cost, self.next, self.next_cost)
+
+
+class Graph:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.nodes: dict[int, Node] = {}
+        self._entries: dict[bytes, list[_Entry]] = {}
+        # Keys with all their hooks in `_entries`, and for the common keys the stretches of time that are.
+        self._whole: set[bytes] = set()
+        self._stretches: dict[bytes, list[tuple[_Entry, _Entry]]] = {}
+        self._new_hooks: list[tuple[bytes, float, int]] = []
+
+    def prefetch(self, keys: Iterable[bytes]) -> None:
+        """Read the hooks of many keys together. Those of a very common key are left to `walk`."""
+        wanted = sorted(set(keys).difference(self._whole, self._stretches))
+        for chunk in chunks(wanted, _KEYS_AT_ONCE):
+            while chunk:
+                rows = self._connection.execute(_BY_KEYS, {"among": chunk}).all()
+                if len(rows) < _KEYS_AT_ONCE:
+                    done, chunk = chunk, []
+                else:
+                    last = rows[-1][0]
+                    rows = [row for row in rows if row[0] != last]
+                    common = len(rows) < _KEYS_AT_ONCE - _PAGE
+                    if common:
+                        self._stretches[last] = []
+                    place = chunk.index(last)
+                    done, chunk = chunk[:place], chunk[place + common :]
+                self._take(rows)
+                self._whole.update(done)
+
+    def _take(self, rows: Iterable[AnyRow]) -> None:
+        for key, at, number, previous, previous_cost, following, next_cost, clues in rows:
+            if number not in self.nodes:
+                self.nodes[number] = Node(number, clues, (previous, previous_cost, following, next_cost))
+            self._enter(key, (at, number))
+
+    def _enter(self, key: bytes, entry: _Entry) -> bool:
+        entries = self._entries.get(key)
+        if entries is None:
+            self._entries[key] = [entry]
+            return True
+        place = bisect_left(entries, entry)
+        if place < len(entries) and entries[place] == entry:
+            return False
+        insort(entries, entry, place, place)
+        return True
+
+    def hook(self, key: bytes, at: float, node: Node) -> None:
+        if self._enter(key, (at, node.number)):
+            self._new_hooks.append((key, at, node.number))
+
+    def has(self, key: bytes) -> bool:
+        if key not in self._whole and key not in self._stretches:
+            self.prefetch([key])
+        return key in self._entries or key in self._stretches
+
+    def walk(self, key: bytes, at: float, *, forwards: bool) -> Iterator[tuple[float, Node]]:
+        """The calls hooked on `key` after `at`, or up to it, nearest first, each with its distance in seconds."""
+        if not self.has(key):
+            return
+        entries, stretches = self._entries.setdefault(key, []), self._stretches.get(key)
+        cursor, end = (at, _ANY_NUMBER), _LAST if forwards else _FIRST
+        while True:
+            place = bisect_right(entries, cursor) if forwards else bisect_left(entries, cursor) - 1
+            entry = entries[place] if 0 <= place < len(entries) else end
+            if stretches is not None:
+                low, high = (cursor, entry) if forwards else (entry, cursor)
+                if not any(first <= low and high <= last for first, last in reversed(stretches)):
+                    stretches.append(self._read_around(key, cursor))
+                    continue
+            if entry is end:
+                return
+            yield abs(entry[0] - at), self.nodes[entry[1]]
+            cursor = entry
+
+    def _read_around(self, key: bytes, cursor: _Entry) -> tuple[_Entry, _Entry]:
+        bounds = []
+        for query, end in ((_BEFORE, _FIRST), (_AFTER, _LAST)):
+            rows = self._connection.execute(query, {"key": key, "at": cursor[0], "number": cursor[1]}).all()
+            self._take(rows)
+            bounds.append((rows[-1][1], rows[-1][2]) if len(rows) == _PAGE else end)
+        return bounds[0], bounds[1]
+
+    def load(self, numbers: Collection[int]) -> None:
+        wanted = [number for number in numbers if number not in self.nodes]
+        for number, *stored, clues in rows_for(self._connection, _BY_NUMBERS, wanted):
+            self.nodes[number] = Node(number, clues, tuple(stored))
+
+    def node(self, number: int) -> Node:
+        self.load([number])
+        return self.nodes[number]
+
+    def save(self) -> None:
+        columns = ("previous", "previous_cost", "next", "next_cost")
+        new, changed = [], []
+        for node in self.nodes.values():
+            links = (node.previous, node.previous_cost, node.next, node.next_cost)
+            if node.stored is None:
+                new.append((node.number, *links, _encode(node.clues)))
+            elif node.stored != links:
+                changed.append((*links, node.number))
+        connection = self._connection
+        run_many(connection, _INSERT_LINK, ("call", *columns, "clues"), new)
+        run_many(connection, _UPDATE_LINK, (*columns, "number"), changed)
+        run_many(connection, _INSERT_HOOK[connection.dialect.name], ("key", "at", "call"), self._new_hooks)

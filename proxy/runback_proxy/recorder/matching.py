@@ -1,0 +1,234 @@
+"""Which call follows which.
+
+Each call has at most one call before it and one after, so two customers who say the same things can never
+share a conversation. A possible link has a cost: first the rank of its evidence, then the time between the
+calls. A cheaper link displaces a dearer one, and the calls that lose theirs look again. That ends in the stable
+matching, which depends on the calls and not on the order in which they were recorded.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from runback_proxy.recorder import overlap
+from runback_proxy.recorder.clues import Clues, Rank
+from runback_proxy.recorder.graph import Graph, Node
+from runback_proxy.store.tables import FREE
+
+_RANK_COST = 1e10
+# A call may seem to start before the one that it follows has ended, when two proxies' clocks differ.
+_SKEW_SECONDS = 30.0
+# From the start of one attempt to that of the next. SDKs wait ten minutes for a reply.
+_RETRY_SECONDS = 900.0
+_BACKOFF_SECONDS = 60.0
+# How many calls with the same key are looked through, so that a common opening costs no more in a large store.
+_MOST_LOOKS = 20_000
+_MOST_OVERLAPS = 300
+_MOST_SKEWED = 64
+# The last byte of a hook's key.
+_OFFER, _WANT, _ASKED, _FAILED, _RETRIED = b"o", b"w", b"a", b"f", b"r"
+
+# One way to look for a neighbour: the rank, the key that it would be hooked on, and the time to look from.
+_Lookup = tuple[int, bytes, float]
+
+
+def rank_of(cost: float) -> int:
+    return int(cost // _RANK_COST)
+
+
+def match(graph: Graph, new: Sequence[Node]) -> set[int]:
+    """Link new calls to each other and to stored ones. Returns stored calls that turn out to be forks."""
+    return _Matcher(graph).run(new)
+
+
+def _backwards(clues: Clues) -> Iterator[_Lookup]:
+    yield Rank.AFTER_FAILURE, clues.asks + _FAILED, clues.started
+    if clues.retried:
+        yield Rank.DECLARED_RETRY, clues.asks + _ASKED, clues.started
+    for rank, key, _ in clues.wants:
+        yield rank, key + _OFFER, clues.started
+
+
+def _forwards(clues: Clues) -> Iterator[_Lookup]:
+    if not clues.answered:
+        yield Rank.AFTER_FAILURE, clues.asks + _ASKED, clues.started
+    for rank, key in clues.offers:
+        yield rank, key + _WANT, clues.ended
+    if clues.answered:
+        yield Rank.DECLARED_RETRY, clues.asks + _RETRIED, clues.started
+
+
+class _Search:
+    """One call's look for a neighbour. `limit` is the cost to beat."""
+
+    def __init__(self, graph: Graph, limit: float) -> None:
+        self._graph = graph
+        self.limit = limit
+        self.best: tuple[Node, float] | None = None
+
+    def nearby(self, rank: int, key: bytes, at: float, *, forwards: bool) -> Iterator[tuple[float, Node]]:
+        """Candidates with their distance, for as long as one could still beat the limit."""
+        least = rank * _RANK_COST
+        if least >= self.limit:
+            return
+        horizon = _RETRY_SECONDS if rank < Rank.HELD else _RANK_COST - 1
+        most = _MOST_OVERLAPS if rank == Rank.TRIMMED else _MOST_LOOKS
+        for seconds, node in islice(self._graph.walk(key, at, forwards=forwards), most):
+            if seconds > horizon or least + seconds >= self.limit:
+                break
+            yield seconds, node
+        if not forwards and least + 1 >= self.limit:
+            return
+        for seconds, node in islice(self._graph.walk(key, at, forwards=not forwards), _MOST_SKEWED):
+            distance = 1 + 10 * seconds if seconds else 0
+            if seconds > _SKEW_SECONDS or least + distance >= self.limit:
+                break
+            yield distance, node
+
+
+class _Matcher:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._waiting: deque[tuple[Node, bool]] = deque()
+        self._forks: set[int] = set()
+
+    def run(self, new: Sequence[Node]) -> set[int]:
+        graph = self._graph
+        ahead = [[key for _, key, _ in _forwards(node.clues)] for node in new]
+        behind = (key for node in new for rank, key, _ in _backwards(node.clues) if rank <= Rank.EXACT)
+        graph.prefetch([*behind, *(key for keys in ahead for key in keys)])
+        # The new calls find each other by looking back. Only a stored call has to be looked for ahead.
+        awaited = [node for node, keys in zip(new, ahead, strict=True) if any(map(graph.has, keys))]
+        for node in new:
+            self._add(node)
+        unsure = [
+            node.clues for node in new if node.clues.wants and not graph.has(node.clues.wants[0][1] + _OFFER)
+        ]
+        graph.prefetch(key + _OFFER for clues in unsure for _, key, _ in clues.wants)
+        self._waiting += [(node, False) for node in new] + [(node, True) for node in awaited]
+        self._settle()
+        for node in awaited:
+            if node.next is not None and graph.node(node.next).stored:
+                self._find_forks(node)
+        self._settle()
+        return self._forks
+
+    def _settle(self) -> None:
+        # Displacing ends by itself where both ends agree on a link's cost, as all but a declared retry do.
+        for _ in range(_MOST_LOOKS + 100 * len(self._waiting)):
+            if not self._waiting:
+                return
+            node, forwards = self._waiting.popleft()
+            (self._look_ahead if forwards else self._look_back)(node)
+
+    def _add(self, node: Node) -> None:
+        clues, hook = node.clues, self._graph.hook
+        self._graph.nodes[node.number] = node
+        hook(clues.asks + _ASKED, clues.started, node)
+        if not clues.answered:
+            hook(clues.asks + _FAILED, clues.started, node)
+        if clues.retried:
+            hook(clues.asks + _RETRIED, clues.started, node)
+        for _, key in clues.offers:
+            hook(key + _OFFER, clues.ended, node)
+
+    def _look_back(self, later: Node) -> None:
+        search = _Search(self._graph, later.previous_cost)
+        for rank, key, at in _backwards(later.clues):
+            if rank * _RANK_COST >= search.limit:
+                break
+            if rank >= Rank.HELD:
+                # Weaker evidence is indexed only for the few calls that come to need it.
+                self._graph.hook(key[:-1] + _WANT, at, later)
+            if not self._graph.has(key):
+                continue
+            for distance, earlier in search.nearby(rank, key, at, forwards=False):
+                if rank * _RANK_COST + distance < earlier.next_cost:
+                    cost = self._cost(rank, distance, earlier, later)
+                    if cost < search.limit and _as_parent(cost) < earlier.next_cost:
+                        search.best, search.limit = (earlier, cost), cost
+        if search.best:
+            self._link(search.best[0], later, search.best[1])
+
+    def _look_ahead(self, earlier: Node) -> None:
+        search = _Search(self._graph, earlier.next_cost)
+        for offered, key, at in _forwards(earlier.clues):
+            for distance, later in search.nearby(offered, key, at, forwards=True):
+                if offered * _RANK_COST + distance >= later.previous_cost:
+                    continue
+                rank = offered
+                if offered == Rank.SAME_WORDS:
+                    # The same key serves a call that comes after a gap.
+                    rank = next(each for each, wanted, _ in later.clues.wants if wanted == key[:-1])
+                cost = self._cost(rank, distance, earlier, later)
+                if cost < later.previous_cost and _as_parent(cost) < search.limit:
+                    search.best, search.limit = (later, cost), _as_parent(cost)
+        if search.best:
+            self._link(earlier, *search.best)
+
+    def _cost(self, rank: int, distance: float, earlier: Node, later: Node) -> float:
+        first, second = earlier.clues, later.clues
+        if earlier is later or (first.name and second.name and first.name != second.name):
+            return FREE
+        # A longer history cannot come first. Any other evidence reads the same both ways, so the clock decides.
+        directed = first.answered and (
+            rank >= Rank.GAP
+            or rank in (Rank.EXACT, Rank.SAME_WORDS)
+            or (rank == Rank.HELD and first.key(rank) != second.key(rank))
+        )
+        if not directed and (first.started, earlier.number) > (second.started, later.number):
+            return FREE
+        if rank == Rank.DECLARED_RETRY and (
+            not first.answered or second.started - first.ended > _BACKOFF_SECONDS
+        ):
+            return FREE
+        if rank == Rank.AFTER_FAILURE and not second.retried:
+            distance += (
+                _RETRY_SECONDS  # It may be another customer, so a call that says it is a retry comes first.
+            )
+        if rank >= Rank.GAP and self._is_fork(second):
+            return FREE
+        judged = overlap.judge(first, second) if rank == Rank.TRIMMED else rank
+        return FREE if judged is None else judged * _RANK_COST + distance
+
+    def _is_fork(self, clues: Clues) -> bool:
+        """The call that it follows was recorded, so nothing is missing, and another call follows that one."""
+        key = (clues.key(Rank.SAME_WORDS) or b"") + _OFFER
+        hooked = self._graph.walk(key, clues.started + _SKEW_SECONDS, forwards=False)
+        return any(node.clues.answered for _, node in islice(hooked, _MOST_SKEWED))
+
+    def _find_forks(self, earlier: Node) -> None:
+        """Others may have been waiting for this late call too, and have made do without it."""
+        for rank, key, at in _forwards(earlier.clues):
+            if rank not in (Rank.HELD, Rank.SAME_WORDS):
+                continue
+            for _, later in islice(self._graph.walk(key, at - _SKEW_SECONDS, forwards=True), _MOST_SKEWED):
+                if rank == Rank.HELD and later.previous is None:
+                    self._forks.add(later.number)
+                elif (
+                    later.previous and rank_of(later.previous_cost) >= Rank.GAP and self._is_fork(later.clues)
+                ):
+                    self._release(self._graph.node(later.previous), forwards=True)
+                    later.previous, later.previous_cost = None, FREE
+
+    def _link(self, earlier: Node, later: Node, cost: float) -> None:
+        if earlier.next is not None and earlier.next != later.number:
+            self._release(self._graph.node(earlier.next), forwards=False)
+        if later.previous is not None and later.previous != earlier.number:
+            self._release(self._graph.node(later.previous), forwards=True)
+        earlier.next, earlier.next_cost = later.number, _as_parent(cost)
+        later.previous, later.previous_cost = earlier.number, cost
+
+    def _release(self, node: Node, *, forwards: bool) -> None:
+        if forwards:
+            node.next, node.next_cost = None, FREE
+        else:
+            node.previous, node.previous_cost = None, FREE
+        self._waiting.append((node, forwards))
+
+
+def _as_parent(cost: float) -> float:
+    """A reply that some call goes on from did reach its client, so it was not the reason for a retry."""
+    if _RANK_COST <= cost < 2 * _RANK_COST:
+        return cost + 20 * _RANK_COST
+    return cost

@@ -1,0 +1,134 @@
+"""Recording a batch of exchanges and labels."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+from sqlalchemy import Connection, select
+
+from runback_proxy.exchange import Exchange, Label
+from runback_proxy.recorder.assembly import Assembly
+from runback_proxy.recorder.clues import ClueReader
+from runback_proxy.recorder.decoding import Decoded, clip, decode
+from runback_proxy.recorder.dialogue import Step
+from runback_proxy.recorder.graph import Graph, Node
+from runback_proxy.recorder.labels import apply_labels
+from runback_proxy.recorder.matching import match
+from runback_proxy.recorder.privacy import Cleaning
+from runback_proxy.redaction.redactor import Redactor
+from runback_proxy.store import tables
+from runback_proxy.store.contents import digest_of, split
+from runback_proxy.store.database import RefusedValueError, Write, among, rows_for
+from runback_proxy.store.rows import pack_texts, unpack_texts
+from runback_proxy.store.store import Store
+
+_conversation = tables.conversations.c
+_RECORDED = select(tables.calls.c.id).where(among(tables.calls.c.id))
+_IMPORTED = select(_conversation.id).where(among(_conversation.id), _conversation.origin == "imported")
+
+
+class Recorder:
+    """Remembers nothing about the database between batches, so any number of them may share one."""
+
+    def __init__(self, store: Store, redactor: Redactor | None = None) -> None:
+        self._database = store.database
+        self._redactor = redactor
+        self._secret = redactor.digest(b"store") if redactor else b""
+        self._clues = ClueReader(self._secret)
+        # An earlier recorder may have been killed between cleaning a text and emptying the WAL.
+        self._scrub_due = redactor is not None
+
+    def record(self, batch: Sequence[Exchange | Label]) -> None:
+        """Store the batch in one transaction. Calls that are stored already are skipped.
+
+        Raises `StoreError` when the database cannot be used. The same batch may then be given again.
+        """
+        exchanges = {record.id: record for record in batch if isinstance(record, Exchange)}
+        labels = [
+            replace(each, conversation=self._name(each.conversation) or "")
+            for each in batch
+            if isinstance(each, Label)
+        ]
+        # All that needs no database is done before other writers are kept waiting.
+        values: dict[bytes, object] = {}
+        prepared = [self._prepare(decode(exchange), values) for exchange in exchanges.values()]
+        prepared.sort(key=lambda step: step.order)
+        cleaning = Cleaning(self._redactor)
+        try:
+            with self._database.writing() as write:
+                steps = _unrecorded(write.connection, prepared)
+                if len(steps) < len(prepared):
+                    values = _used_by(steps, values)
+                apply_labels(write, labels, _write(write, steps, values, cleaning))
+        except RefusedValueError as error:
+            # Not the store's fault, so the caller should look for the record to blame instead of waiting.
+            raise ValueError(str(error)) from None
+        if self._scrub_due or cleaning.rewrote:
+            self._scrub_due = True
+            self._scrub_due = not self._database.scrub()
+
+    def _prepare(self, decoded: Decoded, values: dict[bytes, object]) -> Step:
+        call, request, secret = decoded.call, decoded.request, self._secret
+
+        def keep(items: Sequence[object]) -> list[bytes]:
+            digests = [digest_of(item, secret) for item in items]
+            values.update(zip(digests, items, strict=True))
+            return digests
+
+        replies = keep(decoded.reply.choices)
+        call.replies = b"".join(replies) or None
+        call.undecoded = b"".join(keep(decoded.bodies)) if decoded.bodies else None
+        step = Step(call, b"", None)
+        if request is not None:
+            sent = keep(request.messages)
+            call.request = step.request = b"".join(sent)
+            call.tools = keep([request.tools])[0] if request.tools else None
+            call.parameters = keep([request.parameters])[0] if request.parameters else None
+            if request.api != "embeddings":
+                step.node = Node(0, self._clues.read(decoded, request, sent, replies))
+        self._redact_fields(step, decoded)
+        return step
+
+    def _redact_fields(self, step: Step, decoded: Decoded) -> None:
+        call, request, redactor = step.call, decoded.request, self._redactor
+        tags = unpack_texts(call.tags)
+        if redactor:
+            messages = (*(request.messages if request else ()), *decoded.reply.choices)
+            step.learned = redactor.learn(messages, request.parameters if request else None)
+            call.error = call.error and redactor.text(call.error, step.learned)
+            call.task = call.task and redactor.text(call.task, step.learned)
+            tags = tuple(redactor.text(tag, step.learned) for tag in tags)
+        call.named, call.agent, call.task = self._name(call.named), self._name(call.agent), clip(call.task)
+        call.tags = pack_texts([clipped for tag in tags if (clipped := clip(tag))])
+
+    def _name(self, given: str | None) -> str | None:
+        return clip(self._redactor.identifier(given) if given and self._redactor else given)
+
+
+def _unrecorded(connection: Connection, steps: list[Step]) -> list[Step]:
+    recorded = {row[0] for row in rows_for(connection, _RECORDED, [step.call.id for step in steps])}
+    return [step for step in steps if step.call.id not in recorded]
+
+
+def _used_by(steps: list[Step], values: dict[bytes, object]) -> dict[bytes, object]:
+    lists = [(s.request, s.call.replies, s.call.tools, s.call.parameters, s.call.undecoded) for s in steps]
+    return {digest: values[digest] for each in lists for digests in each for digest in split(digests)}
+
+
+def _write(write: Write, steps: list[Step], values: dict[bytes, object], cleaning: Cleaning) -> set[str]:
+    connection = write.connection
+    names = {step.call.named for step in steps if step.call.named}
+    imported = {row[0] for row in rows_for(connection, _IMPORTED, names)}
+    for step in steps:
+        step.call.number = write.call_number()
+        if step.node:
+            step.node.number = step.call.number
+        # An imported conversation stays as its file had it.
+        if step.call.named in imported:
+            step.call.named = f"{step.call.named}+recorded"
+    graph = Graph(connection)
+    forks = match(graph, [step.node for step in steps if step.node])
+    assembly = Assembly(write, graph, steps, cleaning)
+    assembly.run(forks)
+    graph.save()
+    cleaning.save(connection, values, assembly.stored)
+    return assembly.names
