@@ -19,6 +19,7 @@ _REQUEST_HEADERS = frozenset(
     ("content-type", "content-encoding", "traceparent", "tracestate", "x-stainless-retry-count")
 )
 _RESPONSE_HEADERS = frozenset((b"content-type", b"content-encoding"))
+_STREAM_OPENINGS = (b"data:", b"event:", b":")
 
 Ending = Literal["complete", "client_left", "upstream_failed"]
 
@@ -44,14 +45,15 @@ class Capture:
     def start(self, status: int, headers: Headers) -> None:
         self._status = status
         self._headers = {n.decode(): v.decode("latin-1") for n, v in headers if n in _RESPONSE_HEADERS}
-        if "event-stream" in self._headers.get("content-type", "").lower():
-            self._watch = FinalEventWatch(self._api, self._headers.get("content-encoding", ""))
 
     def add(self, chunk: bytes) -> None:
         if self._appended or self._too_long or not chunk:
             return
         if self._first_chunk is None:
             self._first_chunk = time.perf_counter() - self._clock
+            # Some servers label a stream as JSON or plain text.
+            if "event-stream" in self._headers.get("content-type", "") or chunk.startswith(_STREAM_OPENINGS):
+                self._watch = FinalEventWatch(self._api, self._headers.get("content-encoding", ""))
         self._body += chunk
         if len(self._body) > MAX_RESPONSE_BYTES:
             self._body, self._too_long = bytearray(), True

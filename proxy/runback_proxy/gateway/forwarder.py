@@ -1,17 +1,15 @@
 """The raw ASGI handler that forwards a request and relays its response."""
 
-import asyncio
 import functools
 import logging
-import os
 from collections.abc import Mapping
 
 import aiohttp
 from starlette.types import Receive, Scope, Send
-from yarl import URL
 
 from runback_proxy.gateway.access import Access
 from runback_proxy.gateway.capture import Capture
+from runback_proxy.gateway.client import send_request
 from runback_proxy.gateway.departure import DepartureWatch
 from runback_proxy.gateway.handover import Handover
 from runback_proxy.gateway.refusals import Refused
@@ -21,25 +19,6 @@ from runback_proxy.wire.codec import api_of
 
 _log = logging.getLogger(__name__)
 _api_of = functools.lru_cache(maxsize=256)(api_of)
-
-
-def open_session() -> aiohttp.ClientSession:
-    """A client that adds nothing, remembers nothing, and waits as long as the agent does."""
-    session = aiohttp.ClientSession(
-        # Many servers close an idle connection after five seconds. A call sent at that moment fails, and
-        # cannot be sent again, since it may have arrived. So the gateway closes first.
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        skip_auto_headers=("accept", "accept-encoding", "user-agent", "content-type"),
-        auto_decompress=False,
-        read_bufsize=1 << 16,
-        max_line_size=1 << 16,
-        max_field_size=1 << 16,
-    )
-    # aiohttp would send a GET, PUT or DELETE again after a lost connection, and has no public switch.
-    session._retry_connection = False
-    return session
 
 
 class Forwarder:
@@ -89,37 +68,20 @@ class Forwarder:
         capture = Capture(self._handover, api, route, body) if api else None
         try:
             with DepartureWatch(receive):
-                response = await self._request(method, route, body, capture)
+                response = await send_request(self._session, method, route, body)
                 try:
                     await _relay(response, capture, send)
                 finally:
                     # A finished response has given its connection back. Any other is cancelled by this.
                     response.close()
+        except Refused as refusal:
+            _log.warning("Answered %d: %s", refusal.status, refusal)
+            if capture:
+                capture.fail(refusal)
+            raise
         finally:
             if capture:
                 capture.finish("client_left")
-
-    async def _request(
-        self, method: str, route: Route, body: bytes, capture: Capture | None
-    ) -> aiohttp.ClientResponse:
-        upstream = route.upstream
-        url = f"{upstream.origin}{route.path}?{route.query}" if route.query else upstream.origin + route.path
-        try:
-            return await self._session.request(
-                method,
-                URL(url, encoded=True),
-                headers=route.headers,
-                data=body or None,
-                allow_redirects=False,
-                proxy=upstream.via,
-            )
-        except (aiohttp.ClientError, OSError) as error:
-            message = f"no response from {upstream.url}: {_cause(error)}."
-            _log.warning("Answered 502: %s", message)
-            refusal = Refused(502, "upstream_unreachable", message)
-            if capture:
-                capture.fail(refusal)
-            raise refusal from None
 
 
 async def _relay(response: aiohttp.ClientResponse, capture: Capture | None, send: Send) -> None:
@@ -144,22 +106,3 @@ async def _relay(response: aiohttp.ClientResponse, capture: Capture | None, send
             if broken or not more:
                 capture.finish("upstream_failed" if broken else "complete")
         await send({"type": "http.response.body", "body": chunk, "more_body": more})
-
-
-def _cause(error: Exception) -> str:
-    """In our own words, since aiohttp's quote the URL with its query."""
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return "its certificate is not trusted"
-    if isinstance(error, aiohttp.ClientSSLError):
-        return "the TLS handshake failed"
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return "its host name was not found"
-    if isinstance(error, asyncio.TimeoutError):
-        return "connecting timed out"
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"the HTTP proxy answered {error.status}"
-    if isinstance(error, aiohttp.ClientResponseError):
-        return "its answer was not valid HTTP"
-    if isinstance(error, OSError) and error.errno:
-        return os.strerror(error.errno).lower()
-    return "it closed the connection"

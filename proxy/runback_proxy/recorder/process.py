@@ -8,10 +8,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from runback_proxy.recorder.recorder import Recorder
-
 from runback_proxy.errors import RunbackError
 from runback_proxy.exchange import Exchange
+from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.spool.counters import Counters
 from runback_proxy.spool.reader import SpoolReader

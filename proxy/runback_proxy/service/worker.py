@@ -14,7 +14,8 @@ import msgspec
 import uvicorn
 import uvloop
 
-from runback_proxy.gateway.forwarder import Forwarder, open_session
+from runback_proxy.gateway.client import open_session
+from runback_proxy.gateway.forwarder import Forwarder
 from runback_proxy.gateway.handover import Handover
 from runback_proxy.gateway.routes import beside, own_routes
 from runback_proxy.jsontext import JsonObject

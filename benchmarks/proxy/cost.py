@@ -1,0 +1,88 @@
+"""CPU per call and added latency: Runback recording, beside a bare pass-through and LiteLLM.
+
+python -m benchmarks.proxy.cost [--litellm PROGRAM] [--stream] [--redact]
+
+The targets take turns in each round, and a figure is the median of its rounds.
+"""
+
+import argparse
+import contextlib
+import shutil
+from statistics import median
+
+from benchmarks.proxy import rig
+from benchmarks.proxy.traffic import CALLS_PER_CONVERSATION, Agent, load
+
+CONNECTIONS = 32
+
+
+def cpu_per_call(target, conversations, stream):
+    """Microseconds for each of the target's processes, up to the moment when its spool is empty."""
+    before = target.cpu_seconds()
+    agents = [Agent(stream) for _ in range(CONNECTIONS)]
+    calls = len(load(target.url, agents, conversations * CALLS_PER_CONVERSATION))
+    target.drain()
+    return [(after - start) / calls * 1e6 for start, after in zip(before, target.cpu_seconds(), strict=True)]
+
+
+def latency(target, conversations, stream):
+    durations = load(target.url, [Agent(stream)], conversations * CALLS_PER_CONVERSATION)
+    target.drain()
+    return median(durations) * 1e6
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--litellm", default=shutil.which("litellm"))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--stream", action="store_true")
+    parser.add_argument("--redact", action="store_true")
+    options = parser.parse_args()
+
+    with contextlib.ExitStack() as stack:
+        upstream = stack.enter_context(rig.server("upstream", 0))
+        runback, proxy = stack.enter_context(rig.runback(upstream, *["--redact"] * options.redact))
+        targets = {"bare": stack.enter_context(rig.server("bare", upstream.url)), "Runback": runback}
+        if options.litellm:
+            targets["LiteLLM"] = stack.enter_context(rig.litellm(options.litellm, upstream))
+        warm = Agent(options.stream)
+        for target in targets.values():
+            load(target.url, [warm], 2 * CALLS_PER_CONVERSATION)
+            target.drain()
+        size = warm.sent_bytes / (2 * CALLS_PER_CONVERSATION * len(targets))
+        cpu, added = {name: [] for name in targets}, {name: [] for name in targets}
+        for _ in range(options.rounds):
+            for name, target in targets.items():
+                many, single = (1, 5) if name == "LiteLLM" else (6, 60)
+                cpu[name].append(cpu_per_call(target, many, options.stream))
+                direct = latency(upstream, single, options.stream)
+                added[name].append(latency(target, single, options.stream) - direct)
+        status, stored = proxy.status(), proxy.calls()
+        assert status["calls"] == len(stored) and not any(call.error for call in stored), status
+        conversations = len({call.conversation for call in stored})
+        assert conversations * CALLS_PER_CONVERSATION == len(stored)
+
+    print(
+        f"Mean request {size / 1000:.1f} KB. Stored {len(stored):,} calls in {conversations:,} conversations."
+    )
+    print(f"{'':10}{'CPU µs per call':>28}{'added latency µs':>28}")
+    total = {name: [sum(shares) for shares in rounds] for name, rounds in cpu.items()}
+    for name in targets:
+        print(f"{name:10}{_spread(total[name]):>28}{_spread(added[name]):>28}")
+    shares = (f"{median(share):.0f}" for share in zip(*cpu["Runback"], strict=True))
+    print(f"Runback's CPU µs by supervisor, worker and recorder: {', '.join(shares)}")
+    ratio = median(total["Runback"]) / median(total["bare"])
+    print(f"CPU: {ratio:.2f}× the bare pass-through's (at most 4: {rig.verdict(ratio <= 4)})")
+    if options.litellm:
+        ratio = median(total["LiteLLM"]) / median(total["Runback"])
+        print(f"CPU: 1/{ratio:.1f} of LiteLLM's (at most 1/20: {rig.verdict(ratio >= 20)})")
+    ratio = median(added["Runback"]) / median(added["bare"])
+    print(f"Added latency: {ratio:.2f}× the bare pass-through's (at most 1.5: {rig.verdict(ratio <= 1.5)})")
+
+
+def _spread(values):
+    return f"{median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
+
+
+if __name__ == "__main__":
+    main()

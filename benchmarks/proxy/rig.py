@@ -1,0 +1,95 @@
+"""Starting the servers under test, and measuring their processes."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from benchmarks.proxy.traffic import HEADERS
+from tests.support.proxy import running_proxy, wait_for
+from tests.support.servers import free_port
+
+
+@dataclass
+class Target:
+    url: str
+    pid: int
+    drain: Callable[[], None] = lambda: None
+
+    def processes(self):
+        parent = psutil.Process(self.pid)
+        return [parent, *parent.children(recursive=True)]
+
+    def cpu_seconds(self):
+        """User and system time, for each process."""
+        return [sum(process.cpu_times()[:2]) for process in self.processes()]
+
+    def megabytes(self):
+        """The sum of resident sizes, which counts shared libraries once for every process."""
+        return sum(process.memory_info().rss for process in self.processes()) / 1e6
+
+
+@contextlib.contextmanager
+def _started(command, port, **options):
+    def listening():
+        assert process.poll() is None, f"{command[0]} ended"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([*map(str, command)], **options) as process:
+        try:
+            wait_for(listening, timeout=180)
+            yield Target(f"http://127.0.0.1:{port}", process.pid)
+        finally:
+            process.terminate()
+
+
+def server(role, argument):
+    port = free_port()
+    return _started([sys.executable, "-m", "benchmarks.proxy.servers", port, role, argument], port)
+
+
+@contextlib.contextmanager
+def runback(upstream, *flags):
+    """Gives the target and its `Proxy`."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        running_proxy(f"{upstream.url}/v1", folder, *flags) as proxy,
+    ):
+        wait_for(lambda: proxy.status()["recording"])
+
+        def drain():
+            # The folder is watched directly, since asking for the status would cost the proxy CPU.
+            wait_for(lambda: not any(proxy.spool.iterdir()), timeout=600)
+
+        yield Target(proxy.url, proxy.process.pid, drain), proxy
+
+
+@contextlib.contextmanager
+def litellm(program, upstream):
+    """With one model and no callbacks, database or request log."""
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        config = Path(folder, "config.yaml")
+        config.write_text(
+            "model_list:\n- model_name: gpt-4o\n"
+            f"  litellm_params: {{model: openai/gpt-4o, api_base: '{upstream.url}/v1', api_key: none}}\n"
+            "litellm_settings: {telemetry: false}\n"
+            "general_settings: {disable_spend_logs: true}\n"
+        )
+        quiet = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "ERROR", "LITELLM_MODE": "PRODUCTION"}
+        quiet["LITELLM_MASTER_KEY"] = HEADERS["authorization"].split()[1]
+        command = [program, "--config", config, "--host", "127.0.0.1", "--port", port]
+        with _started(command, port, cwd=folder, env=os.environ | quiet, stdout=subprocess.DEVNULL) as target:
+            yield target
+
+
+def verdict(holds):
+    return "holds" if holds else "MISSED"
