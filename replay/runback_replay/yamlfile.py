@@ -1,7 +1,7 @@
 """The YAML files of a suite: written for people to read, and read with errors that name the line."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.textfile import read_text
 
 FORMAT_VERSION = 1
+REMOVE = object()
 _WIDTH = 110
 
 
@@ -30,7 +31,13 @@ S = TypeVar("S", bound=BaseModel)
 
 
 class _Constructor(SafeConstructor):
-    """Dates stay text, as they are in the JSON that tools exchange."""
+    """Dates and keys stay text, as they are in the JSON that tools exchange."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        for key, _ in node.value if node.id == "mapping" else ():
+            if key.id == "scalar" and key.value != "<<":
+                key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
 
 
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
@@ -88,19 +95,51 @@ def dump(document: dict[str, Any], *, header: str = "") -> str:
     return out.getvalue()
 
 
+def edit(path: Path, changes: Mapping[tuple[str, ...], object]) -> str:
+    """The file's text with a new value, or `REMOVE`, under each chain of keys. Comments are kept."""
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.width = _WIDTH
+    document = yaml.load(read_text(path))
+    for keys, value in changes.items():
+        parent = document
+        for key in keys[:-1]:
+            parent = parent.setdefault(key, {})
+        if value is REMOVE:
+            parent.pop(keys[-1], None)
+        else:
+            parent[keys[-1]] = yaml.load(dump({"value": value}))["value"]
+    out = io.StringIO()
+    yaml.dump(document, out)
+    return out.getvalue()
+
+
 def load(path: Path, model: type[S]) -> S:
     """Read and check a file whose top level has a `version`."""
-    text = read_text(path)
+    return check(read_text(path), path, model)
+
+
+def read(path: Path) -> dict[str, Any]:
+    """The file as plain values, with nothing checked but its version."""
+    return _document(read_text(path), path)
+
+
+def check(text: str, path: Path, model: type[S]) -> S:
+    """`load` for text that is not on disk, or not yet. `path` is for the messages."""
+    try:
+        return model.model_validate(_document(text, path))
+    except ValidationError as error:
+        raise RunbackError(_describe(error, path, text)) from None
+
+
+def _document(text: str, path: Path) -> dict[str, Any]:
     document = parse(text, path)
     if not isinstance(document, dict):
         raise RunbackError(f"{path}: expected keys such as `version:` at the top, but found none")
     version = document.get("version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise RunbackError(f"{path} has format version {version}, which needs a newer Runback")
-    try:
-        return model.model_validate(document)
-    except ValidationError as error:
-        raise RunbackError(_describe(error, path, text)) from None
+    return document
 
 
 def parse(text: str, path: Path) -> Any:

@@ -1,5 +1,6 @@
 """Options that several commands share, so that they are spelled and explained one way."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,3 +14,10 @@ Db = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+Config = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="The project's settings.  [default: runback.toml]"),
+]
+Redact = Annotated[
+    bool, typer.Option("--redact", help="Write pseudonyms for emails, phone numbers and card numbers.")
+]

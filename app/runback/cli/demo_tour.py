@@ -1,0 +1,89 @@
+"""The demo's steps, told as they happen."""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+from runback.cli.run_progress import watch
+from runback.cli.run_report import print_trial
+from runback.cli.scores import print_score
+from runback.cli.terminal import count, say
+from runback.demo import recording
+from runback.demo.server import stand_in
+from runback.demo.shop import CUSTOMERS
+from runback_proxy.errors import RunbackError
+from runback_proxy.store.selection import Selection
+from runback_proxy.store.store import Store
+from runback_replay.models.settings import ModelSettings
+from runback_replay.runs.archive import Archive
+from runback_replay.runs.replay import replay
+from runback_replay.runs.results import RunResults
+from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
+from runback_replay.scenarios.mining import mine
+from runback_replay.scores import summarise
+
+_STAND_IN = (
+    "The model is a rule-based stand-in that makes seeded mistakes, so these figures show how Runback works "
+    "and say nothing about any real model."
+)
+# A real model is paid for, so it serves each of the dozen jobs once.
+_REAL_CUSTOMERS = 12
+
+
+def tour(folder: Path, real: ModelSettings | None) -> None:
+    key = (real.key() if real else None) or "none"
+    recording.clear(folder)
+    say("Runback demo: the support agent of a small tea shop", style="bold")
+    say(f"The model is {real.model}. Expect about 500 calls." if real else _STAND_IN)
+    with nullcontext(real.base_url) if real else stand_in() as url:
+        model = real or ModelSettings(base_url=url, model="stand-in")
+        _step("1. Record", "The agent runs on the openai SDK, with its base URL pointed at `runback serve`.")
+        recording.record(folder, url, model.model or "", _REAL_CUSTOMERS if real else CUSTOMERS, key=key)
+        with Store.open(str(folder / recording.DB)) as store:
+            _mine(store, folder / "suite")
+            customer = CustomerSettings(strategy="llm" if real else "script", model=real)
+            _step("3. Replay", f"Four trials of each scenario, with the {customer.strategy} customer.")
+            settings = RunSettings(
+                source=SuiteSource(str((folder / "suite").resolve())),
+                agent=RebuiltAgentSettings(model),
+                customer=customer,
+                seed=None if real else 1,
+            )
+            results = watch(lambda display: replay(store, settings, observer=display))
+            print_score(summarise(results.results))
+            say(f"An agent that does nothing would score {results.do_nothing:.3f}.")
+            _explain_a_failure(store, results)
+    _step("Look around", "" if real else _STAND_IN)
+    for arguments in ("conversations", "jobs", f"runs {results.run.id}"):
+        say(f"  runback {arguments} --db {folder / recording.DB}")
+    say(f"  ls {folder / 'suite' / 'scenarios'}")
+
+
+def _step(title: str, text: str) -> None:
+    say(f"\n{title}", style="bold cyan")
+    if text:
+        say(text)
+
+
+def _mine(store: Store, suite: Path) -> None:
+    summaries, successes = store.summaries(), Selection(outcome="success")
+    calls, actions = sum(s.calls for s in summaries), sum(s.actions for s in summaries)
+    say(
+        f"Recorded {count(len(summaries), 'conversation')}: {count(calls, 'call')} and "
+        f"{count(actions, 'action')}. By the shop's own records, {store.count(successes)} ended right."
+    )
+    if not store.count(successes):
+        raise RunbackError("The model got no conversation right, so there is nothing to mine.")
+    _step(
+        "2. Mine", "Each success becomes a scenario: a customer, a starting world and an expected end state."
+    )
+    mined = mine(store, suite, successes)
+    writes = ", ".join(tool for tool, kind in mined.tools.items() if kind == "write") or "none"
+    say(f"Wrote {count(len(mined.scenarios), 'scenario')}. Tools that the traffic shows to write: {writes}.")
+
+
+def _explain_a_failure(store: Store, results: RunResults) -> None:
+    failed = [trial for trial in results.trials if trial.grade.verdict == "fail"]
+    if failed:
+        _step("4. One failure", "")
+        clearest = min(failed, key=lambda trial: trial.grade.failure != "wrong argument")
+        print_trial(Archive(store).trial(results.run, clearest.scenario, clearest.number))

@@ -1,0 +1,55 @@
+"""Each conversation's side of the train and test split, stored so that it never moves."""
+
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+from sqlalchemy import Connection, insert, select
+from sqlmodel import Field, SQLModel
+
+from runback_proxy.store.columns import AnyText
+from runback_proxy.store.store import Store
+
+Side: TypeAlias = Literal["train", "test"]
+
+
+class Place(NamedTuple):
+    """`group` is shared by the conversations of one task or customer, and says nothing about either."""
+
+    side: Side | None
+    group: str
+
+
+class PlaceRow(SQLModel, table=True):
+    __tablename__ = "splits"
+
+    conversation: str = Field(sa_type=AnyText, primary_key=True)
+    side: str | None = Field(sa_type=AnyText)
+    cluster: str = Field(sa_type=AnyText)
+
+
+splits = SQLModel.metadata.tables["splits"]
+
+
+def places(store: Store) -> dict[str, Place]:
+    with store.database.reading() as connection:
+        return _read(connection)
+
+
+def extend(store: Store, place_new: Callable[[Mapping[str, Place]], Mapping[str, Place]]) -> dict[str, Place]:
+    """Add the places that `place_new` gives, knowing the present ones, and return them all.
+
+    It runs under the write lock, so two people who mine at once cannot part one customer's conversations.
+    """
+    with store.database.writing() as write:
+        placed = _read(write.connection)
+        new = place_new(placed)
+        rows = [
+            {"conversation": key, "side": place.side, "cluster": place.group} for key, place in new.items()
+        ]
+        if rows:
+            write.connection.execute(insert(splits), rows)
+    return {**placed, **new}
+
+
+def _read(connection: Connection) -> dict[str, Place]:
+    return {row.conversation: Place(row.side, row.cluster) for row in connection.execute(select(splits))}

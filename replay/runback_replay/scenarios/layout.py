@@ -1,0 +1,93 @@
+"""The files of a suite, other than its scenarios and what was learned about its tools."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from runback_proxy import jsontext
+from runback_proxy.errors import RunbackError
+from runback_proxy.messages import Api, Message, ToolSpec
+from runback_proxy.textfile import read_text
+from runback_proxy.traffic import Conversation
+from runback_replay.scenarios.scenario import Name
+from runback_replay.yamlfile import FORMAT_VERSION, Section
+
+SUITE = "suite.yaml"
+TOOLS = "tools.yaml"
+SCENARIOS = "scenarios"
+
+
+def scenario_file(name: str) -> str:
+    return f"{SCENARIOS}/{name}.yaml"
+
+
+def agent_file(name: str) -> str:
+    return f"agents/{name}.yaml"
+
+
+def prompt_file(name: str) -> str:
+    return f"prompts/{name}.md"
+
+
+def recording_file(name: str) -> str:
+    return f"recordings/{name}.json"
+
+
+class SuiteFile(Section):
+    """`conversations` counts the traffic that was there to mine, and `jobs` counts it by job."""
+
+    version: Literal[1]
+    conversations: int | None = None
+    jobs: dict[str, int] = {}
+
+
+class ToolSchema(Section):
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] | None = None
+    strict: bool | None = None
+    provider_run: bool = False
+    raw: dict[str, Any] | None = None
+
+    def spec(self) -> ToolSpec:
+        return ToolSpec(**dict(self))
+
+
+class AgentFile(Section):
+    """The recorded agent. `prompt` names a file in `prompts/`."""
+
+    version: Literal[1]
+    model: str | None = None
+    api: Api = "chat"
+    prompt: Name | None = None
+    parameters: dict[str, Any] = {}
+    tools: list[ToolSchema] = []
+
+
+class _Recording(msgspec.Struct):
+    version: Literal[1]
+    conversation: Conversation
+
+
+def dump_recording(conversation: Conversation) -> str:
+    """One message a line. The prompt and tools are the agent's, and are left to its files."""
+    messages = list(conversation.messages)
+    for position, message in enumerate(messages):
+        if message.role != "system":
+            break
+        messages[position] = Message("system", ())
+    calls = tuple(replace(call, message=None) for call in conversation.calls)
+    rest = msgspec.to_builtins(replace(conversation, messages=(), tools=(), parameters={}, calls=calls))
+    del rest["messages"]
+    lines = ",\n".join(map(jsontext.dumps, messages))
+    head = jsontext.dumps({"version": FORMAT_VERSION, "conversation": rest}).removesuffix("}}")
+    return f'{head},"messages":[\n{lines}\n]}}}}\n'
+
+
+def load_recording(path: Path) -> Conversation:
+    try:
+        return msgspec.convert(jsontext.loads(read_text(path)), _Recording).conversation
+    except ValueError as error:
+        raise RunbackError(f"{path}: not a recording that this Runback can read: {error}") from None

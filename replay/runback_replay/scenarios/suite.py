@@ -1,0 +1,121 @@
+"""A suite, loaded from its folder."""
+
+import hashlib
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from itertools import takewhile
+from pathlib import Path
+
+from runback_proxy.errors import RunbackError
+from runback_proxy.messages import Message
+from runback_proxy.textfile import read_text
+from runback_proxy.traffic import Conversation
+from runback_replay import yamlfile
+from runback_replay.grading.verdict import Evidence, Grade
+from runback_replay.scenarios import layout
+from runback_replay.scenarios.protocol import AgentSetup, Provenance
+from runback_replay.scenarios.scenario import Scenario
+from runback_replay.scenarios.template import carry_over, fill
+from runback_replay.worlds.learned.backend import Backend
+from runback_replay.worlds.protocol import World
+
+_RECORDINGS_HELD = 2048
+
+
+class Suite:
+    """The scenarios of one folder, with the recorded agent and the world that they run in."""
+
+    def __init__(self, folder: Path) -> None:
+        if not (folder / layout.SUITE).is_file():
+            cause = f"it has no {layout.SUITE}" if folder.is_dir() else "there is no such folder"
+            raise RunbackError(f"{folder} is not a suite: {cause}. `runback mine --out {folder}` writes one.")
+        self.folder = folder
+        self.traffic = yamlfile.load(folder / layout.SUITE, layout.SuiteFile)
+        self.backend = Backend.load(folder)
+        self.files: dict[str, Path] = {}
+        self._scenarios = tuple(self._load_scenario(path) for path in _scenario_files(folder))
+        if not self._scenarios:
+            raise RunbackError(f"{folder / layout.SCENARIOS} holds no scenarios")
+        self._agents = {scenario.agent: scenario for scenario in self._scenarios}
+        self._recorded = {name: self._load_agent(user) for name, user in self._agents.items()}
+        self._recording = lru_cache(_RECORDINGS_HELD)(self._load_recording)
+        self._provenance = Provenance(str(folder), self._digest(), self.traffic.conversations)
+
+    @property
+    def scenarios(self) -> Sequence[Scenario]:
+        return self._scenarios
+
+    @property
+    def provenance(self) -> Provenance:
+        return self._provenance
+
+    @property
+    def isolated(self) -> bool:
+        return True
+
+    def setup(self, scenario: Scenario, prompt: str | None = None) -> AgentSetup:
+        agent, template = self._recorded[scenario.agent]
+        try:
+            context = scenario.context
+            text = fill(template, context) if prompt is None else carry_over(prompt, template, context)
+        except RunbackError as error:
+            raise RunbackError(f"{self.files[scenario.id]}: {error}") from None
+        tools = tuple(tool.spec() for tool in agent.tools)
+        return AgentSetup(text, tools, agent.model, agent.api, agent.parameters, self._opening(scenario))
+
+    def recording(self, scenario: Scenario) -> Conversation | None:
+        """The conversation that the scenario came from, without its prompt and tools."""
+        return self._recording(scenario.id)
+
+    @asynccontextmanager
+    async def open_world(self, scenario: Scenario) -> AsyncIterator[World]:
+        """A fresh world in the scenario's starting state."""
+        yield self.backend.open(scenario, self.recording(scenario))
+
+    async def grade(self, scenario: Scenario, evidence: Evidence, world: World) -> Grade:
+        return self.backend.grade(scenario, self.recording(scenario), evidence)
+
+    def _load_scenario(self, path: Path) -> Scenario:
+        scenario = yamlfile.load(path, Scenario)
+        if scenario.id in self.files:
+            raise RunbackError(f"{path}: the id {scenario.id} is also used by {self.files[scenario.id]}")
+        self.files[scenario.id] = path
+        return scenario
+
+    def _load_agent(self, user: Scenario) -> tuple[layout.AgentFile, str]:
+        path = self.folder / layout.agent_file(user.agent)
+        if not path.exists():
+            raise RunbackError(f"{self.files[user.id]}: its agent is {user.agent}, but there is no {path}")
+        agent = yamlfile.load(path, layout.AgentFile)
+        return agent, read_text(self.folder / layout.prompt_file(agent.prompt)) if agent.prompt else ""
+
+    def _load_recording(self, name: str) -> Conversation | None:
+        path = self.folder / layout.recording_file(name)
+        return layout.load_recording(path) if path.exists() else None
+
+    def _opening(self, scenario: Scenario) -> tuple[Message, ...]:
+        recording = self.recording(scenario)
+        dialogue = (
+            [message for message in recording.messages if message.role != "system"] if recording else []
+        )
+        greeting = tuple(takewhile(lambda m: m.role == "assistant" and not m.tool_calls, dialogue))
+        answered = len(greeting) < len(dialogue) and dialogue[len(greeting)].role == "user"
+        return greeting if answered else ()
+
+    def _digest(self) -> str:
+        """Over what was read rather than its spelling, so that a new comment does not block a resume."""
+        digest = hashlib.sha256(repr(yamlfile.read(self.folder / layout.TOOLS)).encode(errors="replace"))
+        for part in (*self._scenarios, *self._recorded.values()):
+            digest.update(repr(part).encode(errors="replace"))
+        return digest.hexdigest()[:16]
+
+
+def load_suite(folder: str | Path) -> Suite:
+    """Read and check a suite. No file in it can make code run."""
+    return Suite(Path(folder))
+
+
+def _scenario_files(folder: Path) -> list[Path]:
+    paths = (folder / layout.SCENARIOS).rglob("*")
+    return sorted(p for p in paths if p.suffix.lower() in (".yaml", ".yml") and not p.name.startswith("."))

@@ -1,0 +1,97 @@
+"""What each conversation was about: its job, and whose it was."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from runback_proxy import jsontext
+from runback_proxy.traffic import Action, Conversation, Outcome
+from runback_replay.worlds.learned.backend import Backend
+
+_WHO = r"(?:customer|user|account|member|client|patient|subscriber|guest|caller|shopper|buyer)"
+_PERSON_ID = re.compile(rf"{_WHO}(?: (?:id|number|no|ref|name))?")
+_CONTACT = re.compile(r"(?:\w+ )?(?:e ?mail|phone|mobile)(?: address| number)?")
+_END_USER = ("user", "safety_identifier")
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """`keys` name the task or, when there is none, the customer. `said` is the customer's text."""
+
+    id: str
+    job: str
+    outcome: Outcome
+    keys: frozenset[str]
+    tools: tuple[str, ...]
+    said: str
+    calls: int
+    cost: float | None
+
+
+def words_of(name: str) -> str:
+    """`cancelOrder` and `cancel_order` as `cancel order`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).lower()))
+
+
+def survey(conversations: Iterable[Conversation], backend: Backend) -> list[Profile]:
+    profiles, end_users = [], []
+    for conversation in conversations:
+        actions = conversation.actions
+        accepted = [action for action in actions if backend.accepted(action)]
+        costs = [call.cost for call in conversation.calls if call.error is None]
+        profiles.append(
+            Profile(
+                conversation.id,
+                sys.intern(_job(actions, accepted, backend)),
+                conversation.outcome,
+                frozenset(_keys(conversation, accepted)),
+                tuple(sys.intern(action.call.name) for action in actions),
+                " ".join(message.text for message in conversation.messages if message.role == "user"),
+                len(conversation.calls),
+                None if not costs or None in costs else sum(filter(None, costs)),
+            )
+        )
+        end_users.append(None if conversation.task else _end_user(conversation))
+    # Some teams send their service's name as the end user of every request.
+    if len(set(filter(None, end_users))) > 1:
+        pairs = zip(profiles, end_users, strict=True)
+        profiles = [replace(p, keys=p.keys | {f"customer {user}"}) if user else p for p, user in pairs]
+    return profiles
+
+
+def _job(actions: list[Action], accepted: list[Action], backend: Backend) -> str:
+    writes = {words_of(a.call.name) for a in accepted if backend.kind(a.call.name) == "write"}
+    if writes:
+        return " + ".join(sorted(writes))
+    if any(backend.kind(action.call.name) == "handoff" for action in actions):
+        return "hand off"
+    return "look up only" if actions else "talk only"
+
+
+def _keys(conversation: Conversation, accepted: list[Action]) -> Iterator[str]:
+    if conversation.task:
+        yield f"task {conversation.task}"
+        return
+    named = [tag.removeprefix("customer:") for tag in conversation.tags if tag.startswith("customer:")]
+    for value in named or (value for action in accepted for value in _identifiers(action)):
+        yield f"customer {value.lower()}"
+
+
+def _identifiers(action: Action) -> Iterator[str]:
+    """A phone number in a result may be the shop's own, so contact details count only as arguments."""
+    result = jsontext.parse_or_text(action.result.content) if action.result else None
+    for fields, contact in ((action.call.parsed(), True), (result, False)):
+        for name, value in fields.items() if isinstance(fields, dict) else ():
+            words = words_of(name)
+            telling = _PERSON_ID.fullmatch(words) or (contact and _CONTACT.fullmatch(words))
+            if telling and isinstance(value, (str, int)) and not isinstance(value, bool) and str(value):
+                yield str(value)
+
+
+def _end_user(conversation: Conversation) -> str | None:
+    parameters = conversation.parameters
+    metadata = parameters.get("metadata")
+    anthropic = metadata.get("user_id") if isinstance(metadata, Mapping) else None
+    user = next(filter(None, [*map(parameters.get, _END_USER), anthropic]), None)
+    return str(user).lower() if user else None
