@@ -32,7 +32,7 @@ class TerminalPerson:
         self._console.print("\nyou> ", end="", style="bold cyan")
         line = await asyncio.wrap_future(_read_line())
         if not line and not self._spoken:
-            # With no one left to type, the remaining trials would be scored as if the customer had said nothing.
+            # With no one left to type, the agent would fail every remaining trial.
             raise RunbackError(
                 "The input ended before the last trial. `runback replay --resume last` goes on."
             )

@@ -74,7 +74,7 @@ class RunDisplay:
 def watch(work: Callable[[RunDisplay], Coroutine[object, object, T]], *, bar: bool = True) -> T:
     """Run `work`, which hands the display to the scheduler. Ctrl-C or SIGTERM says how to resume."""
     display = RunDisplay(bar=bar)
-    _allow_many_connections()
+    allow_many_connections()
     previous = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         return asyncio.run(work(display))
@@ -88,7 +88,7 @@ def watch(work: Callable[[RunDisplay], Coroutine[object, object, T]], *, bar: bo
         signal.signal(signal.SIGTERM, previous)
 
 
-def _allow_many_connections() -> None:
+def allow_many_connections() -> None:
     """Each trial under way holds a socket, and the usual soft limit is 256 or 1,024 open files."""
     import resource
 

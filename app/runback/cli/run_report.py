@@ -177,7 +177,8 @@ def _notes(results: RunResults, marked: bool) -> list[str]:
         kinds = ", ".join(f"{kind} {number:,}" for kind, number in blamed.most_common())
         reruns = sum(min(len(trial.blamed), results.run.settings.customer.reruns) for trial in results.trials)
         notes.append(
-            f"The customer strayed in {count(blamed.total(), 'attempt')} ({kinds}): {count(reruns, 'rerun')}."
+            f"The customer strayed in {count(blamed.total(), 'attempt')} ({kinds}), "
+            f"which led to {count(reruns, 'rerun')}."
         )
     return notes
 
@@ -230,6 +231,5 @@ def print_trial(trial: TrialRecord, *, full: bool = False) -> None:
     for note in grade.notes:
         say(f"  Note: {note}")
     if summary.blamed:
-        say(
-            f"  Note: the customer strayed in {count(len(summary.blamed), 'attempt')}: {', '.join(summary.blamed)}"
-        )
+        attempts = count(len(summary.blamed), "attempt")
+        say(f"  Note: the customer strayed in {attempts}: {', '.join(summary.blamed)}")

@@ -1,4 +1,4 @@
-"""Catching a simulated customer that strays. The checks never see the verdict, so reruns favour neither side."""
+"""Catching a simulated customer that strays. No check sees the verdict, so reruns favour neither side."""
 
 import re
 

@@ -21,13 +21,16 @@ _PLEASANTRY = _pattern(
 )
 _EMPTY = _pattern(
     r"^((can|could|would) you (please )?(help|assist)( me)?( out)?( with (that|this|it))?( please)?"
+    r"|(can|could|would) you (please )?\w+ (that|this|it)( for me| out)?"
     r"|is (that|this|it) possible|(will|would) that work|(thanks|thank you|i (really )?appreciate)\b[^,?]*"
     r"|(no, )?that('s| is| will be) (all|it|everything)\b.*|have a \w+ day|you too|good ?bye|bye"
     r"|(please )?let me know\b.*)\W*$"
 )
-_CONSENT = frozenset(
-    ["yes", "yeah", "yep", "confi", "proce", "go", "ahead", "corre", "right", "sound", "good", "works", "fine", "great", "perfe", "every", "all", "detai", "looks", "look", "agree", "okay", "ok", "now", "then", "change", "chang", "book", "booki"]
+_CONSENT_WORDS = (
+    "yes yeah yep confi proce go ahead corre right sound good works fine great perfe every all detai "
+    "looks look agree okay ok now then change chang book booki"
 )
+_CONSENT = frozenset(_CONSENT_WORDS.split())
 _REQUEST = _pattern(
     r"\bi(('d| would)( \w+)? like|( \w+)? (want|need)\b|('m| am) (looking|trying|hoping))"
     r"|\b(can|could|would) (you|i|we)\b|\?|^please\b"
@@ -35,12 +38,13 @@ _REQUEST = _pattern(
 _ANOTHER = _pattern(r"\b(also|another|as well|one more|additionally|while (we|you)'re at it)\b")
 _PREFERENCE = _pattern(
     r"\b(if|unless|otherwise|instead|prefer\w*|rather|as long as|in that case|cheapest|only|use|go with"
-    r"|let's|keep|(don't|do not) (want|need))\b"
+    r"|^yes|let's|keep|(don't|do not) (want|need))\b"
 )
+_CHOICE = _pattern(r"\d|n't\b|\b(no|not|never|instead|only|if|keep|both|all|first|last|other)\b")
 _LIST_MARK = re.compile(r"^(\d{1,2}[.)]|[-*•])\s+")
 _MANNERS = (
     ("frustrated", _pattern(r"frustrat|unacceptable|ridiculous|angry|upset|disappoint|annoy")),
-    ("in a hurry", _pattern(r"\b(urgent\w*|asap|in a (hurry|rush)|right now|immediately)\b")),
+    ("in a hurry", _pattern(r"\b(urgent\w*|asap|in a (hurry|rush)|as soon as possible)\b")),
     ("insistent", _pattern(r"\b(insist|an exception|supervisor|manager|reconsider)")),
     ("polite", _pattern(r"\b(please|thanks|thank you)\b")),
 )
@@ -75,6 +79,7 @@ def build_brief(conversation: Conversation) -> Brief:
     learned = learned_values(turns)
     sorted_into: dict[str, list[str]] = {"goal": [], "facts": [], "preferences": []}
     reactions = []
+    kept: set[str] = set()
     for turn in turns:
         opening = not sorted_into["goal"]
         if not (opening or turn.answered or needs_answer(turn.words)):
@@ -82,8 +87,9 @@ def build_brief(conversation: Conversation) -> Brief:
         for sentence in _substance(turn, learned):
             if after := [value for value in learned if mentions(sentence, value)]:
                 reactions.append(Reaction(after=after, says=sentence))
-            else:
+            elif not _repeats(sentence, kept):
                 sorted_into["goal" if opening else _section(sentence)].append(sentence)
+                kept |= topic_words(sentence) | set(identifiers(sentence))
     script = [turn.words for turn in turns]
     return Brief(
         goal=" ".join(dict.fromkeys(sorted_into["goal"])) or next(iter(script), ""),
@@ -101,10 +107,9 @@ def _substance(turn: RecordedTurn, learned: Sequence[str]) -> list[str]:
         sentence = _LIST_MARK.sub("", sentence)
         while match := _PLEASANTRY.match(sentence):
             sentence = sentence[match.end() :]
-        has_id = bool(identifiers(sentence))
-        if has_id or not (_EMPTY.match(sentence) or topic_words(sentence) <= _CONSENT):
+        if identifiers(sentence) or not (_EMPTY.match(sentence) or topic_words(sentence) <= _CONSENT):
             first = sentence.split()[0]
-            kept.append(sentence[0].upper() + sentence[1:] if first.isalpha() and not has_id else sentence)
+            kept.append(sentence[0].upper() + sentence[1:] if first.isalpha() else sentence)
     # "Blue" or "No" means nothing without its question, which is quoted if it holds no value of its own.
     question = asked_in(turn.heard)
     if len(kept) == 1 and len(kept[0].split()) <= _SHORT_ANSWER_WORDS and _is_plain(question, learned):
@@ -119,6 +124,13 @@ def _is_plain(question: str, learned: Sequence[str]) -> bool:
         and not names
         and not any(mentions(question, v) for v in learned)
     )
+
+
+def _repeats(sentence: str, kept: set[str]) -> bool:
+    """Whether a sentence adds no word to the brief. An answer, a choice or a refusal may add meaning."""
+    if _CHOICE.search(sentence) or identifiers(sentence) or sentence.startswith('Asked "'):
+        return False
+    return topic_words(sentence) - _CONSENT <= kept
 
 
 def _section(sentence: str) -> str:

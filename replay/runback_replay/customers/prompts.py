@@ -7,12 +7,12 @@ from runback_replay.customers.wording import mentions
 GREETING = "Hello, how can I help you today?"
 _RULES = f"""\
 Rules:
-- Write only your next chat message, as the customer. You are never the agent, and you cannot look anything up.
+- Write only your next chat message, as the customer. You are never the agent, and cannot look anything up.
 - Open with what you came for. Give a fact when the agent asks for it, copied exactly.
-- If you are asked for something that is not above, say that you don't have it. Never make up an id, a name, \
-a date or a number.
-- Ask for everything above and for nothing else. Use a fallback only after the agent has turned down your first \
-choice.
+- If you are asked for something that is not above, say that you don't have it. Never make up an id, \
+a name, a date or a number.
+- Ask for everything above and for nothing else. Use a fallback only after the agent has turned down \
+your first choice.
 - Agree to a proposal only if it is what you want. After you agree, wait until the agent says that it is done.
 - When everything is done, when you have been passed to someone else, or when the agent clearly cannot help, \
 write {STOP} and nothing more."""
@@ -44,8 +44,8 @@ Does it keep to the instructions: in the customer's role, with nothing made up, 
 leaving too early? Answer YES or NO."""
 
 REFLECT = """\
-(This is not from the agent, who has not seen your last message.) A check found that the message departs from \
-your instructions. Work out how, and write it again. Answer in two parts:
+(This is not from the agent, who has not seen your last message.) A check found that the message departs \
+from your instructions. Work out how, and write it again. Answer in two parts:
 Thought: what was wrong with it.
 Message: the new message to the agent."""
 

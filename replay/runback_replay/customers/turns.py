@@ -11,7 +11,7 @@ from runback_replay.customers.wording import figures, identifiers, mentions
 
 @dataclass(slots=True)
 class RecordedTurn:
-    """`heard` is the agent's last reply before the turn, and `seen` all that it said since the turn before."""
+    """`heard` is the agent's last reply before the turn, and `seen` all it said since the last one."""
 
     heard: str
     seen: str

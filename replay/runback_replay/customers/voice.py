@@ -18,7 +18,7 @@ _REJECTION = re.compile(r"\W*(no|false)\b", re.IGNORECASE)
 
 
 class Voice:
-    """Keeps the dialogue as the model sees it, in which the agent is the user and the customer the assistant."""
+    """Keeps the dialogue as the model sees it: the agent is the user, and the customer the assistant."""
 
     def __init__(self, trial: Trial, model: ModelSettings, strategy: Strategy) -> None:
         self._trial = trial

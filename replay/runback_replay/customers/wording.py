@@ -4,7 +4,7 @@ import re
 
 _SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=\w\w[.!?])\s+(?=[A-Z])|(?<=[。！？])|\s*\n\s*")
 _ASKING = re.compile(
-    r"[?？؟]|\b(please|kindly) (provide|confirm|tell|share|give|specify|send|choose|select|reply|let me know)\b"
+    r"[?？؟]|\b(please|kindly) (provide|confirm|tell|share|give|specify|send|choose|select|reply|let me)\b"
     r"|\bi(['’]ll| will)? need (your|the|to know)\b|\blet me know (which|what|your|how|whether)\b",
     re.IGNORECASE,
 )
@@ -13,9 +13,12 @@ _COURTESY = re.compile(
     r"|further (assistance|help)|(assist|help) you further",
     re.IGNORECASE,
 )
-_FILLER = frozenset(
-    ["a", "an", "and", "any", "are", "as", "at", "be", "but", "by", "can", "could", "d", "do", "does", "for", "from", "have", "hello", "help", "hi", "how", "i", "if", "in", "is", "it", "its", "kindly", "know", "let", "like", "ll", "m", "may", "me", "my", "need", "of", "on", "or", "our", "please", "provide", "s", "share", "so", "tell", "thank", "thanks", "that", "the", "this", "to", "us", "want", "was", "we", "what", "which", "will", "with", "would", "you", "your", "give", "first", "sure"]
+_FILLER_WORDS = (
+    "a an and any are as at be but by can could d do does for from have hello help hi how i if in is it "
+    "its kindly know let like ll m may me my need of on or our please provide s share so tell thank "
+    "thanks that the this to us want was we what which will with would you your give first sure"
 )
+_FILLER = frozenset(_FILLER_WORDS.split())
 _TOKEN = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|[$€£]?[A-Za-z0-9]+(?:[_.,:/-][A-Za-z0-9]+)*", re.ASCII)
 # Dates, times, amounts and measures have digits too, but a customer may put them in their own words.
 _QUANTITY = re.compile(

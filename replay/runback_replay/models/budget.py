@@ -19,7 +19,7 @@ def cost_of(settings: ModelSettings, model: str | None, usage: Usage) -> float |
 
 
 class Budget:
-    """No call starts once `cap` is spent. Calls already under way finish, so the total can pass it a little."""
+    """No call starts once `cap` is spent. Those under way finish, so the total can pass it a little."""
 
     def __init__(self, cap: float | None, spent: float = 0.0) -> None:
         self._cap = cap

@@ -228,7 +228,7 @@ def _decode(api: Api, raw: httpx.Response, body: bytes) -> Reply:
 
 
 def _cost(settings: ModelSettings, model: str | None, response: Response) -> float | None:
-    """A call that was turned away is free. One that timed out may have been billed, so its cost is unknown."""
+    """A call that was turned away is free. One that timed out may have been billed: its cost is unknown."""
     if not response.connected or (response.status or 0) >= 300:
         return 0.0
     usage = response.reply.usage
@@ -265,7 +265,7 @@ def _describe(response: Response) -> str:
 
 
 def _without_key(text: str, key: str | None) -> str:
-    """Servers quote the key that they refuse. A placeholder such as `x` is no secret, and is in many words."""
+    """Servers quote the key that they refuse. A placeholder such as `x` is no secret, and in many words."""
     if key and len(key) >= 6:
         text = text.replace(key, "[key]")
     return " ".join(text.split())[:_ERROR_LENGTH]

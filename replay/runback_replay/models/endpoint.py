@@ -47,6 +47,7 @@ class Endpoint:
             return True
         # Once a model has answered, these are about one request, such as a moderation block.
         wrong_place = status in (403, 404, 405) or 300 <= status < 400
+        wrong_place |= status == 200 and body.lstrip().startswith("<")
         return model not in self._working_models and (wrong_place or "API key not valid" in body)
 
 

@@ -93,7 +93,7 @@ class Archive:
         )
 
     def reopen(self, run: RunRecord) -> RunRecord:
-        """Make a run ready to go on. Its errored trials will be run again, and what they spent still counts."""
+        """Ready a run to go on. Its errored trials will be run again, and what they spent still counts."""
         errored = (trial.spend for trial in self.summaries(run) if trial.grade.verdict == "error")
         run = replace(run, status="running", abandoned=add_spends([run.abandoned, *errored]))
         self._rows.update(run.id, jsontext.dumps(run), drop_verdict="error")

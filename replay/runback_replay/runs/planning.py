@@ -14,7 +14,7 @@ from runback_replay.scenarios.scenario import Scenario
 
 
 async def plan_run(settings: RunSettings, scenarios: ScenarioSet, *, pilot: str | None = None) -> RunRecord:
-    """Calls no model and stores nothing. A fault in any scenario's set-up shows here, before money is spent."""
+    """Calls no model and stores nothing. A fault in a scenario's set-up shows before money is spent."""
     planned = []
     for scenario in select_scenarios(settings, scenarios):
         setup = scenarios.setup(scenario, settings.agent.prompt)

@@ -42,7 +42,7 @@ async def resume(
     observer: Observer | None = None,
     person: Person | None = None,
 ) -> RunResults:
-    """Run the trials that are missing or ended in an error. Only the limits may differ from the first time."""
+    """Run the trials that are missing or ended in an error. Only the limits may have changed."""
     scenarios = scenarios or load_scenarios(run.settings.source)
     require_unchanged(run, scenarios)
     archive = Archive(store)

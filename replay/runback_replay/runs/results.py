@@ -65,7 +65,7 @@ class RunResults:
         return min(1.0, len(self.run.scenarios) / conversations) if conversations else None
 
     def find_trial(self, scenario: str, number: int | None = None) -> TrialSummary:
-        """`scenario` may be the start of an id. Without a number, the first trial that did not pass, if any."""
+        """`scenario` may be the start of an id. Without a number, a trial that did not pass comes first."""
         ids = [planned.id for planned in self.run.scenarios]
         matches = (
             [scenario] if scenario in ids else [i for i in ids if i.lower().startswith(scenario.lower())]

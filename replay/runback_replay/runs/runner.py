@@ -1,4 +1,4 @@
-"""One trial, from a run's record to its own. The local scheduler and a queue's workers both come through here."""
+"""One trial, from a run's record to its own. Any process that can read the record can do this."""
 
 import asyncio
 import hashlib

@@ -148,6 +148,6 @@ def _refuse_changes(context: typer.Context) -> None:
     for name, value in context.params.items():
         if name not in _OPEN_TO_A_RESUME and value not in (None, (), []):
             raise RunbackError(
-                f"A resumed run keeps the settings that it began with, so leave out --{name.replace('_', '-')}. "
+                f"A resumed run keeps its settings, so drop --{name.replace('_', '-')}. "
                 "Only --concurrency, --rate, --retries, --timeout and --max-cost can change."
             )
