@@ -110,6 +110,10 @@ def compare(a: Results, b: Results, margin: float = DEFAULT_MARGIN) -> Compariso
     labelled = not arm_a.score.unlabelled and not arm_b.score.unlabelled
     highest = min(arm_a.score.fewest_trials, arm_b.score.fewest_trials)
     warnings = [*a.warnings, *b.warnings, mismatch]
+    if a.digest and b.digest and a.digest != b.digest:
+        warnings.append(
+            f"{a.name} and {b.name} ran on different suites, or on one that was edited in between."
+        )
     warnings += [
         f"Left out as unpaired: {arm.unpaired:,} of {len(shared) + arm.unpaired:,} scenarios in {arm.name}."
         for arm in (arm_a, arm_b)

@@ -32,11 +32,16 @@ class TrialResult(Struct, frozen=True, omit_defaults=True):
 
 
 class Results(Struct, frozen=True):
-    """The trials of one run, arm or file. `warnings` are what a reader of their figures should know."""
+    """The trials of one run, arm or file. `warnings` are what a reader of their figures should know.
+
+    A run also knows the `digest` of its suite, and the score of an agent that does nothing.
+    """
 
     name: str
     trials: Sequence[TrialResult]
     warnings: tuple[str, ...] = ()
+    digest: str | None = None
+    do_nothing: float | None = None
 
 
 class Tally(Struct, frozen=True):

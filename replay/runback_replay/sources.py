@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from runback_proxy.errors import RunbackError
 from runback_replay.formats.results import read_results
 from runback_replay.scores import Results
 
@@ -13,10 +14,13 @@ def find_results(reference: str, db: str) -> Results:
         return read_results(Path(reference))
 
     from runback_proxy.store.store import Store
-    from runback_replay.runs.results import load_results
+    from runback_replay.runs.results import load_run
 
     with Store.open(db) as store:
-        record, trials = load_results(store, reference)
-    name = f"run {record.id}"
-    unfinished = f"Only {len(trials):,} of the {record.planned:,} trials of {name} have finished."
-    return Results(name, trials, (unfinished,) if len(trials) < record.planned else ())
+        loaded = load_run(store, reference)
+    run, done = loaded.run, len(loaded.trials)
+    if not done:
+        raise RunbackError(f"No trial of {run.id} has finished.")
+    unfinished = f"Only {done:,} of the {run.planned:,} trials of {run.id} have finished."
+    warnings = (unfinished,) if done < run.planned else ()
+    return Results(run.id, loaded.results, warnings, run.provenance.digest, loaded.do_nothing)

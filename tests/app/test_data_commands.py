@@ -151,3 +151,9 @@ def test_a_sheet_with_problems_labels_nothing_and_names_them_all(store, tmp_path
     assert missing.startswith("l.csv, line 4: no conversation")
     assert word.startswith("l.csv, line 5: 'maybe' is not an outcome")
     assert outcomes(store) == ["unknown"] * 3
+
+
+@pytest.mark.parametrize("out", [".runback/runback.db", "."])
+def test_export_never_replaces_the_store_or_a_folder(cli, store, out):
+    assert cli("export", "--out", out, code=2).stderr.startswith(f"Error: --out {out} is ")
+    assert store.count() == 3

@@ -1,7 +1,15 @@
 import json
+from datetime import UTC, datetime
 
 import pytest
 
+from runback_proxy.store.store import Store
+from runback_replay.grading.verdict import Grade
+from runback_replay.models.settings import ModelSettings
+from runback_replay.runs.archive import Archive
+from runback_replay.runs.record import PlannedScenario, RunRecord, Transcript, TrialRecord, TrialSummary
+from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
+from runback_replay.scenarios.protocol import Provenance
 from tests.support.result_files import tau_trial, write_json, write_lines
 
 
@@ -64,3 +72,47 @@ def test_unlabelled_arms_are_never_called_better_or_worse(cli, tmp_path):
     assert "Decision: matches less often" in shown
     assert "less often in: job 1\n" in shown
     assert not any(word in shown.lower() for word in ("better", "worse", "regress"))
+
+
+def store_run(db, name, verdicts):
+    """A run of one scenario that planned four trials."""
+    now = datetime.now(UTC)
+    settings = RunSettings(
+        source=SuiteSource("suite"),
+        agent=RebuiltAgentSettings(ModelSettings(base_url="http://127.0.0.1/v1")),
+        customer=CustomerSettings(strategy="script"),
+    )
+    scenarios = (PlannedScenario(id="s", cluster="s", trusted=True),)
+    run = RunRecord(
+        id=name,
+        created=now,
+        runback="0",
+        settings=settings,
+        provenance=Provenance("suite", "d"),
+        scenarios=scenarios,
+    )
+    summaries = [
+        TrialSummary(
+            scenario="s",
+            number=n,
+            seed=0,
+            grade=Grade(verdict, ""),
+            started=now,
+            duration=0,
+            end_state=verdict,
+        )
+        for n, verdict in enumerate(verdicts, 1)
+    ]
+    with Store.open(str(db), create=True) as store:
+        Archive(store).add(run)
+        Archive(store).add_trials(run, [TrialRecord(summary, Transcript()) for summary in summaries])
+
+
+def test_stored_runs_are_scored_and_compared_and_an_unfinished_one_says_so(cli, tmp_path):
+    store_run(tmp_path / "s.db", "run-a", ["pass"] * 4)
+    store_run(tmp_path / "s.db", "run-b", ["pass", "fail"])
+    scored = cli("score", "run-b", "--db", "s.db", "--json")
+    assert json.loads(scored.stdout)["pass_hat_k"] == {"1": 0.5, "2": 0}
+    assert "Only 2 of the 4 trials of run-b have finished" in scored.stderr
+    compared = json.loads(cli("compare", "run-a", "run-b", "--db", "s.db", "--json").stdout)
+    assert (compared["difference"], compared["same_state"], compared["decision"]) == (-0.5, 0.5, "undecided")

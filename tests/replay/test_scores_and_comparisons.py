@@ -147,3 +147,9 @@ def test_a_comparison_survives_json_and_reports_shared_states():
     assert (comparison.a.score.hand_off_rate, comparison.b.score.hand_off_rate) == (None, 2 / 3)
     text = json.dumps(msgspec.to_builtins(comparison), allow_nan=False)
     assert msgspec.json.decode(text, type=Comparison) == comparison
+
+
+def test_runs_of_an_edited_suite_are_compared_with_a_warning():
+    before, after = (msgspec.structs.replace(arm("P"), digest=digest) for digest in "xy")
+    assert "edited in between" in compare(before, after).warnings[0]
+    assert compare(before, before).warnings == ()

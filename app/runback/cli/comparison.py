@@ -97,8 +97,9 @@ def _pairing(comparison: "Comparison") -> str:
 
 def _print_arms(comparison: "Comparison") -> None:
     scores = (comparison.a.score, comparison.b.score)
+    known = all(score.curve for score in scores)
     rows: list[tuple[str, ...]] = [
-        (f"pass^{k}", *(_point(score, k) for score in scores), *_signed(estimate))
+        (f"pass^{k}", *(_point(score, k) for score in scores), *(_signed(estimate) if known else ["unknown"]))
         for k, estimate in comparison.differences.items()
     ]
     rates = {

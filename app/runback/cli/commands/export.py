@@ -1,3 +1,4 @@
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -48,7 +49,7 @@ def command(
         # Embeddings and undecoded calls belong to no conversation.
         if not calls or next(store.calls(), None) is None:
             require_conversations(store)
-        if out and out.resolve() == Path(db).resolve():
+        if out and out.resolve() == Path(db).expanduser().resolve():
             raise RunbackError(f"--out {out} is the store itself.")
         lines = (
             map(call_line, store.calls(selection))
@@ -66,6 +67,9 @@ def _write(lines: Iterable[str], out: Path | None) -> int:
     from runback_proxy.textfile import write_text
 
     if out:
+        # Writing replaces the file in one step, which must not happen to a pipe or a device.
+        if os.path.exists(out) and not os.path.isfile(out):  # noqa: PTH110, PTH113 (these never raise)
+            raise RunbackError(f"--out {out} is not a regular file. Name one, or redirect standard output.")
         lines = list(lines)
         write_text(out, "".join(f"{line}\n" for line in lines))
         return len(lines)

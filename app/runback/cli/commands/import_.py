@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from runback.cli.options import DEFAULT_DB, AsJson, Db
+from runback.cli.options import DEFAULT_DB, AsJson, Config, Db, Redact
 from runback.cli.terminal import count, print_json, say, warn
 
 
@@ -12,12 +12,8 @@ def command(
         list[Path],
         typer.Argument(metavar="FILE...", help="τ-bench results, chat JSON Lines, or Runback's own export."),
     ],
-    redact: Annotated[
-        bool, typer.Option("--redact", help="Store pseudonyms for emails, phone and card numbers.")
-    ] = False,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Where [redact] is.  [default: runback.toml]")
-    ] = None,
+    redact: Redact = False,
+    config: Config = None,
     db: Db = DEFAULT_DB,
     as_json: AsJson = False,
 ) -> None:

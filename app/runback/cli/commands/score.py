@@ -4,11 +4,11 @@ import typer
 
 from runback.cli.options import DEFAULT_DB, AsJson, Db
 from runback.cli.scores import print_jobs, print_score, score_json
-from runback.cli.terminal import print_json, warn
+from runback.cli.terminal import print_json, say, warn
 
 
 def command(
-    source: Annotated[str, typer.Argument(metavar="RUN|FILE", help="A run's id, or a results file.")],
+    source: Annotated[str, typer.Argument(metavar="RUN|FILE", help="A run's id, `last`, or a results file.")],
     k: Annotated[
         int | None, typer.Option("--k", "-k", help="Stop at pass^K. By default, the number of trials.")
     ] = None,
@@ -24,7 +24,9 @@ def command(
     for warning in results.warnings:
         warn(warning)
     if as_json:
-        print_json(score_json(score))
+        print_json(score_json(score) | {"do_nothing": results.do_nothing})
     else:
         print_score(score)
         print_jobs(score)
+        if results.do_nothing is not None:
+            say(f"\nAn agent that does nothing would score {results.do_nothing:.3f}.")
