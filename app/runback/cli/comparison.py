@@ -99,10 +99,14 @@ def _print_arms(comparison: "Comparison") -> None:
     scores = (comparison.a.score, comparison.b.score)
     known = all(score.curve for score in scores)
     rows: list[tuple[str, ...]] = [
-        (f"pass^{k}", *(_point(score, k) for score in scores), *(_signed(estimate) if known else ["unknown"]))
+        (
+            f"pass^{k}",
+            *(_point(score, k) for score in scores),
+            *(_signed(estimate) if known else ("unknown", "")),
+        )
         for k, estimate in comparison.differences.items()
     ]
-    rates = {
+    rates: dict[str, list[float | None]] = {
         "inconclusive": [score.inconclusive_rate for score in scores],
         "errored": [1 - score.coverage for score in scores],
         "handed off": [score.hand_off_rate for score in scores],

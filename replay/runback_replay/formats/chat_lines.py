@@ -64,7 +64,7 @@ def read(place: str, document: JsonObject) -> Record:
     given_id = "" if line.id is None else str(line.id).strip()
     tags = line.tags.split(",") if isinstance(line.tags, str) else line.tags or ()
     started = line.started and in_utc(line.started)
-    identity = (task, line.trial, line.agent, line.model, started and started.isoformat(), line.messages)
+    identity = (task, line.trial, line.agent, line.model, str(started), line.messages)
     conversation = Conversation(
         id=given_id or content_id(*identity),
         messages=messages,
