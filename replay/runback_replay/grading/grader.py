@@ -91,9 +91,7 @@ def _check_state(
             continue
         failure = _failure(difference, evidence.start)
         step = None if failure == "missing action" else _culprit(difference, evidence.steps, traits)
-        yield Finding(
-            str(difference), failure, step, difference.got == UNKNOWN and failure == "wrong argument"
-        )
+        yield Finding(str(difference), failure, step, difference.got == UNKNOWN)
 
 
 def _failure(difference: Difference, start: Json) -> FailureType:

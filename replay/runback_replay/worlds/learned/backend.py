@@ -1,83 +1,157 @@
 """Learning from traffic, and the backend that a suite loads."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from runback_proxy import jsontext
 from runback_proxy.jsontext import JsonObject
-from runback_proxy.traffic import Conversation
+from runback_proxy.textfile import read_text
+from runback_proxy.traffic import Action, Conversation
 from runback_replay import yamlfile
-from runback_replay.grading import diff, grader
+from runback_replay.grading import diff, grader, paths
+from runback_replay.grading.checks import matches
 from runback_replay.grading.expectation import Expectation
+from runback_replay.grading.generated import mentions
 from runback_replay.grading.verdict import Evidence, Grade, Kind, ToolTraits
 from runback_replay.scenarios.scenario import Scenario
-from runback_replay.worlds.learned.names import kind_from_name
+from runback_replay.worlds.learned import memory
+from runback_replay.worlds.learned.memory import Memory, Shared
+from runback_replay.worlds.learned.recorded import recorded_action, recorded_actions
 from runback_replay.worlds.learned.rules import FILE, HEADER, LOG, Rules
-from runback_replay.worlds.protocol import Answer, World
+from runback_replay.worlds.learned.tape import Tape, read_tape
+from runback_replay.worlds.learned.trial import Trial
+from runback_replay.worlds.learned.world import LearnedWorld
+from runback_replay.worlds.learning.learner import Learner
 from runback_replay.worlds.start import WorldStart
 
+_TAPES_HELD = 1024
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True)
 class Learned:
-    tools_document: dict[str, Any]
-    tools_header: str
-    files: dict[str, str]
+    rules: Rules
+    shared: list[Shared]
+    tools_header: str = HEADER
+
+    @property
+    def tools_document(self) -> dict[str, Any]:
+        return {"version": 1, "tools": {}} | self.rules.model_dump(exclude_defaults=True)
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The machine-made files, by their path in the suite."""
+        return {memory.FILE: memory.dump(self.shared)}
+
+    def backend(self) -> "Backend":
+        return Backend(self.rules, self.shared)
 
 
 def learn(conversations: Iterable[Conversation], corrections: Mapping[str, JsonObject]) -> Learned:
-    names = {action.call.name for conversation in conversations for action in conversation.actions}
-    tools = {n: {"kind": kind_from_name(n) or "read", **corrections.get(n, {})} for n in sorted(names)}
-    return Learned({"version": 1, "tools": tools}, HEADER, {})
-
-
-class _TapeWorld:
-    def __init__(self, backend: "Backend", recording: Conversation | None) -> None:
-        self._backend = backend
-        self._actions = recording.actions if recording else []
-        self._log: dict[str, Any] = {}
-
-    def answer(self, tool: str, arguments: JsonObject) -> Answer:
-        found = [a.result for a in self._actions if a.call.name == tool and a.call.parsed() == arguments]
-        kind = self._backend.kind(tool)
-        if found and found[0]:
-            answer = Answer(found[0].content, "recorded", found[0].content.startswith("Error"))
-        else:
-            answer = Answer("Error: not available", "unknown") if kind == "read" else Answer("OK", "guessed")
-        if kind == "write" and not answer.refused:
-            self._log = {
-                **self._log,
-                tool: [*self._log.get(tool, []), jsontext.loads(jsontext.dumps(arguments))],
-            }
-        return answer
-
-    async def call(self, tool: str, arguments: JsonObject, /) -> Answer:
-        return self.answer(tool, arguments)
-
-    async def snapshot(self) -> JsonObject:
-        return {LOG: self._log}
+    """`corrections` has the keys of each tool that a person edited in tools.yaml."""
+    return Learned(*Learner(conversations, corrections).learn())
 
 
 class Backend:
-    def __init__(self, rules: Rules) -> None:
-        self._rules = rules
+    def __init__(self, rules: Rules, shared: list[Shared]) -> None:
+        self.rules = rules
+        self.memory = Memory(rules, shared)
+        self._shared = shared
+        self._tapes: dict[int, tuple[Conversation, Tape]] = {}
 
     @classmethod
     def load(cls, folder: Path) -> "Backend":
-        return cls(yamlfile.load(folder / FILE, Rules))
+        """A suite that was written by hand needs neither file."""
+        tools, answers = folder / FILE, folder / memory.FILE
+        rules = yamlfile.load(tools, Rules) if tools.exists() else Rules()
+        return cls(rules, memory.parse(read_text(answers), answers) if answers.exists() else [])
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with anything here that could change an answer or a verdict."""
+        return hashlib.sha256(
+            f"{self.rules!r}{memory.dump(self._shared)}".encode(errors="replace")
+        ).hexdigest()[:16]
+
+    @cached_property
+    def traits(self) -> ToolTraits:
+        free_text = {name: tool.free_text for name, tool in self.rules.tools.items()}
+        return ToolTraits(self.kind, free_text, self.rules.ignore, [*self.rules.unordered, f"{LOG}.*"])
 
     def kind(self, tool: str) -> Kind:
-        return self._rules.tools[tool].kind if tool in self._rules.tools else kind_from_name(tool) or "read"
+        return self.rules.kind(tool)
+
+    def accepted(self, action: Action) -> bool:
+        """False when the recorded result is a refusal, or is missing."""
+        recorded = recorded_action(action, self.rules)
+        return recorded is not None and not recorded.refused
 
     def mine(self, conversation: Conversation) -> tuple[WorldStart, Expectation]:
-        world = _TapeWorld(self, conversation)
-        for action in conversation.actions:
-            world.answer(action.call.name, action.call.parsed() or {})
-        return WorldStart(), Expectation(state=diff.changes({LOG: {}}, {LOG: world._log}))
+        """The records that the conversation changed or that its customer named, and what it changed."""
+        tape = read_tape(self.rules, recorded_actions(conversation, self.rules))
+        rehearsal = self._rehearsed(tape, WorldStart())
+        records = rehearsal.trial.records
+        said = "\n".join(message.text for message in conversation.messages if message.role == "user")
+        changeable = {tool.collection for tool in self.rules.tools.values() if tool.kind == "write"}
+        named = [a for a in tape.start if a[0] in changeable and a not in tape.late and mentions(said, a[1])]
+        state: dict[str, Any] = {}
+        for address in (*records.written, *named):
+            if (record := records.at_start(address)) is not None:
+                state.setdefault(address[0], {})[address[1]] = record
+        start = WorldStart(state=state)
+        before = LearnedWorld(Trial(self.rules, self.memory, tape, start, None)).state()
+        after = self._rehearsed(tape, start).state()
+        return start, Expectation(state=diff.changes(before, after, self.rules.ignore))
 
-    def open(self, scenario: Scenario, recording: Conversation | None) -> World:
-        return _TapeWorld(self, recording)
+    def _rehearsed(self, tape: Tape, start: WorldStart) -> LearnedWorld:
+        world = LearnedWorld(Trial(self.rules, self.memory, tape, start, None))
+        for entry in tape.entries:
+            if self.kind(entry.action.tool) == "write":
+                world.answer(entry.action.tool, entry.action.arguments)
+        return world
+
+    def _tape(self, recording: Conversation | None) -> Tape:
+        if recording is None:
+            return Tape()
+        if id(recording) not in self._tapes:
+            if len(self._tapes) >= _TAPES_HELD:
+                del self._tapes[next(iter(self._tapes))]
+            # Holding the recording keeps its id from being used again.
+            self._tapes[id(recording)] = (
+                recording,
+                read_tape(self.rules, recorded_actions(recording, self.rules)),
+            )
+        return self._tapes[id(recording)][1]
+
+    def open(self, scenario: Scenario, recording: Conversation | None) -> LearnedWorld:
+        return LearnedWorld(
+            Trial(self.rules, self.memory, self._tape(recording), scenario.world, scenario.time)
+        )
 
     def grade(self, scenario: Scenario, recording: Conversation | None, evidence: Evidence) -> Grade:
-        return grader.grade(scenario.expect, evidence, ToolTraits(self.kind, unordered=[f"{LOG}.*"]))
+        entries = self._tape(recording).entries
+        handoffs = (self.kind(e.action.tool) == "handoff" and not e.action.refused for e in entries)
+        expectation = self._as_meant(scenario.expect, evidence, by_hand=recording is None)
+        return grader.grade(
+            expectation, evidence, self.traits, recorded_handoff=any(handoffs) if recording else None
+        )
+
+    def _as_meant(self, expectation: Expectation, evidence: Evidence, *, by_hand: bool) -> Expectation:
+        """A write that a person has asked for in another way need not be listed under `writes` as well."""
+        listed = {paths.parse(path)[:2] for path in expectation.state}
+        ignore = [
+            place for place in listed if place[0] == LOG and place[1:] and self.kind(str(place[1])) != "write"
+        ]
+        for name in {step.tool for step in evidence.steps} if (LOG,) not in listed else ():
+            tool = self.rules.tool(name)
+            done = [step for step in evidence.steps if step.tool == name and not step.refused]
+            wanted = [pattern for pattern in expectation.require if pattern.tool == name]
+            required = len(done) <= len(wanted) and all(
+                any(matches(p, step) for p in wanted) for step in done
+            )
+            shows = by_hand and bool(tool.sets or tool.appends or tool.creates or tool.deletes)
+            if (LOG, name) not in listed and (required or shows):
+                ignore.append((LOG, name))
+        return expectation.model_copy(update={"ignore": [*expectation.ignore, *map(paths.spell, ignore)]})

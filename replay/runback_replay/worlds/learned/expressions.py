@@ -140,6 +140,11 @@ def spell(root: str, place: Place) -> str:
     return root
 
 
+def constant(value: object) -> str:
+    """The expression for a text, a number, a flag or null."""
+    return json.dumps(value, ensure_ascii=False)
+
+
 class Lookup:
     """Something that answers `[key]` by itself: a collection, or the rows that `find` matched."""
 

@@ -4,9 +4,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from runback_replay.grading import paths
 from runback_replay.grading.expectation import Pattern, Value
+from runback_replay.grading.values import Place
 from runback_replay.grading.verdict import Kind
 from runback_replay.worlds.learned import expressions, templates
+from runback_replay.worlds.learned.names import kind_from_name
 from runback_replay.yamlfile import Section
 
 FILE = "tools.yaml"
@@ -63,9 +66,9 @@ class _Heading(Section):
 
 
 class ToolRules(Effect, _Heading):
-    """`returns` is where a result holds the whole record: `.` for the result itself."""
+    """`returns` is where a result holds the record: `.` for the result itself, and `*` for each of a list."""
 
-    returns: str | None = None
+    returns: Literal["."] | Pattern | None = None
     where: dict[Pattern, Expression] = {}
     creates: Template = None
     deletes: bool = False
@@ -78,7 +81,8 @@ class ToolRules(Effect, _Heading):
     varies: bool = False
     free_text: list[str] = []
     unordered: list[str] = []
-    logged: list[str] | None = None
+    defaults: dict[str, Value] = {}
+    traced: list[str] = []
 
     @model_validator(mode="after")
     def _names_its_record(self) -> Self:
@@ -91,9 +95,22 @@ class ToolRules(Effect, _Heading):
             raise ValueError("each effect under `also` needs a `collection` and a `key`")
         return self
 
+    @property
+    def place(self) -> Place | None:
+        if self.returns is None:
+            return None
+        return () if self.returns == "." else paths.parse(self.returns)
+
+    @property
+    def lists(self) -> bool:
+        return "*" in (self.place or ())
+
 
 def _kind_alone(value: Any) -> Any:
     return {"kind": value} if isinstance(value, str) else value
+
+
+Style = Literal["json", "compact", "python"]
 
 
 class Rules(Section):
@@ -103,5 +120,13 @@ class Rules(Section):
     tools: dict[str, Annotated[ToolRules, BeforeValidator(_kind_alone)]] = {}
     collections: dict[str, Collection] = {}
     error: Template = "Error: ${message}"
+    style: Style = "json"
     ignore: list[Pattern] = []
     unordered: list[Pattern] = []
+
+    def tool(self, name: str) -> ToolRules:
+        """Of a tool that the file does not list, only the name is known."""
+        return self.tools.get(name) or ToolRules(kind=kind_from_name(name) or "read")
+
+    def kind(self, name: str) -> Kind:
+        return self.tool(name).kind

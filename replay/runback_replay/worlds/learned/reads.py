@@ -1,0 +1,191 @@
+"""Answering a tool that changes nothing."""
+
+from typing import Any
+
+from runback_proxy.jsontext import JsonObject
+from runback_replay.grading import paths
+from runback_replay.grading.values import is_id, same
+from runback_replay.worlds.learned import templates
+from runback_replay.worlds.learned.expressions import Scope, Unknown
+from runback_replay.worlds.learned.recorded import Recorded, call_key
+from runback_replay.worlds.learned.rules import ToolRules
+from runback_replay.worlds.learned.tape import Address, Record, address_of
+from runback_replay.worlds.learned.trial import Trial
+from runback_replay.worlds.protocol import Answer
+
+
+class Reading:
+    def __init__(self, trial: Trial, name: str, arguments: JsonObject) -> None:
+        self._trial, self._name, self._arguments = trial, name, arguments
+        self._tool: ToolRules = trial.rules.tool(name)
+        self._records = trial.records
+
+    def answer(self) -> Answer:
+        trial = self._trial
+        entry = trial.own_entry(self._name, self._arguments)
+        if entry:
+            return Answer(entry.action.content, "recorded", entry.action.refused)
+        address = address_of(self._tool, Scope({"args": self._arguments}))
+        earlier, sure = self._earlier()
+        if earlier and self._still_holds(earlier, address):
+            return Answer(earlier.content, "recorded" if sure else "guessed", earlier.refused)
+        if self._tool.kind != "read":
+            return self._from_arguments()
+        found = self._from_record(address) if address else self._from_matches(earlier, sure)
+        if found or earlier is None:
+            return found or (trial.unknown() if self._tool.collection else self._from_arguments())
+        value = earlier.value
+        fresh = self._refreshed(value)
+        sure = sure and self._keeps_up(earlier.content, None)
+        if fresh == value:
+            return Answer(earlier.content, "derived" if sure else "guessed", earlier.refused)
+        return trial.answer(fresh, sure=sure)
+
+    def _earlier(self) -> tuple[Recorded | None, bool]:
+        """What this call gave before any write that could matter, and whether that is certain."""
+        trial = self._trial
+        if self._records.complete and self._tool.collection:
+            return None, False
+        own = trial.own_entries(self._name, self._arguments)
+        if own and own[0].pristine:
+            return own[0].action, True
+        shared = trial.memory.answer(call_key(self._name, self._arguments))
+        if shared:
+            return shared.action, trial.memory.is_sure(shared)
+        return (own[0].action if own else None), False
+
+    def _still_holds(self, earlier: Recorded, address: Address | None) -> bool:
+        if self._tool.kind != "read":
+            return True
+        if self._trial.disturbances(self._arguments, earlier.content):
+            return False
+        value = earlier.value
+        if address and self._tool.place is not None:
+            record = self._records.glimpse(address)
+            return earlier.refused if record is None else same(paths.get(value, self._tool.place), record)
+        return same(value, self._refreshed(value))
+
+    def _keeps_up(self, content: str, address: Address | None) -> bool:
+        """Whether every write that could have changed the answer is one whose effect on it is known."""
+        return all(
+            not write.tool
+            or write.tool in self._tool.follows
+            or (address is not None and write.address == address)
+            for write in self._trial.disturbances(self._arguments, content)
+        )
+
+    def _from_arguments(self) -> Answer:
+        trial, tool = self._trial, self._tool
+        if tool.answer is None:
+            return Answer("OK", "guessed") if tool.kind in ("handoff", "echo") else trial.unknown()
+        scope = trial.scope(self._arguments)
+        value = templates.fill(tool.answer, scope)
+        if tool.kind in ("read", "compute") and templates.shown(value) is None:
+            return trial.unknown()
+        return trial.answer(value, sure=tool.trusted)
+
+    def _from_record(self, address: Address) -> Answer | None:
+        trial, tool = self._trial, self._tool
+        record = self._records.get(address)
+        scope = trial.scope(self._arguments, record=record)
+        if record is None:
+            return trial.missing(address, scope)
+        sure = self._records.is_sure(address)
+        refusal = trial.refusal(tool, scope, sure=sure)
+        if refusal:
+            return refusal
+        value = record if tool.answer is None else templates.fill(tool.answer, scope)
+        sure = sure and (tool.trusted or tool.answer is None) and trial.accepts(tool, scope)
+        keeps_up = self._keeps_up(str(record), address)
+        return trial.answer(value, sure=sure and keeps_up)
+
+    def _from_matches(self, earlier: Recorded | None, sure: bool) -> Answer | None:
+        trial, tool = self._trial, self._tool
+        if not tool.collection or not (tool.where or tool.lists):
+            return None
+        if tool.lists and earlier and not earlier.refused:
+            return self._listed_again(earlier, sure)
+        matches = {address: r for address, r in self._records.everywhere(tool.collection) if self._matches(r)}
+        complete = self._records.complete
+        sure = (tool.trusted or tool.answer is None) and all(map(self._records.is_sure, matches))
+        if tool.lists:
+            # Unless the scenario lists every record, there may be matches that nobody has seen.
+            return self._fill(list(matches.values()), sure and complete) if complete else None
+        if not matches:
+            wording = next(
+                (rule.says for rule in tool.refuses if rule.when is None), trial.error("not found")
+            )
+            value = templates.fill(wording, trial.scope(self._arguments))
+            gone = complete or (
+                earlier and self._records.edits and trial.is_edited(self._arguments, earlier.content)
+            )
+            return trial.answer(value, sure=True, refused=True) if gone else None
+        (address, record), *others = matches.items()
+        value = record
+        if tool.answer is not None:
+            value = templates.fill(tool.answer, trial.scope(self._arguments, record=record, key=address[1]))
+        whole = isinstance(value, dict)
+        return trial.answer(
+            value, sure=sure and not others and (not whole or self._keeps_up(str(record), address))
+        )
+
+    def _matches(self, record: Record) -> bool:
+        scope = Scope({"args": self._arguments})
+        tests = 0
+        for path, expression in self._tool.where.items():
+            try:
+                wanted = scope.value(expression)
+            except Unknown:
+                continue
+            tests += 1
+            if not same(templates.shown(paths.get(record, paths.parse(path))), wanted):
+                return False
+        return bool(tests) or self._tool.lists
+
+    def _listed_again(self, earlier: Recorded, sure: bool) -> Answer | None:
+        """A recorded list, without what has left it, with what has joined it, and with the rest up to date."""
+        name = self._tool.collection or ""
+        collection = self._trial.rules.collections.get(name)
+        if collection is None or collection.key is None or self._tool.answer is None:
+            return None
+        members: dict[Address, Record] = {}
+        for _, item in paths.select(earlier.value, self._tool.place or ()):
+            if isinstance(item, dict):
+                members[name, str(item.get(collection.key))] = item
+        for address, record in self._records.local().items():
+            if address[0] == name and self._records.is_touched(address) and self._matches(record):
+                members.setdefault(address, record)
+        listed = []
+        for address, item in members.items():
+            if not self._records.is_touched(address):
+                listed.append(item)
+                continue
+            sure = sure and self._records.is_sure(address)
+            now = self._records.glimpse(address)
+            if now is not None and (self._records.get(address) is None or self._matches(now)):
+                listed.append(item | now)
+        return self._fill(listed, sure and self._tool.trusted and self._keeps_up(earlier.content, None))
+
+    def _fill(self, listed: list[Record], sure: bool) -> Answer:
+        template = self._tool.answer or templates.hole("records")
+        value = templates.fill(template, self._trial.scope(self._arguments, records=listed))
+        return self._trial.answer(value, sure=sure)
+
+    def _refreshed(self, value: Any) -> Any:
+        """The value with each record in it, whole or summed up, as this trial has it now."""
+        if isinstance(value, list):
+            return [self._refreshed(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        for name, collection in self._trial.rules.collections.items():
+            key = value.get(collection.key) if collection.key else None
+            record = self._records.glimpse((name, str(key))) if is_id(key, "id") else None
+            if record and 4 * len(value.keys() & record.keys()) >= 3 * len(value):
+                alike = {k: item for k, item in record.items() if k in value and _alike(item, value[k])}
+                return value | alike
+        return {key: self._refreshed(item) for key, item in value.items()}
+
+
+def _alike(new: Any, old: Any) -> bool:
+    """A summary may give a count under the name that the record has a list under."""
+    return old is None or isinstance(templates.shown(new), (dict, list)) == isinstance(old, (dict, list))

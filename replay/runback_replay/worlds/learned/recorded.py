@@ -1,0 +1,75 @@
+"""Recorded actions, with no more in them than a world needs."""
+
+from dataclasses import dataclass
+
+from runback_proxy import jsontext
+from runback_proxy.jsontext import Json, JsonObject
+from runback_proxy.traffic import Action, Conversation
+from runback_replay.grading.values import field_name, is_id, leaves
+from runback_replay.worlds.learned import results
+from runback_replay.worlds.learned.rules import Rules, ToolRules
+
+_NO_RULES = Rules()
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    tool: str
+    arguments: JsonObject
+    content: str
+    refused: bool
+
+    @property
+    def value(self) -> Json:
+        return results.read(self.content)
+
+    @property
+    def call(self) -> str:
+        return call_key(self.tool, self.arguments)
+
+
+def recorded_action(action: Action, rules: Rules = _NO_RULES) -> Recorded | None:
+    """None for an action that has no result, or arguments that no backend could have read."""
+    arguments, result = action.call.parsed(), action.result
+    if arguments is None or result is None or not results.is_shallow(arguments):
+        return None
+    tool = rules.tools.get(action.call.name)
+    refused = result.is_error or results.sounds_refused(result.content, arguments)
+    return Recorded(
+        action.call.name, arguments, result.content, refused or is_listed_refusal(tool, result.content)
+    )
+
+
+def is_listed_refusal(tool: ToolRules | None, content: str) -> bool:
+    if tool is None or not tool.refuses or len(content) > 2000:
+        return False
+    value = results.read(content)
+    return any(results.fits(rule.says, value) and not results.fits(rule.says, "") for rule in tool.refuses)
+
+
+def recorded_actions(conversation: Conversation, rules: Rules = _NO_RULES) -> list[Recorded]:
+    return [found for action in conversation.actions if (found := recorded_action(action, rules))]
+
+
+def call_key(tool: str, arguments: JsonObject) -> str:
+    return f"{tool} {jsontext.canonical(arguments)}"
+
+
+def ids_in(value: Json) -> frozenset[str]:
+    return frozenset(str(leaf) for place, leaf in leaves(value) if is_id(leaf, field_name(place)))
+
+
+def compared(tool: ToolRules, arguments: JsonObject) -> dict[str, Json]:
+    """The arguments that say what a write did, spelled one way: no free text, no defaults, sets in order."""
+    kept = {
+        name: value
+        for name, value in arguments.items()
+        if name not in tool.free_text and value is not None and value != tool.defaults.get(name)
+    }
+    lists = {name: value for name in tool.unordered if isinstance(value := kept.get(name), list)}
+    # Lists of one length may pair up, as old and new items do, so they are put in order together.
+    for length in {len(value) for value in lists.values()}:
+        names = [name for name, value in lists.items() if len(value) == length]
+        rows = sorted(zip(*(lists[name] for name in names), strict=True), key=jsontext.canonical)
+        kept |= {name: [row[column] for row in rows] for column, name in enumerate(names)}
+    return kept

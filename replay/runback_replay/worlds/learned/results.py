@@ -1,0 +1,124 @@
+"""Tool results as backends spell them: JSON, Python's repr or plain text, and accepted or refused."""
+
+import ast
+import json
+import re
+from functools import lru_cache
+from typing import Any
+
+from runback_proxy import jsontext
+from runback_proxy.jsontext import Json, JsonObject
+from runback_replay.grading.values import leaves, text_keys
+from runback_replay.worlds.learned import templates
+from runback_replay.worlds.learned.rules import Style
+
+DEEPEST = 40
+_ERROR_WORD = re.compile(
+    r"\W*(\w*(error|exception)\b|err\b|fail(ed|ure)\b|sorry\b|oops\b|traceback\b|an error\b|[45]\d\d [A-Z])",
+    re.I,
+)
+_SAYS_NO = re.compile(
+    r"^\W*no\b|\b(not|cannot|unable|invalid|unknown|denied|refused|insufficient|already|exceeds?|must|failed"
+    r"|ineligible|unavailable|unauthori[sz]ed|forbidden|no such|no longer|too (late|many|early))\b"
+    r"|n['’]t\b|\bonly\b.*\b(can|may)\b|\bcan only\b|\b(limit|maximum)\b.*\breached|\breached\b.*\b(limit|maximum)",
+    re.I,
+)
+_FIRST_CLAUSE = re.compile(r"[.!;](?:\s|$)|\n")
+_ERROR_KEYS = ("error", "errors", "errorMessage", "error_message", "errorCode", "error_code", "exception")
+
+
+def is_shallow(value: object, levels: int = DEEPEST) -> bool:
+    """The rules walk values by recursion, which a model's arguments must not be able to exhaust."""
+    if not isinstance(value, (dict, list)):
+        return True
+    items = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(is_shallow(item, levels - 1) for item in items)
+
+
+def read(content: str) -> Json:
+    """The value in a result. Text, even in quotes, stays as it was."""
+    value = jsontext.parse_or_text(content)
+    if isinstance(value, str) and content.startswith(("{'", "['", "[{'", "[[{'")):
+        try:
+            plain: Any = text_keys(ast.literal_eval(content))
+            value = plain
+        except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
+            return content
+    brackets = content.count("[") + content.count("{")
+    return content if isinstance(value, str) or (brackets > DEEPEST and not is_shallow(value)) else value
+
+
+def write(value: Json, style: Style) -> str:
+    if isinstance(value, str):
+        return value
+    if style == "python" and isinstance(value, (dict, list)):
+        return repr(value)
+    return jsontext.dumps(value) if style == "compact" else json.dumps(value, ensure_ascii=False)
+
+
+def style_of(content: str) -> Style | None:
+    if not content.startswith(("{", "[{")):
+        return None
+    return "python" if "{'" in content[:3] else "json" if '": ' in content[:80] else "compact"
+
+
+def sounds_refused(content: str, arguments: JsonObject) -> bool:
+    """Whether a result is worded as an error, in any of the ways that backends have."""
+    if content.lstrip().startswith(("{", "[")):
+        value = read(content) if len(content) < 2000 else None
+        if not isinstance(value, str):
+            return isinstance(value, dict) and _is_error_object(value)
+    if _ERROR_WORD.match(content):
+        return True
+    # The agent's own words may come back in an acknowledgement: "Noted: cannot log in".
+    for _, leaf in leaves(arguments):
+        if isinstance(leaf, str) and " " in leaf:
+            content = content.replace(leaf, "")
+    clause = _FIRST_CLAUSE.split(content, 1)[0]
+    return len(content) < 400 and "success" not in clause.lower() and _SAYS_NO.search(clause) is not None
+
+
+def _is_error_object(value: dict[str, Json]) -> bool:
+    if len(value) > 6:
+        return False
+    status = value.get("status", value.get("statusCode", value.get("status_code", value.get("result"))))
+    return (
+        any(value.get(key) for key in _ERROR_KEYS)
+        or any(value.get(key) is False for key in ("ok", "success"))
+        or value.get("isError") is True
+        or (isinstance(status, int) and 400 <= status < 600)
+        or (isinstance(status, str) and status.lower() in ("error", "fail", "failure"))
+        or (value.keys() <= {"detail", "code", "message"} and any(_says_no(item) for item in value.values()))
+    )
+
+
+def _says_no(value: Json) -> bool:
+    return isinstance(value, str) and sounds_refused(value.replace("_", " "), {})
+
+
+def fits(template: Any, value: Json) -> bool:
+    """Whether some filling of the template's holes gives the value."""
+    if isinstance(template, dict):
+        return isinstance(value, dict) and all(fits(item, value.get(key)) for key, item in template.items())
+    if isinstance(template, str) and "${" in template:
+        if not isinstance(value, str):
+            return templates.HOLE.fullmatch(template) is not None
+        return _has_pieces(value, _pieces(template))
+    return bool(template == value)
+
+
+@lru_cache(maxsize=1024)
+def _pieces(template: str) -> list[str]:
+    return templates.HOLE.split(template)[::2]
+
+
+def _has_pieces(text: str, pieces: list[str]) -> bool:
+    if len(pieces) == 1 or not text.startswith(pieces[0]):
+        return pieces == [text]
+    position = len(pieces[0])
+    for piece in pieces[1:-1]:
+        position = text.find(piece, position)
+        if position < 0:
+            return False
+        position += len(piece)
+    return text[position:].endswith(pieces[-1])

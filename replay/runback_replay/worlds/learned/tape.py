@@ -1,0 +1,188 @@
+"""One conversation's actions, read as a history of records: what was there first, and what each write did."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from runback_proxy import jsontext
+from runback_proxy.jsontext import Json, JsonObject
+from runback_replay.grading import paths
+from runback_replay.grading.values import is_id
+from runback_replay.worlds.learned import results
+from runback_replay.worlds.learned.expressions import Scope, Unknown
+from runback_replay.worlds.learned.recorded import Recorded, call_key, ids_in
+from runback_replay.worlds.learned.rules import Effect, Rules
+
+# A collection and a key.
+Address: TypeAlias = tuple[str, str]
+# Its values are JSON, and during a trial also guesses.
+Record: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """An accepted write, or an edit to the starting state. `reach` is every id whose record it may have changed."""
+
+    tool: str
+    call: str
+    address: Address | None
+    named: frozenset[str]
+    reach: frozenset[str]
+
+    @classmethod
+    def of(cls, tool: str, arguments: JsonObject, address: Address | None, *records: Json) -> "Write":
+        named = ids_in(arguments) | frozenset(address[1:] if address else ())
+        return cls(tool, call_key(tool, arguments), address, named, named.union(*map(ids_in, records)))
+
+    def may_change(self, arguments: JsonObject, content: str) -> bool:
+        """Whether a call that once had this result may have another after this write."""
+        asked = ids_in(arguments)
+        if not self.named or not arguments or not asked.isdisjoint(self.reach):
+            return True
+        clues = self.named if not asked else self.address[1:] if self.address else ()
+        return any(clue in content for clue in clues)
+
+
+@dataclass(slots=True)
+class Entry:
+    """An action with the writes that came before it, and its record before and after, where those were seen."""
+
+    action: Recorded
+    history: tuple[Write, ...]
+    address: Address | None = None
+    before: Record | None = None
+    after: Record | None = None
+
+    @property
+    def pristine(self) -> bool:
+        return not any(write.may_change(self.action.arguments, self.action.content) for write in self.history)
+
+
+@dataclass(frozen=True, slots=True)
+class Reread:
+    """A record that was read on both sides of one write, which was aimed at something else."""
+
+    write: Entry
+    address: Address
+    before: Record
+    after: Record
+
+
+def digest(record: Json) -> str:
+    return hashlib.sha256(jsontext.canonical(record).encode()).hexdigest()[:16]
+
+
+def address_of(effect: Effect, scope: Scope) -> Address | None:
+    try:
+        key = scope.value(effect.key) if effect.key else None
+    except Unknown:
+        return None
+    usable = isinstance(key, (str, int)) and not isinstance(key, bool)
+    return (effect.collection, str(key)) if usable and effect.collection else None
+
+
+def records_in(rules: Rules, action: Recorded) -> Iterator[tuple[Address, Record, bool]]:
+    """The records in a result, and whether each is whole or a summary."""
+    tool = rules.tool(action.tool)
+    if tool.place is None or tool.collection is None or action.refused:
+        return
+    collection = rules.collections.get(tool.collection)
+    for _, found in paths.select(action.value, tool.place):
+        if not isinstance(found, dict):
+            continue
+        key = found.get(collection.key) if collection and collection.key else None
+        address = address_of(tool, Scope({"args": action.arguments, "after": found}))
+        address = (tool.collection, str(key)) if is_id(key, "id") else address
+        if address:
+            yield address, found, collection is None or all(name in found for name in collection.fields)
+
+
+@dataclass(slots=True)
+class Tape:
+    """`start` has each record as it was first seen, and None where the backend said that there is none.
+
+    `summaries` has what was seen of other records. `late` are those first seen after a write that may have
+    changed them.
+    """
+
+    entries: list[Entry] = field(default_factory=list)
+    by_call: dict[str, list[Entry]] = field(default_factory=dict)
+    start: dict[Address, Record | None] = field(default_factory=dict)
+    summaries: dict[Address, Record] = field(default_factory=dict)
+    late: set[Address] = field(default_factory=set)
+    rereads: list[Reread] = field(default_factory=list)
+
+
+class _Reader:
+    def __init__(self, rules: Rules) -> None:
+        self.tape = Tape()
+        self._rules = rules
+        self._writes: list[tuple[Write, Entry]] = []
+        self._history: tuple[Write, ...] = ()
+        # Each record as last seen, and how many writes there had been by then.
+        self._current: dict[Address, tuple[Record, int]] = {}
+        # The write whose effect on a record has not been seen yet.
+        self._pending: dict[Address, Entry] = {}
+        self._written: set[Address] = set()
+
+    def add(self, action: Recorded) -> None:
+        tool = self._rules.tool(action.tool)
+        entry = Entry(action, self._history, address_of(tool, Scope({"args": action.arguments})))
+        self.tape.entries.append(entry)
+        self.tape.by_call.setdefault(action.call, []).append(entry)
+        if entry.address in self._current and entry.address not in self._pending:
+            entry.before = self._current[entry.address][0]
+        if action.refused:
+            collection = self._rules.collections.get(tool.collection or "")
+            missing = collection and collection.missing and results.fits(collection.missing, action.value)
+            if missing and entry.address and entry.address not in self._written:
+                self.tape.start.setdefault(entry.address, None)
+        elif tool.kind == "write":
+            self._write(entry)
+        else:
+            for address, record, whole in records_in(self._rules, action):
+                self._see(entry, address, record, whole)
+
+    def _write(self, entry: Entry) -> None:
+        action = entry.action
+        for address, record, whole in records_in(self._rules, action):
+            if entry.address in (None, address) and not self._rules.tool(action.tool).lists:
+                entry.address, entry.after = address, record if whole else None
+        write = Write.of(action.tool, action.arguments, entry.address, entry.before, entry.after)
+        self._history += (write,)
+        self._writes.append((write, entry))
+        if entry.address:
+            self._written.add(entry.address)
+            self._pending.pop(entry.address, None)
+            if entry.after is None:
+                self._pending[entry.address] = entry
+            else:
+                self._current[entry.address] = entry.after, len(self._writes)
+
+    def _see(self, entry: Entry, address: Address, record: Record, whole: bool) -> None:
+        if not whole:
+            if address not in self._written:
+                self.tape.summaries[address] = record | self.tape.summaries.get(address, {})
+            return
+        if address == entry.address:
+            entry.after = record
+        if address in self._pending:
+            self._pending.pop(address).after = record
+        elif address in self._current:
+            before, since = self._current[address]
+            between = [found for write, found in self._writes[since:] if address[1] in write.reach]
+            if len(between) == 1:
+                self.tape.rereads.append(Reread(between[0], address, before, record))
+        elif address not in self._written:
+            self.tape.start[address] = record
+            if any(address[1] in write.reach or not write.named for write in self._history):
+                self.tape.late.add(address)
+        self._current[address] = record, len(self._writes)
+
+
+def read_tape(rules: Rules, actions: Sequence[Recorded]) -> Tape:
+    reader = _Reader(rules)
+    for action in actions:
+        reader.add(action)
+    return reader.tape

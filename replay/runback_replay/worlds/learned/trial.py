@@ -1,0 +1,116 @@
+"""What one trial's world has to go on, and what has happened in it so far."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from runback_proxy.jsontext import Json, JsonObject
+from runback_replay.worlds.learned import results, templates
+from runback_replay.worlds.learned.expressions import Scope
+from runback_replay.worlds.learned.invented import Inventor, has_format
+from runback_replay.worlds.learned.memory import Memory
+from runback_replay.worlds.learned.recorded import call_key
+from runback_replay.worlds.learned.records import Records
+from runback_replay.worlds.learned.rows import ReadRows, finder
+from runback_replay.worlds.learned.rules import Rules, ToolRules
+from runback_replay.worlds.learned.tape import Address, Entry, Tape, Write
+from runback_replay.worlds.protocol import Answer
+from runback_replay.worlds.start import WorldStart
+
+
+class Trial:
+    def __init__(
+        self, rules: Rules, memory: Memory, tape: Tape, start: WorldStart, time: datetime | None
+    ) -> None:
+        self.rules, self.memory, self.tape = rules, memory, tape
+        self.records = Records(rules, memory, tape, start)
+        self.inventor = Inventor(time)
+        self.history: list[Write] = []
+        self.log: dict[str, list[Json]] = {}
+        self._asked: Counter[tuple[str, int]] = Counter()
+
+    def scope(self, arguments: JsonObject, **names: Any) -> Scope:
+        reads = [e.action for e in self.tape.entries if self.rules.kind(e.action.tool) == "read"]
+        world = {
+            "find": finder(self.records.rows, ReadRows(reads), lambda clue: self.memory.rows(clue)),
+            "new_id": self.inventor.new_id,
+            "now": self.inventor.now,
+        }
+        known = {name: value for name, value in names.items() if value is not None}
+        return Scope({**self.records.lookups(), **world, "args": arguments, **known})
+
+    def disturbances(self, arguments: JsonObject, content: str) -> list[Write]:
+        """The edits and the writes so far that may have made a recorded result untrue."""
+        return [
+            write for write in (*self.records.edits, *self.history) if write.may_change(arguments, content)
+        ]
+
+    def is_edited(self, arguments: JsonObject, content: str) -> bool:
+        return self.records.complete or any(
+            edit.may_change(arguments, content) for edit in self.records.edits
+        )
+
+    def own_entries(self, tool: str, arguments: JsonObject) -> list[Entry]:
+        return self.tape.by_call.get(call_key(tool, arguments), [])
+
+    def own_entry(self, tool: str, arguments: JsonObject) -> Entry | None:
+        """This call in the recording, after the same writes. A call that was repeated has its answers in turn."""
+
+        def calls(history: Sequence[Write], entry: Entry | None = None) -> list[str]:
+            return [w.call for w in history if entry is None or w.may_change(arguments, entry.action.content)]
+
+        entries = [
+            e for e in self.own_entries(tool, arguments) if not self.is_edited(arguments, e.action.content)
+        ]
+        fitting = [entry for entry in entries if calls(entry.history) == calls(self.history)] or [
+            entry for entry in entries if calls(entry.history, entry) == calls(self.history, entry)
+        ]
+        if not fitting:
+            return None
+        turn = (fitting[0].action.call, len(self.history))
+        self._asked[turn] += 1
+        return fitting[min(self._asked[turn], len(fitting)) - 1]
+
+    def answer(self, value: Any, *, sure: bool, refused: bool = False) -> Answer:
+        content = results.write(templates.shown(value), self.rules.style)
+        sure = sure and not templates.has_guess(value) and not self.inventor.is_new(content)
+        return Answer(content, "derived" if sure else "guessed", refused)
+
+    def error(self, message: str) -> Any:
+        return templates.fill(self.rules.error, Scope({"message": message}))
+
+    def unknown(self) -> Answer:
+        content = self.answer(self.error("this information is not available right now"), sure=False).content
+        return Answer(content, "unknown")
+
+    def missing(self, address: Address, scope: Scope) -> Answer | None:
+        """The refusal of a key that does not exist, or that is not spelled as the collection's keys are."""
+        collection = self.rules.collections.get(address[0])
+        wording = collection.missing if collection else None
+        if not self.records.is_missing(address):
+            spelling = collection.key_format if collection and wording else None
+            if not spelling or self.records.glimpse(address) or has_format(address[1], spelling):
+                return None
+        if wording is None:
+            return self.answer(
+                self.error(f"{address[1]} not found"), sure=self.records.complete, refused=True
+            )
+        return self.answer(templates.fill(wording, scope.with_names(key=address[1])), sure=True, refused=True)
+
+    def refusal(self, tool: ToolRules, scope: Scope, *, sure: bool) -> Answer | None:
+        met = [rule for rule in tool.refuses if rule.when and scope.holds(rule.when)]
+        if not met:
+            return None
+        rule = min(met, key=lambda rule: rule.guess)
+        # Which of two faults a backend reports first is not known.
+        alone = all(other.says == rule.says for other in met)
+        return self.answer(
+            templates.fill(rule.says, scope), sure=sure and alone and not rule.guess, refused=True
+        )
+
+    def accepts(self, tool: ToolRules, scope: Scope) -> bool:
+        """Whether the rules rule out every refusal that was seen, and all that they assume is so."""
+        return all(rule.when and scope.holds(rule.when) is False for rule in tool.refuses) and all(
+            scope.holds(condition) for condition in tool.assumes
+        )

@@ -1,0 +1,177 @@
+"""Answering a write, and carrying it out."""
+
+from runback_proxy import jsontext
+from runback_proxy.jsontext import Json, JsonObject
+from runback_replay.grading.values import same
+from runback_replay.worlds.learned import effects, templates
+from runback_replay.worlds.learned.expressions import Scope
+from runback_replay.worlds.learned.recorded import Recorded, call_key, compared
+from runback_replay.worlds.learned.tape import Entry, Record, Write, address_of, digest, records_in
+from runback_replay.worlds.learned.trial import Trial
+from runback_replay.worlds.protocol import Answer
+
+
+class Writing:
+    def __init__(self, trial: Trial, name: str, arguments: JsonObject) -> None:
+        self._trial, self._name, self._arguments = trial, name, arguments
+        self._tool = trial.rules.tool(name)
+        self._records = trial.records
+        self._compared = compared(self._tool, arguments)
+        self._address = address_of(self._tool, Scope({"args": arguments}))
+        self._before = self._records.glimpse(self._address) if self._address else None
+        self._whole = self._address is not None and self._records.get(self._address) is not None
+        self._sure = self._address is None or (self._whole and self._records.is_sure(self._address))
+
+    def answer(self) -> Answer:
+        trial, tool = self._trial, self._tool
+        recorded = self._recorded()
+        if recorded and recorded.refused:
+            return Answer(recorded.content, "recorded", refused=True)
+        scope = trial.scope(self._arguments, record=self._before)
+        if recorded:
+            self._repeat(recorded, scope)
+            return Answer(recorded.content, "recorded")
+        twins = self._twins()
+        refusal = self._refusal(scope, twins)
+        if refusal:
+            return refusal
+        sure = self._sure and tool.trusted and trial.accepts(tool, scope) and self._is_familiar()
+        after = self._ruled(scope)
+        twin = next((entry for entry in twins if not entry.action.refused), None)
+        if twin and (again := self._as_before(twin, after)) is not None:
+            after, sure = again, sure and same(templates.shown(after), again)
+        self._commit(after, scope, sure=sure)
+        if tool.answer is not None:
+            value = templates.fill(tool.answer, scope.with_names(after=after) if after is not None else scope)
+            if twin is None or after is not None or not templates.has_guess(value):
+                return trial.answer(value, sure=sure)
+        if twin and after is None:
+            return Answer(twin.action.content, "guessed")
+        return trial.answer("OK" if after is None else after, sure=False)
+
+    def note(self) -> None:
+        """Enter a write that a bound function has carried out."""
+        self._enter(self._records.get(self._address) if self._address else None)
+
+    def _recorded(self) -> Recorded | None:
+        """The same call, after the same writes or on a record that was just the same."""
+        trial, arguments = self._trial, self._arguments
+        before = templates.shown(self._before)
+        if trial.is_edited(arguments, jsontext.dumps(before)):
+            return None
+        entry = trial.own_entry(self._name, arguments)
+        if entry:
+            return entry.action
+        if not self._sure or templates.has_guess(self._before):
+            return None
+        if self._address:
+            for entry in trial.own_entries(self._name, arguments):
+                if same(entry.before, before):
+                    return entry.action
+        shared = trial.memory.answer(call_key(self._name, arguments), digest(before) if self._address else "")
+        if shared is None or not trial.memory.is_sure(shared):
+            return None
+        return shared.action if self._address or not trial.disturbances(arguments, shared.content) else None
+
+    def _twins(self) -> list[Entry]:
+        """The recording's calls that meant the same as this one."""
+        entries = (entry for entry in self._trial.tape.entries if entry.action.tool == self._name)
+        return [
+            entry for entry in entries if same(compared(self._tool, entry.action.arguments), self._compared)
+        ]
+
+    def _refusal(self, scope: Scope, twins: list[Entry]) -> Answer | None:
+        trial = self._trial
+        if self._address and self._before is None and self._tool.creates is None:
+            missing = trial.missing(self._address, scope)
+            if missing:
+                return missing
+        refusal = trial.refusal(self._tool, scope, sure=self._sure)
+        if refusal or trial.is_edited(self._arguments, str(self._before)):
+            return refusal
+        if twins and all(entry.action.refused for entry in twins) and not trial.accepts(self._tool, scope):
+            return Answer(twins[0].action.content, "guessed", refused=True)
+        return None
+
+    def _is_familiar(self) -> bool:
+        """An argument that no rule looks at may do anything."""
+        tool = self._tool
+        rules = [tool.key, tool.sets, tool.appends, tool.creates, tool.answer, tool.assumes, tool.also]
+        text = str(rules)
+        return all(name in text for name in self._compared)
+
+    def _ruled(self, scope: Scope) -> Record | None:
+        tool = self._tool
+        if tool.creates is None:
+            return effects.applied(tool, self._before or {}, scope) if self._address else None
+        made = templates.fill(tool.creates, scope)
+        if not isinstance(made, dict):
+            return None
+        made = effects.applied(tool, made, scope)
+        address = address_of(tool, scope.with_names(after=made))
+        if self._address is None and address and self._records.glimpse(address) is not None:
+            # Every recorded conversation got this one key, because none of them made a second record.
+            key = self._trial.inventor.new_id("&" * max(len(address[1]), 6))
+            made = {name: key if value == address[1] else value for name, value in made.items()}
+        return made
+
+    def _as_before(self, twin: Entry, after: Record | None) -> Record | None:
+        """The record with the values that the recording has, where the rules could only guess."""
+        if after is None or twin.after is None or not templates.has_guess(after) or self._trial.records.edits:
+            return None
+        if self._tool.creates is not None:
+            return {k: twin.after.get(k, v) if templates.has_guess(v) else v for k, v in after.items()}
+        if twin.before is None or self._before is None or self._tool.place is None:
+            return None
+        return effects.repeated(twin.before, twin.after, self._before)
+
+    def _repeat(self, recorded: Recorded, scope: Scope) -> None:
+        shown = [] if self._tool.lists else list(records_in(self._trial.rules, recorded))
+        for address, record, whole in shown:
+            if self._address not in (None, address):
+                continue
+            self._address = address
+            if whole:
+                self._whole = True
+                self._commit(record, scope, sure=True)
+            else:
+                self._commit(
+                    (self._ruled(scope) or {}) | record, scope, sure=self._sure and self._tool.trusted
+                )
+            return
+        self._commit(self._ruled(scope), scope, sure=self._sure and self._tool.trusted)
+
+    def _commit(self, after: Record | None, scope: Scope, *, sure: bool) -> None:
+        tool = self._tool
+        if after is not None:
+            scope = scope.with_names(after=after)
+            self._address = self._address or address_of(tool, scope)
+        if self._address and after is not None:
+            whole = self._whole or tool.creates is not None or tool.deletes
+            self._records.put(self._address, None if tool.deletes else after, sure=sure, whole=whole)
+        for effect in tool.also:
+            address = address_of(effect, scope)
+            other = self._records.get(address) if address else None
+            if address and other is not None:
+                changed = effects.applied(effect, other, scope.with_names(other=other))
+                self._records.put(address, changed, sure=sure and self._records.is_sure(address))
+        self._enter(after)
+
+    def _enter(self, after: Record | None) -> None:
+        trial, tool = self._trial, self._tool
+        records = (templates.shown(self._before), templates.shown(after))
+        trial.history.append(Write.of(self._name, self._arguments, self._address, *records))
+        # With no record to show them, as after a key that is no key, all the arguments go on the log.
+        traced = tool.traced if self._address and (self._before is not None or not tool.deletes) else []
+        if traced and all(name in traced for name in self._compared):
+            return
+        entry: dict[str, Json] = {
+            name: value
+            for name, value in self._compared.items()
+            if name not in traced or _names_record(tool.key, name)
+        }
+        trial.log.setdefault(self._name, []).append(entry)
+
+
+def _names_record(key: str | None, argument: str) -> bool:
+    return key is not None and key.split(".")[:2] == ["args", argument]

@@ -1,0 +1,1 @@
+"""Finding the rules of the learned world in recorded traffic."""

@@ -1,0 +1,239 @@
+"""From traffic to rules, step by step. Whatever a person corrected is taken as given at every step."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from runback_proxy.errors import RunbackError
+from runback_proxy.jsontext import JsonObject
+from runback_proxy.traffic import Conversation
+from runback_replay.grading import paths
+from runback_replay.grading.diff import Comparison
+from runback_replay.grading.values import words
+from runback_replay.worlds.learned import results, templates
+from runback_replay.worlds.learned.expressions import Scope, constant
+from runback_replay.worlds.learned.memory import Memory, Shared
+from runback_replay.worlds.learned.rules import FILE, RefusalRule, Rules, ToolRules
+from runback_replay.worlds.learned.tape import read_tape
+from runback_replay.worlds.learning import arguments, kinds, refusals, tools
+from runback_replay.worlds.learning.cases import ENOUGH
+from runback_replay.worlds.learning.following import following
+from runback_replay.worlds.learning.layout import find_layout
+from runback_replay.worlds.learning.sharing import Sharing
+from runback_replay.worlds.learning.tools import Example
+from runback_replay.worlds.learning.traffic import Traffic, by_tool
+
+
+class Learner:
+    def __init__(self, conversations: Iterable[Conversation], corrections: Mapping[str, JsonObject]) -> None:
+        self._corrections = corrections
+        self._tools: dict[str, dict[str, Any]] = {name: {"kind": "read"} for name in corrections}
+        self._rest: dict[str, Any] = {}
+        listed = {
+            name: {"kind": "read", "refuses": keys.get("refuses") or []} for name, keys in corrections.items()
+        }
+        self._traffic = Traffic.of(conversations, _validated({"tools": listed}))
+        self._sample = self._traffic.sample()
+        self._calls = by_tool(self._sample)
+
+    def _rules(self, *, only: Sequence[str] | None = None) -> Rules:
+        merged = {
+            name: self._tools[name]
+            | {k: v for k, v in self._corrections.get(name, {}).items() if only is None or k in only}
+            for name in sorted(self._tools)
+        }
+        return _validated({"tools": merged, **self._rest})
+
+    def learn(self) -> tuple[Rules, list[Shared]]:
+        self._learn_kinds()
+        rules = self._rules(only=("kind", "free_text", "unordered"))
+        examples = tools.gather(rules, [read_tape(rules, actions) for actions in self._sample])
+        accepted = {
+            name: [e for e in found if not e.entry.action.refused] for name, found in examples.items()
+        }
+        for name, found in accepted.items():
+            if found:
+                learn = tools.learn_write if rules.kind(name) == "write" else tools.learn_read
+                self._tools[name] |= learn(rules, rules.tool(name), found)
+        self._learn_refusals(examples, accepted)
+        self._learn_comparison(accepted)
+        rules = self._rules()
+        for name, found in accepted.items():
+            self._tools[name]["trusted"] = _has_rules(rules.tools[name]) and tools.is_borne_out(
+                rules.tools[name], found
+            )
+        sharing = Sharing(rules, self._traffic.conversations)
+        invents = {
+            name
+            for name, tool in rules.tools.items()
+            if any(map(_invents, templates.holes([tool.answer, tool.creates, tool.sets, tool.appends])))
+        }
+        for name in sharing.varying() - invents:
+            self._tools[name]["varies"] = True
+        shared = sharing.answers(invents)
+        rules = self._rules()
+        for name, writes in following(rules, Memory(rules, []), self._sample).items():
+            self._tools[name]["follows"] = writes
+        return self._rules(), shared
+
+    def _learn_kinds(self) -> None:
+        specs, last = self._traffic.specs, kinds.last_shares(self._sample)
+        first = {
+            name: kinds.first_finding(spec, self._calls.get(name, []), last.get(name, 0))
+            for name, spec in specs.items()
+        }
+        self._settle(first)
+        changes = kinds.Changes(self._rules(only=("kind",)), self._sample)
+        self._settle({name: changes.finding(name, finding, self._calls) for name, finding in first.items()})
+        rules = self._rules(only=("kind",))
+        for name, spec in specs.items():
+            calls = self._calls.get(name, [])
+            if rules.kind(name) == "write":
+                self._tools[name] |= {
+                    "free_text": arguments.free_text(spec, calls),
+                    "unordered": arguments.unordered(calls),
+                    "defaults": arguments.defaults(spec),
+                }
+        styles = [
+            style
+            for calls in self._calls.values()
+            for call in calls
+            if (style := results.style_of(call.content))
+        ]
+        self._rest["style"] = max(sorted(set(styles)), key=styles.count, default="json")
+
+    def _settle(self, findings: Mapping[str, kinds.Finding]) -> None:
+        self._tools |= {
+            name: {"kind": kind, "evidence": evidence} for name, (kind, evidence) in findings.items()
+        }
+        rules = self._rules(only=("kind",))
+        layout = find_layout(self._calls, {name: rules.kind(name) for name in self._calls})
+        self._rest["collections"] = layout.collections
+        for name, keys in layout.tools.items():
+            self._tools[name] |= keys
+
+    def _learn_refusals(
+        self, examples: Mapping[str, list[Example]], accepted: Mapping[str, list[Example]]
+    ) -> None:
+        rules = self._rules(only=("kind",))
+        refused = [e.entry.action for found in examples.values() for e in found if e.entry.action.refused]
+        error = refusals.error_template(refused)
+        self._rest |= {} if error is None else {"error": error}
+        on_status: dict[str, list[refusals.Condition]] = {}
+        enforced = set()
+        for name, found in examples.items():
+            tool, cases = rules.tools[name], [example.case for example in accepted[name]]
+            known = (
+                refusals.conditions(cases, _statuses(rules, tool)) if tool.kind == "write" and cases else []
+            )
+            made: list[RefusalRule] = []
+            for group in refusals.grouped(
+                [(e.entry.action, e.case) for e in found if e.entry.action.refused]
+            ):
+                if tool.collection and tool.key and refusals.says_missing(group):
+                    self._note_missing(tool.collection, group)
+                else:
+                    made += refusals.explain(group, known, len(cases))
+            explained = {rule.when for rule in made}
+            states = [condition for condition in known if condition.status]
+            enforced |= {tool.collection} if any(c.broken in explained for c in states) else set()
+            on_status[name] = [c for c in states if c.broken not in explained]
+            assumed = [
+                c.holds for c in known if c.assumed and c.broken not in explained and len(cases) >= ENOUGH
+            ]
+            self._tools[name] |= {"refuses": made, "assumes": sorted(assumed, key=len)[:3]}
+        for name, tool in self._rules(only=("kind",)).tools.items():
+            if tool.kind == "write":
+                self._guess_refusals(
+                    name, on_status.get(name, []), tool.collection in enforced, accepted.get(name, [])
+                )
+
+    def _guess_refusals(
+        self, name: str, states: list[refusals.Condition], enforced: bool, accepted: list[Example]
+    ) -> None:
+        """Agents keep to their policy, so a status that was never tried is taken to be refused only where the
+        backend was seen to check statuses. Elsewhere the write goes through, and the grade shows it."""
+        tool, error = self._tools[name], self._rules(only=()).error
+
+        def refuse(when: str, message: str) -> None:
+            said = templates.shown(templates.fill(error, Scope({"message": message})))
+            tool["refuses"] = [
+                *tool.get("refuses", []),
+                RefusalRule(when=when, says=templates.literal(said), guess=True),
+            ]
+
+        for condition in states:
+            if enforced and len({example.entry.address for example in accepted}) >= ENOUGH:
+                refuse(condition.broken, f"not allowed with this {condition.status}")
+            else:
+                tool["assumes"] = [*tool.get("assumes", []), condition.holds]
+        spec = self._traffic.specs.get(name)
+        needed = arguments.required(spec, self._calls.get(name, [])) if spec else []
+        if needed:
+            refuse(f"[{', '.join(map(constant, needed))}] not in args", "a required argument is missing")
+
+    def _note_missing(self, name: str, group: Sequence[Any]) -> None:
+        collections = self._rest["collections"]
+        if collections[name].missing is None:
+            keyed = [case.about(case.value, args={}) for case in group]
+            collections[name] = collections[name].model_copy(update={"missing": refusals.says(keyed)})
+
+    def _learn_comparison(self, accepted: Mapping[str, list[Example]]) -> None:
+        rules = self._rules()
+        ignore = list(
+            dict.fromkeys(place for tool in rules.tools.values() for place in tools.uncompared(tool))
+        )
+        unordered = []
+        for tool in rules.tools.values():
+            for effect in (tool, *tool.also):
+                sets = [
+                    path
+                    for path, made in effect.sets.items()
+                    if any(f"args.{name}" in str(made) for name in tool.unordered) and isinstance(made, str)
+                ]
+                # Two lists that pair up, such as old and new items, keep their meaning only in order.
+                sets = sets if len(sets) == 1 else []
+                unordered += [
+                    (effect.collection or "", "*", *paths.parse(path)) for path in (*effect.appends, *sets)
+                ]
+        unordered = list(dict.fromkeys(unordered))
+        self._rest |= {
+            "ignore": list(map(paths.spell, ignore)),
+            "unordered": list(map(paths.spell, unordered)),
+        }
+        for name, found in accepted.items():
+            if rules.kind(name) == "write":
+                self._tools[name]["traced"] = tools.traced(
+                    rules.tools[name], found, Comparison(ignore, unordered)
+                )
+
+
+def _validated(document: dict[str, Any]) -> Rules:
+    try:
+        return Rules.model_validate(document)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise RunbackError(f"{FILE}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+
+
+def _has_rules(tool: ToolRules) -> bool:
+    return tool.answer is not None or tool.key is not None or bool(tool.where)
+
+
+def _invents(expression: str) -> bool:
+    return "new_id(" in expression or "now(" in expression
+
+
+def _statuses(rules: Rules, tool: ToolRules) -> list[str]:
+    """The fields of the tool's records that some write sets to a fixed word or flag, or that are named as states."""
+    found = [
+        path
+        for other in rules.tools.values()
+        if other.collection == tool.collection
+        for path, made in other.sets.items()
+        if isinstance(made, (str, bool)) and not any(templates.holes(made)) and len(paths.parse(path)) == 1
+    ]
+    collection = rules.collections.get(tool.collection or "")
+    named = [name for name in (collection.fields if collection else ()) if words(name)[-1:] == ["status"]]
+    return list(dict.fromkeys((*found, *named)))

@@ -1,0 +1,97 @@
+"""Which recorded answers can stand in other conversations than their own."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from runback_replay.grading.values import same
+from runback_replay.worlds.learned import results
+from runback_replay.worlds.learned.memory import Shared
+from runback_replay.worlds.learned.recorded import Recorded, ids_in
+from runback_replay.worlds.learned.rules import Rules
+from runback_replay.worlds.learned.tape import Address, Entry, digest, read_tape
+
+_DISAGREEMENT_ALLOWED = 0.02
+
+
+@dataclass(slots=True)
+class _Seen:
+    answer: Shared
+    conversation: int
+    repeated: bool = False
+    disputed: bool = False
+
+
+class Sharing:
+    """One pass over all the traffic, oldest first."""
+
+    def __init__(self, rules: Rules, conversations: Iterable[Sequence[Recorded]]) -> None:
+        self._rules = rules
+        self._seen: dict[tuple[str, str], _Seen] = {}
+        self._written: set[str] = set()
+        # What earlier conversations found in the records that they changed.
+        self._replaced: dict[Address, set[str]] = defaultdict(set)
+        self._reset: Counter[bool] = Counter()
+        for number, actions in enumerate(conversations):
+            tape = read_tape(rules, actions)
+            for address, record in tape.start.items():
+                if record is not None and address in self._replaced:
+                    self._reset[digest(record) in self._replaced[address]] += 1
+            for entry in tape.entries:
+                self._add(entry, number)
+
+    def _add(self, entry: Entry, conversation: int) -> None:
+        action, before = entry.action, ""
+        kind = self._rules.kind(action.tool)
+        if kind == "write" and not action.refused:
+            self._written |= ids_in(action.arguments)
+            self._written |= ids_in(entry.before) if entry.before else set()
+        if kind == "write" and entry.before is not None and entry.address:
+            before = digest(entry.before)
+            if entry.after is not None and not same(entry.before, entry.after):
+                self._replaced[entry.address].add(before)
+        elif (
+            kind in ("handoff", "echo")
+            or not entry.pristine
+            or (
+                kind == "write"
+                and self._rules.tool(action.tool).key
+                and entry.address
+                and not self._rules.tool(action.tool).key.startswith("after")
+            )
+        ):
+            return
+        answer = Shared(action.tool, dict(action.arguments), action.content, action.refused, before)
+        seen = self._seen.setdefault((action.call, before), _Seen(answer, conversation))
+        seen.repeated |= seen.conversation != conversation
+        if seen.answer.content != action.content:
+            seen.disputed |= not same(results.read(seen.answer.content), action.value)
+
+    def varying(self) -> set[str]:
+        """The tools that gave two conversations different answers to one call."""
+        counts: dict[str, Counter[bool]] = defaultdict(Counter)
+        for seen in self._seen.values():
+            if seen.repeated or seen.disputed:
+                counts[seen.answer.tool][seen.disputed] += 1
+        return {tool for tool, count in counts.items() if count[True] > _DISAGREEMENT_ALLOWED * count.total()}
+
+    def answers(self, invents: set[str]) -> list[Shared]:
+        """`invents` are the tools that put a new id or the time in their answers, which are never the same again.
+
+        A test backend starts each conversation afresh. In a live one, what any conversation wrote stays written,
+        and so an answer about it is true only of its own time.
+        """
+        resets = self._reset[True] > 0 and not self._reset[False]
+        answers = []
+        for _, seen in sorted(self._seen.items(), key=lambda item: item[0]):
+            answer = seen.answer
+            if seen.disputed or (answer.tool in invents and not answer.refused):
+                continue
+            asked = ids_in(answer.arguments)
+            lasting = not resets and not answer.before and not self._written.isdisjoint(asked)
+            # With no arguments, the answer may be about whoever was signed in.
+            personal = not answer.arguments and not seen.repeated
+            answers.append(replace(answer, doubted=True) if lasting or personal else answer)
+        return answers
