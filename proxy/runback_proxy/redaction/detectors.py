@@ -16,9 +16,17 @@ class Span(NamedTuple):
     kind: Kind
 
 
-_DOMAIN = re.compile(r"(?:@|%40)(?:[\w-]{1,63}\.){1,8}(?!(?:png|jpe?g|gif|svg|webp)\b)[^\W\d_]{2,24}")
-# Read backwards from the @. An apostrophe counts only inside a name, and is otherwise a quotation mark.
-_LOCAL_PART = re.compile(r"(?:[\w+%-]|[.'](?=[\w+%-]))+")
+# Scripts that put no spaces between words.
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+# Korean and Thai also run straight on after an address.
+_LETTER = f"[^\\W{UNSPACED}\u0e00-\u0e7f\uac00-\ud7af]"
+_LABELS = rf"(?:(?:{_LETTER}|-){{1,63}}\.){{1,8}}(?!(?:png|jpe?g|gif|svg|webp)\b)"
+# An ending in one case is tried first, so that a sentence that follows the dot is not taken for it.
+_DOMAIN = re.compile(
+    rf"(?:@|%40)(?:{_LABELS}(?:[a-z]{{2,24}}|[A-Z]{{2,24}})(?![a-zA-Z])|{_LABELS}(?:(?![\d_]){_LETTER}){{2,24}})"
+)
+# Read backwards from the @. An apostrophe or a dash at the start is the text's own punctuation.
+_LOCAL_PART = re.compile(rf"(?:{_LETTER}|[+%.'-])*(?!_){_LETTER}")
 
 _SPACE = " \u00a0\u202f"
 _GAP = f"[{_SPACE}.\u2010-\u2013-]"
@@ -91,14 +99,18 @@ def cards(text: str) -> Iterator[Span]:
 
 def phones(text: str, key: str) -> Iterator[Span]:
     """Digits with no telltale layout could be an id. They count after a cue, or under a phone's `key`."""
+    found = set()
     for match in _PHONE.finditer(text):
         too_short = match["national"] and not 10 <= len(digits_of(match[0])) <= 12
         if not too_short and not _DATE_OR_AMOUNT.match(match[0]):
+            found.add(match.start())
             yield Span(*match.span(), "phone")
     keyed = _PHONE_KEY.search(key)
     for match in _ANY_NUMBER.finditer(text):
         start = match.start()
-        if (keyed or _CUE.search(text, max(0, start - 48), start)) and not _DATE_OR_AMOUNT.match(match[0]):
+        if start in found or _DATE_OR_AMOUNT.match(match[0]):
+            continue
+        if keyed or _CUE.search(text, max(0, start - 48), start):
             yield Span(*match.span(), "phone")
 
 

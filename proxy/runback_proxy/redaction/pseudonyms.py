@@ -10,7 +10,7 @@ from datetime import date, timedelta
 from itertools import count
 from urllib.parse import unquote
 
-from runback_proxy.redaction.detectors import Kind, digits_of, passes_luhn
+from runback_proxy.redaction.detectors import UNSPACED, Kind, digits_of, passes_luhn
 
 EMAIL_DOMAIN = "redacted.example"
 # No issuer has this prefix, so a card's pseudonym is never taken for a card.
@@ -21,8 +21,6 @@ _MIN_LOCAL_PART = 8
 _MAX_PERMUTED_DIGITS = 12
 _ROUNDS = 6
 _SOUNDS = ("bcdfghjklmnprstvz", "aeiou")
-# Scripts that put no spaces between words.
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _DATE_OR_WORD = re.compile(
     rf"(?P<date>(?:19|20)\d\d-\d\d-\d\d)(?!\d)|[{UNSPACED}]|(?:[^\W_{UNSPACED}]|[\u0300-\u036f])+"
 )
@@ -69,6 +67,10 @@ class Pseudonyms:
     def _number(self, below: int, *seed: object) -> int:
         return int.from_bytes(self._draw(16, *seed)) % below
 
+    def _of_length(self, length: int, *seed: object) -> str:
+        low = 10 ** (length - 1)
+        return str(low + self._number(9 * low, *seed))
+
     def _email(self, value: str) -> str:
         if is_pseudonym("email", value):
             return value
@@ -79,15 +81,14 @@ class Pseudonyms:
     def _phone(self, value: str) -> str:
         tail = digits_of(value)[-PHONE_DIGITS:]
         # The first digit is not 0, as the value may be a JSON number.
-        low = 10 ** (len(tail) - 3)
-        drawn = str(low + self._number(9 * low, "phone", tail))
+        drawn = self._of_length(len(tail) - 2, "phone", tail)
         return _with_last_digits(value, drawn + _check_digits(drawn))
 
     def _card(self, value: str) -> str:
         """The last four digits stay, since that is how agents and customers name a card."""
         digits = digits_of(value)
-        free = len(digits) - len(_CARD_PREFIX) - 5
-        drawn = f"{self._number(10**free, 'card', digits):0{free}}"
+        # With a leading 0, the later groups would read as a phone number.
+        drawn = self._of_length(len(digits) - len(_CARD_PREFIX) - 5, "card", digits)
         candidates = (f"{_CARD_PREFIX}{drawn}{check}{digits[-4:]}" for check in range(10))
         return _with_last_digits(value, next(filter(passes_luhn, candidates)))
 

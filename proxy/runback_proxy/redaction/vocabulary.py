@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TypeAlias
 
-from runback_proxy.redaction.detectors import Span, digits_of
-from runback_proxy.redaction.pseudonyms import PHONE_DIGITS, UNSPACED, Pseudonyms, fold
+from runback_proxy.redaction.detectors import UNSPACED, Span, digits_of
+from runback_proxy.redaction.pseudonyms import PHONE_DIGITS, Pseudonyms, fold
 
 Known: TypeAlias = frozenset[str]
 

@@ -76,7 +76,7 @@ def _grown(block: Verbatim, deltas: list[Verbatim]) -> Verbatim:
 def encode_stream(reply: Reply) -> list[bytes]:
     message = anthropic.encode_reply(reply)
     ending = {key: message[key] for key in _KNOWN_AT_THE_END if key in message}
-    opening = (
+    opening: Verbatim = (
         message | dict.fromkeys(ending) | {"content": [], "usage": message["usage"] | {"output_tokens": 0}}
     )
     events = [sse.typed_event("message_start", message=opening)]

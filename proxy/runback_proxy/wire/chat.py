@@ -63,8 +63,8 @@ def _sendable(messages: Iterable[Message]) -> list[Verbatim]:
         raw = without(chat_messages.encode_message(message), _REPLY_ONLY)
         if isinstance(raw.get("audio"), dict):
             raw["audio"] = {"id": raw["audio"].get("id")}
-        if raw.get("content") is None and raw.keys() <= {"role", "content", "name", "refusal"}:
-            if message.role != "assistant":
+        if raw.get("content") is None and not any(map(raw.get, ("tool_calls", "function_call", "audio"))):
+            if message.role in ("system", "user"):
                 continue
             raw["content"] = raw.get("refusal") or ""
         sent.append(raw)

@@ -31,8 +31,8 @@ class _Call:
         self.rest: Verbatim = {}
 
     def finished(self) -> bool:
-        text = "".join(self.arguments)
-        return not text.strip() or parse_object(text) is not None
+        last = next((piece.rstrip() for piece in reversed(self.arguments) if piece.strip()), "")
+        return not last or (last.endswith("}") and parse_object("".join(self.arguments)) is not None)
 
     def whole(self) -> Verbatim:
         payload = "input" if self.kind == "custom" else "arguments"
@@ -92,6 +92,7 @@ class _Choice:
     def __init__(self) -> None:
         self.content: list[str | Verbatim] = []
         self.texts: dict[str, list[str]] = {}
+        self.audio: list[Verbatim] = []
         self.calls = _Calls()
         self.legacy = _Calls()
         self.rest: Verbatim = {}
@@ -116,8 +117,7 @@ class _Choice:
     def _add_other(self, key: str, value: object) -> None:
         known = self.rest.get(key)
         if key == "audio":
-            piece = mapping(value, "`audio`")
-            self.rest[key] = _joined([known or {}, piece], ("data", "transcript"))
+            self.audio.append(mapping(value, "`audio`"))
         elif isinstance(known, list) and isinstance(value, list):
             known += value
         elif isinstance(known, dict) and isinstance(value, dict):
@@ -130,6 +130,8 @@ class _Choice:
         message["tool_calls"] = [
             call.whole() for call in self.calls.calls if call.name or any(call.arguments)
         ]
+        if self.audio:
+            message["audio"] = _joined(self.audio, ("data", "transcript"))
         if self.legacy.calls:
             message["function_call"] = self.legacy.calls[0].whole()["function"]
         for key in ("reasoning_details", "executed_tools"):

@@ -49,6 +49,7 @@ def shape(text):
         "+91 98765 43210",
         "my phone number is 4155550132.",
         "call me at 555-0132",
+        "phone: 415 555 0132 2 rings",
         '{"mobileNumber": 4155550132}',
         "4111 1111 1111 1111",
         "in 2024 4111 1111 1111 1111 12/25",
@@ -86,6 +87,18 @@ def test_an_email_has_one_pseudonym_however_it_is_written():
     assert json.loads(redactor.text('{"a": "hi\\nana.ruiz7\\u0040mail.test"}')) == {"a": f"hi\n{new}"}
     twice = json.dumps({EMAIL: json.dumps({"a": f"\t{EMAIL}"})})
     assert json.loads(json.loads(redactor.text(twice))[new]) == {"a": f"\t{new}"}
+
+
+@pytest.mark.parametrize("frame", ["邮箱是{}谢谢", "_{}_", "-{}.Thanks", "<mailto:{}>", "...{}", "{}입니다"])
+def test_what_touches_an_email_is_not_part_of_it(frame):
+    assert redactor.text(frame.format(EMAIL)) == frame.format(redactor.text(EMAIL))
+
+
+@pytest.mark.parametrize(
+    "email", ["o'neil+a@Mail.Test", "zoë@bücher.test", "иван@почта.рф", "a_@b-c.co.test"]
+)
+def test_unusual_addresses_are_replaced_whole(email):
+    assert re.fullmatch(r"[a-z_'+]+@redacted\.example", redactor.text(email))
 
 
 def test_pseudonyms_depend_on_the_key_and_the_whole_value():

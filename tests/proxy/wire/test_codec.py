@@ -11,8 +11,7 @@ from runback_proxy.messages import Reply, Request
 from runback_proxy.wire import codec, sse
 from runback_proxy.wire.fields import MAX_JSON_DEPTH
 from runback_proxy.wire.normal import normal_form
-from tests.proxy.wire.test_other_apis import ANTHROPIC, RESPONSES
-from tests.support.model_traffic import reply_of, request_of, stream
+from tests.support.model_traffic import ANTHROPIC, RESPONSES, reply_of, request_of, stream
 
 APIS = ["chat", "responses", "anthropic"]
 
