@@ -1,0 +1,1 @@
+"""Worlds that the team provides: Python functions, HTTP and MCP."""
