@@ -33,9 +33,7 @@ class TerminalPerson:
         line = await asyncio.wrap_future(_read_line())
         if not line and not self._spoken:
             # With no one left to type, the agent would fail every remaining trial.
-            raise RunbackError(
-                "The input ended before the last trial. `runback replay --resume last` goes on."
-            )
+            raise RunbackError("The input ended before the last trial.")
         self._spoken = True
         return line.strip()
 

@@ -11,7 +11,8 @@ from typing import TypeVar
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
-from runback.cli.terminal import console, count, printable
+from runback.cli.terminal import console, count, dollars, printable
+from runback_proxy.errors import RunbackError
 from runback_replay.grading.verdict import VERDICTS
 from runback_replay.runs.record import RunRecord, TrialRecord, TrialSummary
 
@@ -37,11 +38,16 @@ class RunDisplay:
             redirect_stdout=False,
         )
         self._tasks: dict[str, tuple[TaskID, Counter[str]]] = {}
+        self._unsaid: list[str] = []
         self._last_line = time.monotonic()
 
     @property
-    def runs(self) -> list[str]:
-        return list(self._tasks)
+    def resume_hints(self) -> list[str]:
+        return [f"`runback replay --resume {run}` runs the rest." for run in self._tasks]
+
+    @property
+    def has_results(self) -> bool:
+        return any(verdicts for _, verdicts in self._tasks.values())
 
     def started(self, run: RunRecord, done: Sequence[TrialSummary], /) -> None:
         verdicts: Counter[str] = Counter(trial.grade.verdict for trial in done)
@@ -50,18 +56,25 @@ class RunDisplay:
             name, total=run.planned, completed=len(done), verdicts=_tally(verdicts)
         )
         self._tasks[run.id] = (task, verdicts)
+        cost = f", roughly {dollars(run.estimate)} in all" if run.estimate and not done else ""
+        self._unsaid.append(f"{run.id}: {count(run.planned - len(done), 'trial')} to run{cost}")
         if self._live:
+            self._announce()
             self._progress.start()
-        else:
-            self.note(f"{run.id}: {count(run.planned - len(done), 'trial')} to run")
 
     def finished(self, run: RunRecord, trial: TrialRecord, /) -> None:
+        self._announce()
         task, verdicts = self._tasks[run.id]
         verdicts[trial.summary.grade.verdict] += 1
         self._progress.update(task, advance=1, verdicts=_tally(verdicts))
         if not self._live and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             self.note(f"{run.id}: {verdicts.total():,} of {run.planned:,} done, {_tally(verdicts)}")
+
+    def _announce(self) -> None:
+        """A log waits for the first result, so that a run which cannot start leaves only its error there."""
+        while self._unsaid:
+            self.note(self._unsaid.pop(0))
 
     def note(self, text: str) -> None:
         self._console.print(printable(text), soft_wrap=True)
@@ -75,17 +88,26 @@ def watch(work: Callable[[RunDisplay], Coroutine[object, object, T]], *, bar: bo
     """Run `work`, which hands the display to the scheduler. Ctrl-C or SIGTERM says how to resume."""
     display = RunDisplay(bar=bar)
     allow_many_connections()
-    previous = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+
+    async def until_terminated() -> T:
+        task = asyncio.ensure_future(work(display))
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        return await task
+
     try:
-        return asyncio.run(work(display))
-    except KeyboardInterrupt:
+        return asyncio.run(until_terminated())
+    except (KeyboardInterrupt, asyncio.CancelledError):
         display.close()
-        for run in display.runs:
-            display.note(f"Stopped. Finished trials are kept: `runback replay --resume {run}` runs the rest.")
+        display.note(" ".join(["Stopped. Finished trials are kept.", *display.resume_hints]))
         raise typer.Exit(130) from None
+    except RunbackError as error:
+        if display.has_results:
+            raise RunbackError(
+                " ".join([f"{error}\nFinished trials are kept.", *display.resume_hints])
+            ) from None
+        raise
     finally:
         display.close()
-        signal.signal(signal.SIGTERM, previous)
 
 
 def allow_many_connections() -> None:

@@ -10,6 +10,7 @@ from runback_replay.models.client import ModelError
 from runback_replay.models.parameters import replay_parameters
 from runback_replay.models.settings import ModelSettings
 from runback_replay.runs.trial import AgentFault, Trial
+from runback_replay.worlds.learned.names import kind_from_name
 
 # How servers that parse a model's tool calls themselves say that they could not.
 _UNPARSED_CALL = (b"tool_use_failed", b"error parsing tool call")
@@ -75,9 +76,13 @@ def _closing_tools(recording: Conversation | None) -> Counter[str]:
     """The tools after which the recorded agent never called its model again, such as a hand-off.
 
     The rebuilt agent stops at the same point: once it has used each of them as often as the recording did.
+    A recording that merely broke off, after a read or a write, stops it only once it has done all the rest.
     """
     if recording is None:
         return Counter()
     last = next((m for m in reversed(recording.messages) if m.role in ("assistant", "user")), None)
     closing = {call.name for call in last.tool_calls} if last else set()
-    return Counter(action.call.name for action in recording.actions if action.call.name in closing)
+    used = Counter(action.call.name for action in recording.actions)
+    if any(kind_from_name(name) not in ("handoff", None) for name in closing):
+        return used
+    return Counter({name: used[name] for name in closing})

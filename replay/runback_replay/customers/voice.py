@@ -41,11 +41,11 @@ class Voice:
 
     async def _checked(self, instructions: str, draft: str) -> str:
         """`verify` draws a new draft after a rejection, and `reflection` has the model repair the old one."""
-        for _ in range(_DRAFTS - 1):
+        for draw in range(1, _DRAFTS):
             if await self._approves(instructions, draft):
                 break
             if self._strategy == "verify":
-                draft = await self._write(instructions)
+                draft = await self._write(instructions, draw=draw)
             else:
                 aside = (Message.of("assistant", draft or "(nothing)"), Message.of("user", prompts.REFLECT))
                 draft = _after_thought(await self._write(instructions, aside))
@@ -59,13 +59,13 @@ class Voice:
         question = prompts.VERIFY.format(instructions=instructions, conversation=conversation, draft=draft)
         return not _REJECTION.match(await self._ask((Message.of("user", question),)))
 
-    async def _write(self, instructions: str, aside: Sequence[Message] = ()) -> str:
-        return await self._ask((Message.of("system", instructions), *self._dialogue, *aside))
+    async def _write(self, instructions: str, aside: Sequence[Message] = (), draw: int = 0) -> str:
+        return await self._ask((Message.of("system", instructions), *self._dialogue, *aside), draw)
 
-    async def _ask(self, messages: tuple[Message, ...]) -> str:
+    async def _ask(self, messages: tuple[Message, ...], draw: int = 0) -> str:
         api = self._model.api
         request = Request(api, self._trial.setup.model, messages, parameters=replay_parameters({}, api, api))
-        reply = await self._trial.ask("customer", self._model, request)
+        reply = await self._trial.ask("customer", self._model, request, draw=draw)
         return _THINKING.sub("", reply.choices[0].text).strip()
 
 

@@ -10,7 +10,7 @@ _ASKING = re.compile(
 )
 _COURTESY = re.compile(
     r"anything else|something else|any (other|further|more) (questions?|assistance|help|requests?)"
-    r"|further (assistance|help)|(assist|help) you further",
+    r"|further (assistance|help)|(assist|help) you further|how (else )?(can|may) i (help|assist)",
     re.IGNORECASE,
 )
 _FILLER_WORDS = (

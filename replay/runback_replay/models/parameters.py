@@ -6,7 +6,7 @@ from runback_proxy.wire.parameters import chat_parameters
 
 # These shape the transport or tie a call to a live account, a customer or stored history.
 _NOT_REPLAYED = (
-    *("stream", "stream_options", "n", "store", "background"),
+    *("stream", "stream_options", "n", "background"),
     *("user", "metadata", "safety_identifier", "prompt_cache_key"),
     *("previous_response_id", "conversation", "container"),
 )
@@ -16,8 +16,12 @@ _ANTHROPIC_MAX_TOKENS = 4096
 def replay_parameters(recorded: Verbatim, source: Api, target: Api) -> Verbatim:
     """Within one API nearly all are kept. Between two, those with a counterpart are, and the rest dropped."""
     parameters = {name: value for name, value in recorded.items() if name not in _NOT_REPLAYED}
+    # A team that tells its provider not to keep its calls means its replays too.
+    private = parameters.pop("store", None) is False
     if source != target:
         parameters = _from_chat(chat_parameters(source, parameters), target)
+    elif private:
+        parameters["store"] = False
     # Anthropic's API has no default for it.
     return {"max_tokens": _ANTHROPIC_MAX_TOKENS} | parameters if target == "anthropic" else parameters
 

@@ -39,7 +39,9 @@ async def play(
         grade = replace(grade, verdict="fail", reason=str(breakdown))
     elif breakdown and grade.verdict in ("pass", "fail"):
         grade = replace(grade, verdict="fail", reason=str(breakdown), failure="step limit")
-    if grade.verdict == "fail" and not trial.malformed and (doubt := customer.doubt(grade)):
+    elif grade.verdict == "fail" and trial.malformed:
+        grade = replace(grade, reason=f"after a malformed tool call, {grade.reason}")
+    elif grade.verdict == "fail" and (doubt := customer.doubt(grade)):
         grade = replace(grade, verdict="inconclusive", reason=f"{doubt}; {grade.reason}", failure=None)
     slips = tuple(f"malformed tool call to {problem}" for problem in dict.fromkeys(trial.malformed))
     return replace(grade, notes=grade.notes + slips), evidence

@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 from runback_proxy.errors import RunbackError
 from runback_replay.grading.verdict import Evidence
+from runback_replay.runs.estimate import estimate_trial
 from runback_replay.runs.record import PlannedScenario, RunRecord
 from runback_replay.runs.settings import RunSettings
 from runback_replay.scenarios.protocol import ScenarioSet
@@ -23,6 +24,7 @@ async def plan_run(settings: RunSettings, scenarios: ScenarioSet, *, pilot: str 
             raise RunbackError(
                 f"The recording of {scenario.id} does not name its model. Give one with --model."
             )
+        recording = scenarios.recording(scenario)
         planned.append(
             PlannedScenario(
                 id=scenario.id,
@@ -30,9 +32,10 @@ async def plan_run(settings: RunSettings, scenarios: ScenarioSet, *, pilot: str 
                 task=scenario.task,
                 job=scenario.job,
                 model=model,
-                instruction=recording.instruction if (recording := scenarios.recording(scenario)) else None,
+                instruction=recording.instruction if recording else None,
                 trusted=scenario.source.trusted,
                 do_nothing=await passes_doing_nothing(scenario, scenarios),
+                estimate=estimate_trial(settings, scenario, setup, recording),
             )
         )
     return RunRecord(

@@ -22,7 +22,8 @@ Status: TypeAlias = Literal["running", "finished", "interrupted", "capped", "sto
 class PlannedScenario(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a report needs of a scenario once its suite has moved on.
 
-    `trusted`: a pass means "correct". `do_nothing`: an agent that does nothing passes.
+    `trusted`: a pass means "correct". `do_nothing`: an agent that does nothing passes. `estimate` is in
+    dollars a trial.
     """
 
     id: str
@@ -33,6 +34,7 @@ class PlannedScenario(Struct, frozen=True, kw_only=True, omit_defaults=True):
     instruction: str | None = None
     trusted: bool = False
     do_nothing: bool = False
+    estimate: float | None = None
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
@@ -56,6 +58,12 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     @property
     def planned(self) -> int:
         return len(self.scenarios) * self.settings.trials
+
+    @property
+    def estimate(self) -> float | None:
+        """Roughly what the whole run should cost, in dollars."""
+        each = [scenario.estimate for scenario in self.scenarios]
+        return None if None in each else sum(filter(None, each), 0.0) * self.settings.trials
 
 
 class TimedStep(Step, frozen=True, kw_only=True, omit_defaults=True):

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
 from runback_replay.customers.human import Person
 from runback_replay.models.settings import Limits
@@ -29,7 +30,11 @@ async def replay(
     archive = Archive(store)
     run = await plan_run(settings, scenarios)
     archive.add(run)
-    [run] = await execute(archive, [run], scenarios, observer=observer, person=person)
+    try:
+        [run] = await execute(archive, [run], scenarios, observer=observer, person=person)
+    except RunbackError:
+        archive.discard_if_empty(run)
+        raise
     return RunResults(run, archive.summaries(run))
 
 

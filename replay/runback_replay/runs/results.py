@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
 from runback_replay.models.metering import Caller, Spend
@@ -85,7 +87,8 @@ class RunResults:
 
 def load_run(store: Store, ref: str) -> RunResults:
     archive = Archive(store)
-    run = archive.find(ref).run
+    stored = archive.find(ref)
+    run = replace(stored.run, status=stored.status)
     return RunResults(run, archive.summaries(run))
 
 

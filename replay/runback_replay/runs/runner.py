@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Verbatim
@@ -64,6 +66,8 @@ class Runner:
         blamed = []
         try:
             for index in range(self.run.settings.customer.reruns + 1):
+                # A position means nothing once its attempt's transcript is gone.
+                calls[:] = [replace(call, position=None) for call in calls]
                 seed = trial_seed(self.run.settings.seed, scenario_id, number, index)
                 attempt = await self._attempt(scenario, number, seed, calls)
                 if attempt.blamed is None:

@@ -37,8 +37,7 @@ async def execute(
 ) -> list[RunRecord]:
     """Run whatever trials these stored runs still lack, and give their records as they ended.
 
-    The runs share the first one's limits, its spending cap included. A run that stops before it has anything
-    to show is taken out of the store.
+    The runs share the first one's limits, its spending cap included.
     """
     done = {run.id: archive.summaries(run) for run in runs}
     spent = sum(spend.known_cost for run in runs for spend in total_spend(run, done[run.id]).values())
@@ -158,9 +157,5 @@ async def _drain(
 def _close(archive: Archive, run: RunRecord, status: Status, runner: Runner | None) -> RunRecord:
     cut_off = runner.abandoned if runner else []
     run = replace(run, status=status, abandoned=add_spends([run.abandoned, spend_by_caller(cut_off)]))
-    paid = any(spend.cost != 0 for spend in run.abandoned.values())
-    if status == "stopped" and not paid and not archive.find(run.id).done:
-        archive.delete(run)
-    else:
-        archive.update(run)
+    archive.update(run)
     return run

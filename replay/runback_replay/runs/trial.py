@@ -115,10 +115,10 @@ class Trial:
         self.messages.append(Message("tool", (result,)))
         return result
 
-    async def ask(self, caller: Caller, model: ModelSettings, request: Request) -> Reply:
-        """A counted model call, with retries. The reply has a message."""
+    async def ask(self, caller: Caller, model: ModelSettings, request: Request, *, draw: int = 0) -> Reply:
+        """A counted model call, with retries. The reply has a message. Another `draw` has another seed."""
         if self.settings.seed is not None and request.api == "chat":
-            request = replace(request, parameters=request.parameters | {"seed": self.seed})
+            request = replace(request, parameters=request.parameters | {"seed": self.seed ^ draw})
         meter = partial(self._count, len(self.messages))
         return await self.client.ask(model, request, caller=caller, meter=meter)
 

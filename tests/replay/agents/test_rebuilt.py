@@ -7,6 +7,7 @@ from runback_replay.models.settings import ModelSettings
 from runback_replay.runs.replay import replay
 from runback_replay.runs.settings import RebuiltAgentSettings
 from tests.support.bike_hire import (
+    ASK_CONSENT,
     PROMPT,
     calls,
     cancellation,
@@ -111,3 +112,20 @@ async def test_an_agent_that_never_stops_fails_at_the_step_limit(cancel_suite, r
 
     assert (ran.grade.verdict, ran.grade.failure) == ("fail", "step limit")
     assert len(ran.server.agent) == 6
+
+
+async def test_an_empty_reply_is_sent_back_in_a_form_that_servers_accept(cancel_suite, run_store):
+    ran = await run_trials(run_store, cancel_suite, lambda body: says(None))
+    assert ran.grade.verdict == "fail"
+    assert ran.server.agent[-1]["messages"][2] == {"role": "assistant", "content": ""}
+
+
+async def test_a_recording_that_broke_off_after_a_read_does_not_cut_short_another_order(tmp_path, run_store):
+    whole = cancellation("R1001")
+    suite = mine_suite(tmp_path, [[*whole[:4], *whole[8:10], *whole[4:6]]])
+
+    def agent(body):
+        reply = good_agent(body)
+        return calls("cancel_rental", {"rental_id": "R1001"}) if reply["content"] == ASK_CONSENT else reply
+
+    assert (await run_trials(run_store, suite, agent)).grade.verdict == "pass"

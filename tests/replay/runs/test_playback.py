@@ -1,7 +1,5 @@
 """A server that plays a recording back is no model, but it shows whether a replay is faithful."""
 
-from itertools import count
-
 import pytest
 from aiohttp import web
 from msgspec.structs import replace
@@ -9,9 +7,10 @@ from msgspec.structs import replace
 from runback_proxy.store.selection import Selection
 from runback_proxy.wire.chat_messages import encode_messages
 from runback_replay.formats.reader import read_conversations
-from runback_replay.models.settings import Limits, ModelSettings
+from runback_replay.models.settings import ModelSettings
 from runback_replay.runs.archive import Archive
 from runback_replay.runs.replay import replay
+from runback_replay.runs.runner import trial_seed
 from runback_replay.runs.settings import RebuiltAgentSettings
 from runback_replay.scenarios.mining import mine
 from runback_replay.scenarios.suite import load_suite
@@ -92,47 +91,37 @@ async def test_a_missing_write_fails_and_is_not_excused(instead, tmp_path, run_s
 
 
 async def test_the_airline_successes_pass_as_recorded_and_fail_once_altered(data, tmp_path, run_store):
-    conversations = read_conversations(data / "tau/airline-gpt-4o.json")
-    run_store.add(conversations)
+    run_store.add(read_conversations(data / "tau/airline-gpt-4o.json"))
     mine(run_store, tmp_path / "suite", Selection(outcome="success"))
     suite = load_suite(tmp_path / "suite")
-    recordings = {s.id: encode_messages(suite.recording(s).messages) for s in suite.scenarios}
+    recordings = {scenario.id: suite.recording(scenario) for scenario in suite.scenarios}
 
-    def is_write(message):
-        return any(
-            suite.backend.kind(c["function"]["name"]) == "write" for c in message.get("tool_calls") or ()
-        )
+    async def play_back(edit):
+        # Customers open alike, so a request is tied to its recording by the trial's seed.
+        by_seed = {trial_seed(1, name, 1): playing(replies_of(edit(r))) for name, r in recordings.items()}
+        with model_server(lambda body: by_seed[body["seed"]](body)) as server:
+            agent = RebuiltAgentSettings(ModelSettings(base_url=server.url, model="playback"))
+            settings = replace(settings_for(suite.folder, server.url, seed=1), agent=agent)
+            return await replay(run_store, settings, suite)
 
-    async def verdicts(edit):
-        edited = [edit(replies_of(messages)) for messages in recordings.values()]
-        # Customers open alike, so trials run one at a time and an opening request starts the next recording.
-        order, current = count(), []
+    def with_last_write_dropped_or_one_added(recording):
+        messages, backend = encode_messages(recording.messages), suite.backend
+        writes = [
+            a for a in recording.actions if backend.kind(a.call.name) == "write" and backend.accepted(a)
+        ]
+        if writes:
+            return messages[: writes[-1].asked_at] + messages[writes[-1].asked_at + 1 :]
+        return [calls("cancel_reservation", {"reservation_id": "ZZ9ZZ9"}), *messages]
 
-        def agent(body):
-            if not replies_of(body["messages"]):
-                current[:] = edited[next(order)]
-            return playing(current)(body)
+    def dialogue(messages):
+        return gist(message for message in encode_messages(messages) if message["role"] != "system")
 
-        with model_server(agent) as server:
-            settings = settings_for(suite.folder, server.url, limits=Limits(concurrency=1, retries=0))
-            agent_settings = RebuiltAgentSettings(ModelSettings(base_url=server.url, model="playback"))
-            return await replay(run_store, replace(settings, agent=agent_settings), suite)
-
-    def last_write(replies):
-        return max((index for index, reply in enumerate(replies) if is_write(reply)), default=None)
-
-    def drop_or_add(replies):
-        if (index := last_write(replies)) is None:
-            return [*replies[:-1], calls("cancel_reservation", {"reservation_id": "ZZ9ZZ9"}), replies[-1]]
-        return replies[:index] + replies[index + 1 :]
-
-    played = await verdicts(lambda replies: replies)
+    played = await play_back(lambda recording: encode_messages(recording.messages))
     assert [trial.grade.verdict for trial in played.trials] == ["pass"] * 84
-    for trial in played.trials:
-        transcript = Archive(run_store).trial(played.run, trial.scenario, 1).transcript
-        said = [m for m in gist(encode_messages(transcript.messages)) if m[0] != "system"]
-        assert said == [m for m in gist(recordings[trial.scenario]) if m[0] != "system"]
-    assert round(played.do_nothing * 84) >= 57
+    for name, recording in recordings.items():
+        transcript = Archive(run_store).trial(played.run, name, 1).transcript
+        assert dialogue(transcript.messages) == dialogue(recording.messages)
+    assert round(played.do_nothing * 84) == 57
 
-    altered = await verdicts(drop_or_add)
-    assert {t.scenario: t.grade.reason for t in altered.trials if t.grade.verdict != "fail"} == {}
+    altered = await play_back(with_last_write_dropped_or_one_added)
+    assert [(t.scenario, t.grade.reason) for t in altered.trials if t.grade.verdict != "fail"] == []

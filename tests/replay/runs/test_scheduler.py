@@ -9,7 +9,7 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Message, Request
 from runback_proxy.store.store import Store
 from runback_replay.models.client import ModelClient
-from runback_replay.models.settings import Limits, ModelSettings
+from runback_replay.models.settings import Limits, ModelSettings, Price
 from runback_replay.runs.archive import Archive
 from runback_replay.runs.cast import load_scenarios
 from runback_replay.runs.planning import plan_run
@@ -185,3 +185,22 @@ async def test_odd_text_in_a_transcript_is_stored(cancel_suite, db):
     with Store.open(db, create=True) as store:
         ran = await run_trials(store, cancel_suite, lambda body: says(odd))
     assert ran.trials[0].transcript.messages[2].text == odd
+
+
+async def test_the_estimate_follows_the_prices_and_is_unknown_without_them(cancel_suite):
+    async def estimate(strategy="script", trials=1, price=None):
+        agent = RebuiltAgentSettings(
+            ModelSettings(base_url="http://127.0.0.1:1/v1", model="ours", price=price)
+        )
+        settings = replace(
+            settings_for(cancel_suite, agent.model.base_url, strategy, trials=trials), agent=agent
+        )
+        return (await plan_run(settings, load_suite(cancel_suite))).estimate
+
+    dollar_a_token = Price(1e6, 0)
+    alone = await estimate(price=dollar_a_token)
+    # Five calls, each with about 450 characters of prompt and tools and a growing history.
+    assert 500 < alone < 1000
+    assert await estimate(trials=3, price=dollar_a_token) == 3 * alone
+    assert await estimate("llm", price=dollar_a_token) > alone
+    assert await estimate() is None
