@@ -4,6 +4,7 @@ A child reads its orders from standard input, which keeps keys out of the proces
 tells it to finish, so it does when the supervisor is killed too. A byte on standard output says it is ready.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -26,6 +27,8 @@ def main() -> None:
     orders = msgspec.json.decode(line, type=Orders)
     threading.Thread(target=_stop_at_end_of_input, args=(stop,), daemon=True).start()
     start_logging()
+    # Calls make many short-lived objects and few cycles, so the default of 700 mostly scans live ones.
+    gc.set_threshold(20_000)
     counters = Counters(orders.counters, orders.row)
     # Each role imports only its own libraries, which are most of its start-up time and memory.
     if orders.listener is None:

@@ -9,14 +9,24 @@ import threading
 import psutil
 import pytest
 
+from runback_proxy.store.store import Store
 from tests.support.playback import completion, completion_events, echo, question
 from tests.support.proxy import wait_for
 from tests.support.raw_http import send, send_only
 
 
-def stored(proxy, key):
-    """The one call that was sent with this explicit conversation id."""
-    (call,) = wait_for(lambda: [call for call in proxy.calls() if call.conversation == key], timeout=20)
+def stored(proxy, text):
+    """The one call that asked this."""
+
+    def find():
+        calls = {call.id: call for call in proxy.calls()}
+        with Store.open(proxy.db) as store:
+            requests = store.requests(list(calls))
+        return [
+            calls[id_] for id_, request in requests.items() if [m.text for m in request.messages] == [text]
+        ]
+
+    (call,) = wait_for(find, timeout=20)
     return call
 
 
@@ -108,9 +118,9 @@ def test_compressed_bodies_pass_as_they_are_and_are_recorded(proxy, upstream):
     answer = gzip.compress(json.dumps(completion({"content": "zap"})).encode())
     encoded = [("content-encoding", "gzip")]
     upstream.handler = lambda request: request.answer(answer * (request.body == asked), headers=encoded)
-    response = send(proxy.port, "/conversation/gzip/v1/chat/completions", asked, encoded)
+    response = send(proxy.port, "/v1/chat/completions", asked, encoded)
     assert (response.read(), response.getheader("content-encoding")) == (answer, "gzip")
-    assert stored(proxy, "gzip").message.text == "zap"
+    assert stored(proxy, "zip").message.text == "zap"
 
 
 def test_json_past_the_depth_limit_is_forwarded_and_kept_as_undecoded(proxy, seen):
@@ -148,10 +158,10 @@ def test_a_client_that_closes_at_the_final_event_has_a_complete_call(proxy, upst
         request.peer_closes()
 
     upstream.handler = handle
-    with send(proxy.port, body=question("done?"), headers={"x-runback-conversation": "final"}) as response:
+    with send(proxy.port, body=question("done?")) as response:
         assert response.read(len(stream)) == stream
         # The socket is still open, so only the event can have led to this.
-        call = stored(proxy, "final")
+        call = stored(proxy, "done?")
     assert (call.message.text, call.error) == ("all of it", None)
 
 
@@ -168,7 +178,7 @@ def test_a_client_that_leaves_cancels_the_upstream(proxy, upstream, streamed):
 
     upstream.handler = handle
     key = f"left-{streamed}"
-    with send_only(proxy.port, body=question(key), headers={"x-runback-conversation": key}) as client:
+    with send_only(proxy.port, body=question(key)) as client:
         assert arrived.wait(30)
         while streamed and b"Part" not in client.recv(4096):
             pass
@@ -185,11 +195,11 @@ def test_a_broken_stream_is_broken_for_the_client_after_all_its_bytes(proxy, ups
         request.hang_up()
 
     upstream.handler = handle
-    response = send(proxy.port, body=question("break"), headers={"x-runback-conversation": "broken"})
+    response = send(proxy.port, body=question("break"))
     with pytest.raises(http.client.IncompleteRead) as broken:
         response.read()
     assert broken.value.partial == sent
-    assert stored(proxy, "broken").error
+    assert stored(proxy, "break").error
 
 
 @pytest.mark.parametrize("method", ["POST", "DELETE"])

@@ -5,6 +5,7 @@ What they hold is read here a second time, plainly, without Runback's decoders.
 
 import json
 import random
+import re
 from itertools import pairwise
 
 import pytest
@@ -12,6 +13,8 @@ import pytest
 from runback_proxy.messages import ToolCall
 from tests.support.proxy import running_proxy
 from tests.support.raw_http import Upstream, send
+
+THINKING = re.compile(r"^\s*<think>.*?(</think>|\Z)", re.DOTALL)
 
 
 def cut(body, chance):
@@ -62,10 +65,10 @@ def test_every_exchange_is_stored_with_its_text_tool_calls_and_usage(passed):
             [(p.name, p.parsed()) for p in parts if isinstance(p, ToolCall) and not p.provider_run],
             (call.usage.input_tokens, call.usage.output_tokens),
         )
-        expected = (text.rpartition("</think>")[2].strip(), [(n, parsed(a)) for n, a in tool_calls], usage)
+        expected = (THINKING.sub("", text).strip(), [(n, parsed(a)) for n, a in tool_calls], usage)
         if stored != expected:
             wrong.append((exchange["source"], exchange["seq"], stored, expected))
-    assert wrong == []
+    assert not wrong, "\n".join(map(str, wrong))
 
 
 def parsed(arguments):
@@ -107,10 +110,15 @@ def read_responses(events):
     ]
     output = response["output"] or [e["item"] for e in events if e.get("type") == "response.output_item.done"]
     parts = [part for item in output if item["type"] == "message" for part in item["content"]]
-    usage = response.get("usage") or {}
+    usage, calls = response.get("usage") or {}, []
+    for item in output:
+        if item["type"] == "function_call":
+            calls.append((item["name"], item["arguments"]))
+        elif (item["type"], item.get("execution")) == ("tool_search_call", "client"):
+            calls.append(("tool_search", json.dumps(item["arguments"])))
     return (
         "".join(part.get("text") or part.get("refusal", "") for part in parts),
-        [(item["name"], item["arguments"]) for item in output if item["type"] == "function_call"],
+        calls,
         (usage.get("input_tokens"), usage.get("output_tokens")),
     )
 

@@ -1,9 +1,8 @@
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runback.cli.options import DEFAULT_DB, Db
+from runback.cli.options import DEFAULT_DB, Config, Db, Redact
 from runback.cli.terminal import count, printable, warn
 
 if TYPE_CHECKING:
@@ -26,16 +25,12 @@ def command(
     workers: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Forwarding processes.  [default: 1]")
     ] = None,
-    redact: Annotated[
-        bool, typer.Option("--redact", help="Store pseudonyms for emails, phone and card numbers.")
-    ] = False,
+    redact: Redact = False,
     spool: Annotated[
         str | None,
         typer.Option(metavar="DIR", help="Where calls wait to be stored.  [default: beside the store]"),
     ] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Upstreams and settings.  [default: runback.toml]")
-    ] = None,
+    config: Config = None,
     db: Db = DEFAULT_DB,
 ) -> None:
     """Forward an agent's model calls unchanged, and record them."""
