@@ -152,7 +152,7 @@ def _decode_model_item(kind: str, item: Verbatim) -> list[Part]:
 def _decode_said(item: Verbatim) -> list[Part]:
     """The first part carries the item's own fields, which is also how the next item is told from this one."""
     content = item.get("content")
-    head = without(item, {"content"})
+    head = without(item, {"content"}) | {"role": "assistant"}
     if not isinstance(content, list):
         text = string(content, "`content`")
         return [Text(text) if len(head) == 1 else Text(text, "responses", {"item": head})]

@@ -65,11 +65,19 @@ def test_a_stream_cut_at_any_byte_gives_the_beginning(api):
         assert said == "naïve 🙂" or (not said and not reply.complete)
 
 
-def test_depth_is_limited():
+@pytest.mark.parametrize(
+    ("frame", "level"),
+    [
+        (b'{"messages": [], "x": %s}', 1),
+        (b'{"messages": [{"role": "user", "x": %s}]}', 3),
+        (b'{"messages": [], "tools": [{"type": "t", "x": %s}]}', 3),
+    ],
+)
+def test_depth_is_limited(frame, level):
     def nested(depth):
-        return b'{"messages": [], "x": %s1%s}' % (b"[" * (depth - 1), b"]" * (depth - 1))
+        return frame % (b"[" * (depth - level) + b"]" * (depth - level))
 
-    assert "x" in codec.decode_request("chat", nested(MAX_JSON_DEPTH)).parameters
+    assert "[[[" in repr(codec.decode_request("chat", nested(MAX_JSON_DEPTH)))
     for depth in (MAX_JSON_DEPTH + 1, 1_000_000):
         with pytest.raises(ValueError, match="nested"):
             codec.decode_request("chat", nested(depth))
