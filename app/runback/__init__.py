@@ -1,0 +1,24 @@
+"""Runback's public Python API. What is not named here may change in any release.
+
+Each name is imported when it is first used, so that an agent in production pays for none of the rest.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from runback_proxy.errors import RunbackError
+    from runback_replay.scenarios.suite import load_suite
+
+__all__ = ["RunbackError", "load_suite"]
+
+_HOMES = {
+    "RunbackError": "runback_proxy.errors",
+    "load_suite": "runback_replay.scenarios.suite",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'runback' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

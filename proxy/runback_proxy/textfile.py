@@ -2,6 +2,7 @@
 
 import codecs
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from runback_proxy.errors import RunbackError
@@ -27,15 +28,18 @@ def read_text(path: Path, *, legacy_encoding: str | None = None) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace the file in one step, making its folder if need be."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+def write_text(path: Path, text: str | Iterable[str]) -> None:
+    """Replace the file in one step, making its folder if need be. The text may come in pieces."""
+    draft = path.parent / f".{path.name}.{os.getpid()}.tmp"
     try:
+        if path.exists() and not path.is_file():
+            raise RunbackError(f"Cannot write {path}: it is not a regular file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                file.writelines([text] if isinstance(text, str) else text)
             draft.replace(path)
-        except OSError:
+        except BaseException:
             draft.unlink(missing_ok=True)
             raise
     except OSError as error:

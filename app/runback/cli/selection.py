@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -33,6 +33,12 @@ Until = Annotated[
 ]
 Search = Annotated[
     str | None, typer.Option("--search", metavar="TEXT", help="Only those whose messages hold this text.")
+]
+Split = Annotated[
+    Literal["train", "test"] | None,
+    typer.Option(
+        "--split", case_sensitive=False, help="Only this side of the split. Candidates learn from train."
+    ),
 ]
 
 _AGE = re.compile(r"(\d{1,5})\s*([mhdw])", re.IGNORECASE)

@@ -1,6 +1,7 @@
 """The stand-in, served on loopback as an OpenAI-compatible endpoint."""
 
 import asyncio
+import os
 import socket
 import threading
 import uuid
@@ -9,10 +10,12 @@ from contextlib import contextmanager
 
 from aiohttp import web
 
-from runback.demo.standin import MODELS, next_message
+from runback.demo.standin import MODELS, customer_message, next_message
 from runback_proxy import jsontext
+from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Reply, Usage
 from runback_proxy.wire import codec
+from runback_replay.customers.stops import STOP
 
 _CHARACTERS_A_TOKEN = 4
 
@@ -26,7 +29,10 @@ async def answer(http: web.Request) -> web.Response:
     if request is None or request.model not in MODELS:
         problem = f"This is a stand-in. It takes conversations for the models {', '.join(MODELS)}."
         return web.json_response({"error": {"message": problem}}, status=404)
-    message = next_message(request.messages, MODELS[request.model], request.parameters.get("seed") or 0)
+    if request.messages and STOP in request.messages[0].text:
+        message = customer_message(request.messages)
+    else:
+        message = next_message(request.messages, MODELS[request.model], request.parameters.get("seed") or 0)
     usage = Usage(len(body) // _CHARACTERS_A_TOKEN, len(jsontext.dumps(message)) // _CHARACTERS_A_TOKEN)
     reply = Reply((message,), f"standin-{uuid.uuid4().hex}", request.model, usage=usage)
     if request.stream:
@@ -36,12 +42,17 @@ async def answer(http: web.Request) -> web.Response:
 
 
 @contextmanager
-def stand_in() -> Iterator[str]:
+def stand_in(port: int = 0) -> Iterator[str]:
     """Serves from a thread of its own, and yields the base URL."""
     app = web.Application()
     app.router.add_post("/{path:.*}", answer)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
-    listener = socket.create_server(("127.0.0.1", 0))
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise RunbackError(
+            f"Cannot listen on port {port}: {os.strerror(error.errno or 0).lower()}."
+        ) from None
     loop = asyncio.new_event_loop()
     loop.run_until_complete(runner.setup())
     loop.run_until_complete(web.SockSite(runner, listener, backlog=2048).start())

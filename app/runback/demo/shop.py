@@ -21,7 +21,7 @@ The current time is {now:%Y-%m-%d %H:%M} UTC.
 """
 
 _PEOPLE = ("Ada Brook", "Ben Okoro", "Cleo Marsh", "Dev Raman", "Eva Lind", "Finn Doyle", "Gia Conti")
-CUSTOMERS = 96
+CUSTOMERS = 72
 _ITEMS = [
     {"sku": "TEA-101", "name": "sencha", "price": 12.5, "final_sale": False},
     {"sku": "TEA-102", "name": "oolong", "price": 18.0, "final_sale": False},

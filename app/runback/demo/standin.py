@@ -14,8 +14,10 @@ from runback.demo.shop import Record
 from runback_proxy.jsontext import parse_or_text
 from runback_proxy.messages import Message, ToolCall
 from runback_proxy.traffic import pair_actions
+from runback_replay.customers.stops import STOP
 
 _REFUND_DAYS = 30
+_EMAIL = r"[\w.+-]+@[\w.-]*\w"
 _CLOSING = "You're welcome. Is there anything else?"
 
 
@@ -48,7 +50,7 @@ def next_message(messages: Sequence[Message], habits: Habits, seed: int) -> Mess
     """The reply to a conversation so far. `seed` and the first request fix whether there is a slip."""
     said = [message.text for message in messages if message.role == "user"]
     results = {a.call.name: a.result.content for a in pair_actions(messages) if a.result}
-    address = re.search(r"[\w.+-]+@[\w.-]*\w", " ".join(said))
+    address = re.search(_EMAIL, " ".join(said))
     wanted = re.search(r"\b[A-Z]\d{4}\b", " ".join(said))
     if not address or not wanted:
         return _say(f"Happy to help. What is your {'order number' if address else 'email address'}?")
@@ -112,6 +114,19 @@ def _plan_refund(request: str, order: Record, today: date, slips: bool) -> _Plan
     return _Plan(
         f"I'll refund {item['price']:.2f} for the {item['name']}. Go ahead?", "refund_item", arguments
     )
+
+
+def customer_message(messages: Sequence[Message]) -> Message:
+    """The stand-in as a simulated customer, whose brief is the system prompt and begins with the goal."""
+    brief, heard = messages[0].text, messages[-1].text
+    goal, address = re.search(r"^- (.*)", brief, re.M), re.search(_EMAIL, brief)
+    if goal and not any(message.role == "assistant" for message in messages):
+        return _say(goal[1])
+    if address and "email" in heard:
+        return _say(f"It's {address[0]}")
+    if "Go ahead?" in heard:
+        return _say("No, I'll keep it." if "second thoughts" in brief else "Yes, please go ahead.")
+    return _say(STOP)
 
 
 def _today(messages: Sequence[Message]) -> date:

@@ -59,7 +59,8 @@ def test_mining_the_same_traffic_again_changes_nothing(store, folder):
 
 def test_mining_again_keeps_edits_comments_and_deletions_and_updates_the_rest(store, folder, tmp_path):
     (edited, path), (_, unwanted) = scenario_of(folder, 1), scenario_of(folder, 2)
-    change(path, "cancelled", "refunded  # what should have happened")
+    change(path, "cancelled", "refunded")
+    change(path, "expect:", "expect:  # what should have happened")
     change(folder / "prompts" / "default.md", "Be brief", "Be warm")
     unwanted.unlink()
     store.label({edited.source.conversation: "failure"})
@@ -68,7 +69,7 @@ def test_mining_again_keeps_edits_comments_and_deletions_and_updates_the_rest(st
     mined = mine(store, folder, SUCCESSES)
 
     assert (mined.added, mined.edited, mined.deleted) == (1, 1, 1)
-    assert "refunded  # what should have happened" in path.read_text()
+    assert "refunded" in path.read_text() and "expect:  # what should have happened" in path.read_text()
     assert scenario_of(folder, 1)[0].source.outcome == "failure"
     assert not unwanted.exists()
     prompt = load_suite(folder).setup(scenario_of(folder, 9)[0]).prompt

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from runback.cli import run_options as run
+from runback.cli.terminal import say
 from runback_proxy.errors import RunbackError
 
 
@@ -16,8 +17,18 @@ def command(
     ] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="The real model.")] = None,
     key_env: run.KeyEnv = None,
+    serve: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=65535, metavar="PORT", help="Only serve the stand-in, to try other commands on."
+        ),
+    ] = None,
 ) -> None:
     """Record, mine and replay a small shop's agent. Needs no key and no network."""
+    if serve is not None:
+        _serve(serve)
+        return
+
     from runback.cli.demo_tour import tour
 
     if (upstream is None) != (model is None):
@@ -25,3 +36,17 @@ def command(
             "A real model needs both --upstream and --model. Without either, a stand-in plays."
         )
     tour(out, run.model_settings(model, upstream, key_env) if model else None)
+
+
+def _serve(port: int) -> None:
+    import signal
+
+    from runback.demo.server import stand_in
+    from runback.demo.standin import MODELS
+
+    stops = {signal.SIGINT, signal.SIGTERM}
+    signal.pthread_sigmask(signal.SIG_BLOCK, stops)
+    with stand_in(port) as url:
+        say(f"The tea shop's stand-in is at {url}, as the models {', '.join(MODELS)}.")
+        say("It follows a few rules, and is no model. Ctrl-C stops it.")
+        signal.sigwait(stops)

@@ -1,6 +1,5 @@
-import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +11,7 @@ from runback.cli.selection import (
     Outcome,
     Search,
     Since,
+    Split,
     Tag,
     Task,
     Until,
@@ -36,6 +36,7 @@ def command(
     since: Since = None,
     until: Until = None,
     search: Search = None,
+    split: Split = None,
     db: Db = DEFAULT_DB,
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
@@ -51,10 +52,17 @@ def command(
             require_conversations(store)
         if out and out.resolve() == Path(db).expanduser().resolve():
             raise RunbackError(f"--out {out} is the store itself.")
+        side = None
+        if split:
+            from runback_replay.scenarios.jobs import side_of_split
+
+            side = side_of_split(store, split)
         lines = (
-            map(call_line, store.calls(selection))
+            (call_line(c) for c in store.calls(selection) if side is None or c.conversation in side)
             if calls
-            else map(conversation_line, store.conversations(selection))
+            else (
+                conversation_line(c) for c in store.conversations(selection) if side is None or c.id in side
+            )
         )
         written = _write(lines, None if out == Path("-") else out)
     if not written:
@@ -66,15 +74,16 @@ def command(
 def _write(lines: Iterable[str], out: Path | None) -> int:
     from runback_proxy.textfile import write_text
 
-    if out:
-        # Writing replaces the file in one step, which must not happen to a pipe or a device.
-        if os.path.exists(out) and not os.path.isfile(out):  # noqa: PTH110, PTH113 (these never raise)
-            raise RunbackError(f"--out {out} is not a regular file. Name one, or redirect standard output.")
-        lines = list(lines)
-        write_text(out, "".join(f"{line}\n" for line in lines))
-        return len(lines)
     written = 0
-    for line in lines:
-        sys.stdout.buffer.write(f"{line}\n".encode())
-        written += 1
+
+    def counted() -> Iterator[str]:
+        nonlocal written
+        for line in lines:
+            written += 1
+            yield f"{line}\n"
+
+    if out:
+        write_text(out, counted())
+    else:
+        sys.stdout.buffer.writelines(map(str.encode, counted()))
     return written
