@@ -49,7 +49,8 @@ class Comparison:
         elif isinstance(expected, list) and isinstance(got, list):
             yield from self._lists(expected, got, place)
         elif expected == ABSENT and isinstance(got, (dict, list)) and self._ignores_within(place):
-            yield from self.differences(type(got)(), got, place)
+            if any(self.differences(type(got)(), got, place)):
+                yield Difference(place, expected, got)
         elif not (self.excused and self.excused(Difference(place, expected, got))):
             yield Difference(place, expected, got)
 

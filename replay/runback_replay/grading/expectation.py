@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from runback_replay.grading import paths
+from runback_replay.grading.sql import SqlCheck
 from runback_replay.grading.values import text_keys
 from runback_replay.yamlfile import Section
 
@@ -88,3 +89,4 @@ class Expectation(Section):
     order: list[Order] = []
     handoff: Literal["required", "forbidden"] | None = None
     tell: list[int | float | Annotated[str, Field(pattern=r"\S")]] = []
+    sql: list[SqlCheck] = []

@@ -39,17 +39,22 @@ def grade(
         reason = "the state is as expected" if expectation.state else "nothing changed that should not have"
         return Grade("pass", reason, notes=tuple(notes), handed_off=bool(handoffs))
 
-    gap = next((index for index, step in enumerate(steps) if _is_gap(step, expected, traits)), None)
+    gaps = [index for index, step in enumerate(steps) if _is_gap(step, expected, traits)]
+    # A missing answer is the better lead, where the world also guessed.
+    gaps.sort(key=lambda index: steps[index].source != "unknown")
+
+    def cause(finding: Finding) -> int | None:
+        return next((gap for gap in gaps if finding.step is None or gap < finding.step), None)
 
     def is_certain(finding: Finding) -> bool:
-        return not finding.unsure and (gap is None or (finding.step is not None and finding.step <= gap))
+        return not finding.unsure and cause(finding) is None
 
     findings.sort(key=lambda finding: (not is_certain(finding), finding.unsure))
     first, differences = findings[0], tuple(finding.text for finding in findings)
     reason = first.text + (f" (and {len(findings) - 1} more)" if len(findings) > 1 else "")
     if is_certain(first):
         return Grade("fail", reason, first.failure, differences, tuple(notes), bool(handoffs))
-    if gap is not None:
+    if (gap := cause(first)) is not None:
         lacked = "had no answer to" if steps[gap].source == "unknown" else "guessed its answer to"
         reason = f"the world {lacked} {checks.spell_action(steps[gap])}, which may be why {reason}"
     return Grade("inconclusive", reason, None, differences, tuple(notes), bool(handoffs))
@@ -61,12 +66,13 @@ def _is_gap(step: Step, expected: Json, traits: ToolTraits) -> bool:
         return False
     kind = traits.kind(step.tool)
     if kind != "write":
-        return kind in ("read", "compute")
+        return kind == "read" or (kind == "compute" and step.source == "unknown")
     if not step.refused:
         return False
     # A write that could not have led to the expected state is the agent's mistake, refused or not.
     wanted, free = jsontext.dumps(expected), traits.free_text.get(step.tool, ())
     values = [leaf for place, leaf in leaves(step.arguments) if not set(place) & set(free)]
+    values += traits.marks.get(step.tool, ())
     return all(mentions(wanted, jsontext.dumps(value)) for value in values)
 
 

@@ -10,6 +10,7 @@ from runback_proxy.jsontext import Json
 
 Place: TypeAlias = tuple[str | int, ...]
 
+DEEPEST = 40
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|\d\d?:\d\d.*|\d\d?/\d\d?/\d{2,4}")
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?")
 _ID = re.compile(r"(?=\S*[\d@])\S{2,80}|[A-Z]{5,12}")
@@ -45,6 +46,14 @@ def is_id(value: object, name: str = "") -> bool:
             return not _DATE_OR_TIME.fullmatch(value)
         return 0 < len(value) <= 80 and " " not in value and names_an_id(name)
     return isinstance(value, int) and not isinstance(value, bool) and names_an_id(name)
+
+
+def is_shallow(value: object, levels: int = DEEPEST) -> bool:
+    """Values are walked by recursion, which a model's arguments must not be able to exhaust."""
+    if not isinstance(value, (dict, list)):
+        return True
+    items = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(is_shallow(item, levels - 1) for item in items)
 
 
 def leaves(value: Json, place: Place = ()) -> Iterator[tuple[Place, Json]]:

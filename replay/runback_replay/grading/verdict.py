@@ -20,12 +20,16 @@ Kind: TypeAlias = Literal["read", "write", "handoff", "compute", "echo"]
 
 @dataclass(frozen=True, slots=True)
 class ToolTraits:
-    """What grading knows about the tools. `ignore` and `unordered` hold for every scenario."""
+    """What grading knows about the tools. `ignore` and `unordered` hold for every scenario.
+
+    `marks` has the fixed values that each write leaves in the state, such as a status.
+    """
 
     kind: Callable[[str], Kind]
     free_text: Mapping[str, Sequence[str]] = field(default_factory=dict)
     ignore: Sequence[str] = ()
     unordered: Sequence[str] = ()
+    marks: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 class Step(Struct, frozen=True, omit_defaults=True):

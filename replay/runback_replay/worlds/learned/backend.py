@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,19 +11,19 @@ from runback_proxy.jsontext import JsonObject
 from runback_proxy.textfile import read_text
 from runback_proxy.traffic import Action, Conversation
 from runback_replay import yamlfile
-from runback_replay.grading import diff, grader, paths
-from runback_replay.grading.checks import matches
+from runback_replay.grading import diff, grader
 from runback_replay.grading.expectation import Expectation
 from runback_replay.grading.generated import mentions
 from runback_replay.grading.verdict import Evidence, Grade, Kind, ToolTraits
 from runback_replay.scenarios.scenario import Scenario
-from runback_replay.worlds.learned import memory
+from runback_replay.worlds.learned import allowances, memory
+from runback_replay.worlds.learned.filling import Ask
 from runback_replay.worlds.learned.memory import Memory, Shared
 from runback_replay.worlds.learned.recorded import recorded_action, recorded_actions
 from runback_replay.worlds.learned.rules import FILE, HEADER, LOG, Rules
 from runback_replay.worlds.learned.tape import Tape, read_tape
 from runback_replay.worlds.learned.trial import Trial
-from runback_replay.worlds.learned.world import LearnedWorld
+from runback_replay.worlds.learned.world import Bound, LearnedWorld
 from runback_replay.worlds.learning.learner import Learner
 from runback_replay.worlds.start import WorldStart
 
@@ -77,8 +77,14 @@ class Backend:
 
     @cached_property
     def traits(self) -> ToolTraits:
-        free_text = {name: tool.free_text for name, tool in self.rules.tools.items()}
-        return ToolTraits(self.kind, free_text, self.rules.ignore, [*self.rules.unordered, f"{LOG}.*"])
+        tools = self.rules.tools
+        free_text = {name: tool.free_text for name, tool in tools.items()}
+        marks = {
+            name: [value for value in tool.sets.values() if isinstance(value, str) and "${" not in value]
+            for name, tool in tools.items()
+        }
+        unordered = [*self.rules.unordered, f"{LOG}.*"]
+        return ToolTraits(self.kind, free_text, self.rules.ignore, unordered, marks)
 
     def kind(self, tool: str) -> Kind:
         return self.rules.kind(tool)
@@ -125,33 +131,22 @@ class Backend:
             )
         return self._tapes[id(recording)][1]
 
-    def open(self, scenario: Scenario, recording: Conversation | None) -> LearnedWorld:
-        return LearnedWorld(
-            Trial(self.rules, self.memory, self._tape(recording), scenario.world, scenario.time)
-        )
+    def open(
+        self,
+        scenario: Scenario,
+        recording: Conversation | None,
+        bound: Mapping[str, Bound] | None = None,
+        ask: Ask | None = None,
+    ) -> LearnedWorld:
+        """`bound` has the tools that a function answers. `ask` is a model, for what nothing else can answer."""
+        trial = Trial(self.rules, self.memory, self._tape(recording), scenario.world, scenario.time)
+        return LearnedWorld(trial, bound, ask)
 
     def grade(self, scenario: Scenario, recording: Conversation | None, evidence: Evidence) -> Grade:
-        entries = self._tape(recording).entries
-        handoffs = (self.kind(e.action.tool) == "handoff" and not e.action.refused for e in entries)
-        expectation = self._as_meant(scenario.expect, evidence, by_hand=recording is None)
+        tape = self._tape(recording)
+        handoffs = (self.kind(e.action.tool) == "handoff" and not e.action.refused for e in tape.entries)
+        expectation = allowances.as_meant(self.rules, scenario.expect, evidence, mined=recording is not None)
+        evidence = replace(evidence, steps=allowances.vouched(tape, evidence.steps))
         return grader.grade(
             expectation, evidence, self.traits, recorded_handoff=any(handoffs) if recording else None
         )
-
-    def _as_meant(self, expectation: Expectation, evidence: Evidence, *, by_hand: bool) -> Expectation:
-        """A write that a person has asked for in another way need not be listed under `writes` as well."""
-        listed = {paths.parse(path)[:2] for path in expectation.state}
-        ignore = [
-            place for place in listed if place[0] == LOG and place[1:] and self.kind(str(place[1])) != "write"
-        ]
-        for name in {step.tool for step in evidence.steps} if (LOG,) not in listed else ():
-            tool = self.rules.tool(name)
-            done = [step for step in evidence.steps if step.tool == name and not step.refused]
-            wanted = [pattern for pattern in expectation.require if pattern.tool == name]
-            required = len(done) <= len(wanted) and all(
-                any(matches(p, step) for p in wanted) for step in done
-            )
-            shows = by_hand and bool(tool.sets or tool.appends or tool.creates or tool.deletes)
-            if (LOG, name) not in listed and (required or shows):
-                ignore.append((LOG, name))
-        return expectation.model_copy(update={"ignore": [*expectation.ignore, *map(paths.spell, ignore)]})

@@ -24,6 +24,8 @@ class Guess:
     """A value in a record that the world is not sure of. It is shown to the agent, and never graded."""
 
     value: Any
+    # A list whose items are certain, though their order is not, is graded all the same.
+    order_only: bool = False
 
 
 def _power(base: float, exponent: float) -> float:
@@ -97,6 +99,16 @@ def parse(text: str) -> ast.expr:
     return tree
 
 
+@lru_cache(maxsize=8192)
+def arguments_in(text: str) -> frozenset[str]:
+    names = set()
+    for node in ast.walk(parse(text)):
+        match node:
+            case ast.Attribute(ast.Name("args"), name) | ast.Subscript(ast.Name("args"), ast.Constant(name)):
+                names.add(str(name))
+    return frozenset(names)
+
+
 def arithmetic(text: Any) -> int | float:
     """The value of a sum such as `(152 + 103) * 2`, which a model wrote."""
     if not isinstance(text, str) or not set(text) <= set("0123456789+-*/%(). \t"):
@@ -114,6 +126,7 @@ def arithmetic(text: Any) -> int | float:
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": abs,
     "arithmetic": arithmetic,
+    "counterpart": lambda value, olds, news: news[olds.index(value)],
     "float": float,
     "len": len,
     "lower": str.lower,
@@ -158,6 +171,7 @@ class Scope:
     def __init__(self, names: Mapping[str, Any]) -> None:
         self.names = names
         self.doubted = False
+        self.order_doubted = False
 
     def with_names(self, **names: Any) -> "Scope":
         return Scope({**self.names, **names})
@@ -260,4 +274,9 @@ class Scope:
                 values.append(self._whole(rival))
             except (Unknown, LookupError, TypeError):
                 self.doubted = True
-        return values[0] if all(same(values[0], other) for other in values) else Guess(values[0])
+        if all(same(values[0], other) for other in values):
+            return values[0]
+        if all(isinstance(other, list) and sorted(other) == sorted(values[0]) for other in values):
+            self.order_doubted = True
+            return values[0]
+        return Guess(values[0])

@@ -49,27 +49,25 @@ def has_format(text: str, spelling: str) -> bool:
 class Inventor:
     def __init__(self, time: datetime | None) -> None:
         self._time = time or _SOME_DAY
-        self._made: list[str] = []
+        self.made: list[str] = []
 
     def is_new(self, value: object) -> bool:
         """Whether something made up here is in the value, so that the real backend's answer would differ."""
-        text = str(value) if self._made else ""
-        return any(made in text for made in self._made)
+        text = str(value) if self.made else ""
+        return any(made in text for made in self.made)
 
     def new_id(self, spelling: str) -> str:
         pieces = _PIECE.findall(spelling)
-        noise = hashlib.shake_128(f"{spelling} {len(self._made)}".encode(errors="replace")).digest(
-            len(pieces)
-        )
+        noise = hashlib.shake_128(f"{spelling} {len(self.made)}".encode(errors="replace")).digest(len(pieces))
         made = ""
         for piece, byte in zip(pieces, noise, strict=True):
             # With no 0 in front, an id that is a number keeps its length.
             choices = _SETS.get(piece, piece[-1])[piece == "#" and not made :]
             made += choices[byte % len(choices)]
-        self._made.append(made)
+        self.made.append(made)
         return made
 
     def now(self, spelling: str = "%Y-%m-%dT%H:%M:%SZ") -> str:
-        time = self._time + timedelta(seconds=len(self._made))
-        self._made.append(time.strftime(spelling.replace("%3f", f"{time.microsecond // 1000:03}")))
-        return self._made[-1]
+        time = self._time + timedelta(seconds=len(self.made))
+        self.made.append(time.strftime(spelling.replace("%3f", f"{time.microsecond // 1000:03}")))
+        return self.made[-1]

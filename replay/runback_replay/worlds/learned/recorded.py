@@ -1,11 +1,13 @@
 """Recorded actions, with no more in them than a world needs."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
 from runback_proxy.traffic import Action, Conversation
-from runback_replay.grading.values import field_name, is_id, leaves
+from runback_replay.grading import paths
+from runback_replay.grading.values import field_name, is_id, is_shallow, leaves
 from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.rules import Rules, ToolRules
 
@@ -31,7 +33,7 @@ class Recorded:
 def recorded_action(action: Action, rules: Rules = _NO_RULES) -> Recorded | None:
     """None for an action that has no result, or arguments that no backend could have read."""
     arguments, result = action.call.parsed(), action.result
-    if arguments is None or result is None or not results.is_shallow(arguments):
+    if arguments is None or result is None or not is_shallow(arguments):
         return None
     tool = rules.tools.get(action.call.name)
     refused = result.is_error or results.sounds_refused(result.content, arguments)
@@ -61,9 +63,13 @@ def ids_in(value: Json) -> frozenset[str]:
 
 def compared(tool: ToolRules, arguments: JsonObject) -> dict[str, Json]:
     """The arguments that say what a write did, spelled one way: no free text, no defaults, sets in order."""
+    wanted: Any = arguments
+    for pattern in tool.ignored:
+        for place, _ in list(paths.select(arguments, paths.parse(pattern))):
+            wanted = paths.put(wanted, place, None, remove=True)
     kept = {
         name: value
-        for name, value in arguments.items()
+        for name, value in wanted.items()
         if name not in tool.free_text and value is not None and value != tool.defaults.get(name)
     }
     lists = {name: value for name in tool.unordered if isinstance(value := kept.get(name), list)}

@@ -8,11 +8,10 @@ from typing import Any
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
-from runback_replay.grading.values import leaves, text_keys
+from runback_replay.grading.values import DEEPEST, is_shallow, leaves, text_keys
 from runback_replay.worlds.learned import templates
 from runback_replay.worlds.learned.rules import Style
 
-DEEPEST = 40
 _ERROR_WORD = re.compile(
     r"\W*(\w*(error|exception)\b|err\b|fail(ed|ure)\b|sorry\b|oops\b|traceback\b|an error\b|[45]\d\d [A-Z])",
     re.I,
@@ -25,14 +24,6 @@ _SAYS_NO = re.compile(
 )
 _FIRST_CLAUSE = re.compile(r"[.!;](?:\s|$)|\n")
 _ERROR_KEYS = ("error", "errors", "errorMessage", "error_message", "errorCode", "error_code", "exception")
-
-
-def is_shallow(value: object, levels: int = DEEPEST) -> bool:
-    """The rules walk values by recursion, which a model's arguments must not be able to exhaust."""
-    if not isinstance(value, (dict, list)):
-        return True
-    items = value.values() if isinstance(value, dict) else value
-    return levels > 0 and all(is_shallow(item, levels - 1) for item in items)
 
 
 def read(content: str) -> Json:

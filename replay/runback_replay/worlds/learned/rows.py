@@ -44,10 +44,17 @@ def _plain(row: Record) -> Iterator[object]:
 
 
 def finder(*sources: Rows) -> Callable[..., Lookup]:
-    """The first source that has the field answers. Where its rows disagree, the answer is a guess."""
+    """The first source that has the field answers. Where its rows disagree, the answer is a guess.
+
+    Given a list of values to find, it gives a list.
+    """
 
     def find(**wanted: Any) -> Lookup:
         def get(name: Any) -> Any:
+            if len(wanted) == 1 and isinstance(several := next(iter(wanted.values())), list):
+                found = [find(**dict.fromkeys(wanted, one)).get(name) for one in several]
+                guessed = any(isinstance(value, Guess) for value in found)
+                return Guess([v.value if isinstance(v, Guess) else v for v in found]) if guessed else found
             for source in sources:
                 rows = source(str(next(iter(wanted.values()), "")))
                 fitting = (

@@ -74,6 +74,7 @@ class ToolRules(Effect, _Heading):
     deletes: bool = False
     also: list[Effect] = []
     answer: Template = None
+    requires: list[str] = []
     refuses: list[RefusalRule] = []
     assumes: list[Expression] = []
     trusted: bool = False
@@ -82,7 +83,8 @@ class ToolRules(Effect, _Heading):
     free_text: list[str] = []
     unordered: list[str] = []
     defaults: dict[str, Value] = {}
-    traced: list[str] = []
+    ignored: list[Pattern] = []
+    logged: list[str] | None = None
 
     @model_validator(mode="after")
     def _names_its_record(self) -> Self:

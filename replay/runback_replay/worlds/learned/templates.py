@@ -77,7 +77,9 @@ def _fill_text(template: str, scope: Scope) -> Any:
 
     whole = HOLE.fullmatch(template)
     result = value(whole[1]) if whole else HOLE.sub(text, template)
-    return Guess(result) if scope.doubted else result
+    if scope.doubted or scope.order_doubted:
+        return Guess(result, order_only=not scope.doubted)
+    return result
 
 
 def holes(template: Any) -> Iterator[str]:
@@ -90,6 +92,11 @@ def holes(template: Any) -> Iterator[str]:
     elif isinstance(template, list):
         for item in template:
             yield from holes(item)
+
+
+def arguments_in(template: Any) -> set[str]:
+    """The names of the arguments that a template uses."""
+    return {name for expression in holes(template) for name in expressions.arguments_in(expression)}
 
 
 def check(template: Any) -> Any:
@@ -111,6 +118,6 @@ def shown(value: Any, *, graded: bool = False) -> Json:
     if isinstance(value, list):
         return [shown(item, graded=graded) for item in value]
     if isinstance(value, Guess):
-        return UNKNOWN if graded else shown(value.value)
+        return UNKNOWN if graded and not value.order_only else shown(value.value, graded=graded)
     plain: Json = value
     return plain

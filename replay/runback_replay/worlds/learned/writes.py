@@ -1,12 +1,13 @@
 """Answering a write, and carrying it out."""
 
 from runback_proxy import jsontext
-from runback_proxy.jsontext import Json, JsonObject
+from runback_proxy.jsontext import JsonObject
 from runback_replay.grading.values import same
 from runback_replay.worlds.learned import effects, templates
 from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.recorded import Recorded, call_key, compared
 from runback_replay.worlds.learned.tape import Entry, Record, Write, address_of, digest, records_in
+from runback_replay.worlds.learned.templates import arguments_in
 from runback_replay.worlds.learned.trial import Trial
 from runback_replay.worlds.protocol import Answer
 
@@ -82,6 +83,9 @@ class Writing:
 
     def _refusal(self, scope: Scope, twins: list[Entry]) -> Answer | None:
         trial = self._trial
+        lacking = [name for name in self._tool.requires if name not in self._arguments]
+        if lacking:
+            return trial.answer(trial.error(f"{lacking[0]} is required"), sure=False, refused=True)
         if self._address and self._before is None and self._tool.creates is None:
             missing = trial.missing(self._address, scope)
             if missing:
@@ -96,9 +100,8 @@ class Writing:
     def _is_familiar(self) -> bool:
         """An argument that no rule looks at may do anything."""
         tool = self._tool
-        rules = [tool.key, tool.sets, tool.appends, tool.creates, tool.answer, tool.assumes, tool.also]
-        text = str(rules)
-        return all(name in text for name in self._compared)
+        effects = [[templates.hole(e.key or "null"), e.sets, e.appends] for e in (tool, *tool.also)]
+        return self._compared.keys() <= arguments_in([effects, tool.creates, tool.answer])
 
     def _ruled(self, scope: Scope) -> Record | None:
         tool = self._tool
@@ -112,7 +115,9 @@ class Writing:
         if self._address is None and address and self._records.glimpse(address) is not None:
             # Every recorded conversation got this one key, because none of them made a second record.
             key = self._trial.inventor.new_id("&" * max(len(address[1]), 6))
-            made = {name: key if value == address[1] else value for name, value in made.items()}
+            made = {
+                name: key if templates.shown(value) == address[1] else value for name, value in made.items()
+            }
         return made
 
     def _as_before(self, twin: Entry, after: Record | None) -> Record | None:
@@ -146,7 +151,7 @@ class Writing:
         if after is not None:
             scope = scope.with_names(after=after)
             self._address = self._address or address_of(tool, scope)
-        if self._address and after is not None:
+        if self._address and after is not None and (after or tool.deletes):
             whole = self._whole or tool.creates is not None or tool.deletes
             self._records.put(self._address, None if tool.deletes else after, sure=sure, whole=whole)
         for effect in tool.also:
@@ -162,16 +167,13 @@ class Writing:
         records = (templates.shown(self._before), templates.shown(after))
         trial.history.append(Write.of(self._name, self._arguments, self._address, *records))
         # With no record to show them, as after a key that is no key, all the arguments go on the log.
-        traced = tool.traced if self._address and (self._before is not None or not tool.deletes) else []
-        if traced and all(name in traced for name in self._compared):
+        if tool.logged is None or self._address is None or (tool.deletes and self._before is None):
+            trial.log.setdefault(self._name, []).append(self._compared)
             return
-        entry: dict[str, Json] = {
-            name: value
-            for name, value in self._compared.items()
-            if name not in traced or _names_record(tool.key, name)
-        }
-        trial.log.setdefault(self._name, []).append(entry)
-
-
-def _names_record(key: str | None, argument: str) -> bool:
-    return key is not None and key.split(".")[:2] == ["args", argument]
+        shown = arguments_in([tool.sets, tool.appends, tool.creates]) - set(tool.logged)
+        key = arguments_in(templates.hole(tool.key or "null"))
+        if self._compared.keys() - shown - key:
+            entry = {
+                name: value for name, value in self._compared.items() if name in key or name not in shown
+            }
+            trial.log.setdefault(self._name, []).append(entry)

@@ -9,10 +9,53 @@ from runback_replay.grading.values import is_id, words
 from runback_replay.worlds.learned.recorded import Recorded
 
 _PROSE_NAMES = frozenset(
-    ["body", "comment", "comments", "description", "details", "explanation", "feedback", "justification", "memo", "message", "note", "notes", "rationale", "reason", "reasoning", "remarks", "subject", "summary", "text", "thought"]
+    [
+        "body",
+        "comment",
+        "comments",
+        "description",
+        "details",
+        "explanation",
+        "feedback",
+        "justification",
+        "memo",
+        "message",
+        "note",
+        "notes",
+        "rationale",
+        "reason",
+        "reasoning",
+        "remarks",
+        "subject",
+        "summary",
+        "text",
+        "thought",
+    ]
 )
 _SMALL_WORDS = frozenset(
-    ["a", "an", "and", "are", "as", "but", "for", "has", "i", "is", "it", "not", "of", "that", "the", "their", "to", "was", "wants", "will", "with"]
+    [
+        "a",
+        "an",
+        "and",
+        "are",
+        "as",
+        "but",
+        "for",
+        "has",
+        "i",
+        "is",
+        "it",
+        "not",
+        "of",
+        "that",
+        "the",
+        "their",
+        "to",
+        "was",
+        "wants",
+        "will",
+        "with",
+    ]
 )
 
 

@@ -22,6 +22,8 @@ class Case:
     scope: Scope
     value: Any
     rows: Rows
+    # Further expressions that give an id.
+    leads: tuple[str, ...] = ()
 
     def about(self, value: Any, **names: Any) -> "Case":
         return replace(self, value=value, scope=self.scope.with_names(**names) if names else self.scope)
@@ -34,6 +36,14 @@ class Case:
         except Unknown:
             return MISSING
         return MISSING if scope.doubted else value
+
+    def finds(self, expression: str) -> bool:
+        """Whether the expression has a value at all, if only a guess."""
+        try:
+            Scope(self.scope.names).value(expression)
+        except Unknown:
+            return False
+        return True
 
     def gives(self, expression: str) -> bool:
         found = self.result(expression)
@@ -54,6 +64,7 @@ class Case:
                         yield f"{name}[{expression}]", record
 
     def ids(self) -> Iterator[tuple[str, Any]]:
+        yield from ((lead, self.result(lead)) for lead in self.leads)
         for root in ("item", "args", "record"):
             value = self.scope.names.get(root)
             if is_id(value):
@@ -64,6 +75,7 @@ class Case:
 
     def sources(self) -> Iterator[tuple[str, Any]]:
         """Everything that a value could have been copied from."""
+        yield from ((lead, self.result(lead)) for lead in self.leads)
         for expression, value in self.roots():
             yield from self.within(expression, value)
 

@@ -1,6 +1,7 @@
 """What a write does to a record, from examples of the record before and after."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from runback_replay.grading import paths
@@ -62,7 +63,9 @@ def learn_effect(cases: Sequence[Case], root: str = "record") -> dict[str, dict[
         if all(_grew(before, after) for before, after in pairs) and not _is_argument(made):
             appends[place] = pairs
             continue
-        sets[paths.spell(place)] = _better(made, views, pairs, old, name) if synthesis.doubts(made) else made
+        sets[paths.spell(place)] = (
+            _better(made, views, pairs, old, name) if synthesis.doubts(made) or made == [] else made
+        )
         so_far = [paths.put(seen, place, new) for seen, (_, new) in zip(so_far, pairs, strict=True)]
     added = {}
     for place, pairs in appends.items():
@@ -148,6 +151,17 @@ def _edited_list(cases: Sequence[Case], pairs: Sequence[tuple[Any, Any]], old: s
     return None
 
 
+def _counterparts(case: Case, test: str) -> tuple[str, ...]:
+    """Where a second list says what takes the place of each item that the first names."""
+    field, sign, olds = test.split(" ", 2)
+    lists = [
+        expressions.spell("args", (name,))
+        for name, value in case.scope.names["args"].items()
+        if isinstance(value, list)
+    ]
+    return tuple(f"counterpart({field}, {olds}, {news})" for news in lists if sign == "in" and news != olds)
+
+
 def _edited_items(
     cases: Sequence[Case], pairs: Sequence[tuple[Any, Any]], picks: list[list[bool | None]], test: str
 ) -> dict[str, Any] | None:
@@ -158,7 +172,9 @@ def _edited_items(
         for item, new, is_picked in zip(before, after, picked, strict=True):
             if not isinstance(new, dict) or (not is_picked and not same(item, new)):
                 return None
-            chosen += [case.about(new, item=item)] if is_picked else []
+            chosen += (
+                [replace(case.about(new, item=item), leads=_counterparts(case, test))] if is_picked else []
+            )
     make = {}
     for key in chosen[0].value:
         own = expressions.spell("item", (key,))

@@ -1,15 +1,17 @@
 """Numbers that are sums, differences and products of other numbers, and values looked up in other results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import permutations
 
-from runback_replay.grading.values import is_number
+from runback_replay.grading.values import is_id, is_number
 from runback_replay.worlds.learned import expressions
 from runback_replay.worlds.learned.expressions import Unknown, arithmetic
-from runback_replay.worlds.learning.cases import ENOUGH, MISSING, Case, spread, variety
+from runback_replay.worlds.learning.cases import ENOUGH, Case, spread, variety
 
 _MOST_TERMS = 40
 _MOST_TRIED = 300
+# Near enough to be the same amount, once it is rounded to cents.
+_NEAR = 0.0051
 
 
 def _terms(case: Case) -> list[tuple[str, float]]:
@@ -29,40 +31,52 @@ def _terms(case: Case) -> list[tuple[str, float]]:
                 terms[f"arithmetic({expression})"] = arithmetic(value)
             except Unknown:
                 continue
+    terms |= dict(_looked_up_terms(case))
     return sorted(terms.items(), key=lambda term: "[" in term[0])[:_MOST_TERMS]
 
 
+def _looked_up_terms(case: Case) -> Iterator[tuple[str, float]]:
+    """The numbers, such as prices, of the things that the arguments name."""
+    for name, given in case.scope.names["args"].items():
+        key = given[0] if isinstance(given, list) and given else given
+        for row in list(case.rows(str(key)))[:3] if is_id(key, name) else ():
+            field = next((field for field, item in row.items() if item == key and field.isidentifier()), None)
+            for number in (number for number, item in row.items() if field and is_number(item)):
+                term = expressions.spell(f"find({field}={expressions.spell('args', (name,))})", (number,))
+                term = f"sum({term})" if isinstance(given, list) else term
+                if is_number(value := case.result(term)):
+                    yield term, value
+
+
 def _constant(number: float) -> str:
-    return repr(int(round(number)) if abs(number - round(number)) < 1e-9 else round(number, 4))
+    return repr(round(number) if abs(number - round(number)) < 1e-9 else round(number, 4))
 
 
 def _shapes(case: Case) -> Iterator[tuple[int, str]]:
     """Formulas that give this case's value, simplest first, each with how many distinct values it needs."""
     goal, terms = case.value, _terms(case)
+    pairs = list(permutations(terms, 2))
 
-    def near(number: float) -> bool:
-        return bool(abs(number - goal) < 0.0051)
+    def fitting(needed: int, options: Iterable[tuple[float, str]]) -> Iterator[tuple[int, str]]:
+        return ((needed, shape) for number, shape in options if abs(number - goal) < _NEAR)
 
     for name, a in terms:
-        yield from [(2, name)] * near(a) + [(2, f"-{name}")] * near(-a)
-    pairs = list(permutations(terms, 2))
-    for (left, a), (right, b) in pairs:
-        for sign, number in (("-", a - b), ("+", a + b), ("*", a * b)):
-            if near(number):
-                yield ENOUGH, f"{left} {sign} {right}"
+        yield from fitting(2, [(a, name), (-a, f"-{name}")])
+    for (x, a), (y, b) in pairs:
+        yield from fitting(ENOUGH, [(a - b, f"{x} - {y}"), (a + b, f"{x} + {y}"), (a * b, f"{x} * {y}")])
+    yield from fitting(ENOUGH, ((a - b, f"abs({x} - {y})") for (x, a), (y, b) in pairs if a > b))
     for name, a in terms:
         yield ENOUGH, f"{name} + {_constant(goal - a)}" if goal >= a else f"{name} - {_constant(a - goal)}"
-        if a:
-            yield ENOUGH, f"{_constant(goal / a)} * {name}"
-    for (left, a), (right, b) in pairs:
-        for third, c in terms:
-            if a != b and near((a - b) * c):
-                yield ENOUGH + 1, f"({left} - {right}) * {third}"
-            if b * c and near(a - b * c):
-                yield ENOUGH + 1, f"{left} - {right} * {third}"
-    for (left, a), (right, b) in pairs:
-        if a != b and left.split(".")[-1] == right.split(".")[-1]:
-            yield ENOUGH, f"{_constant(goal / (a - b))} * ({left} - {right})"
+        yield from [(ENOUGH, f"{_constant(goal / a)} * {name}")] if a else ()
+    for (x, a), (y, b) in pairs:
+        for z, c in terms:
+            if a != b and abs((a - b) * c - goal) < _NEAR:
+                yield ENOUGH + 1, f"({x} - {y}) * {z}"
+            if b * c and abs(abs(a - goal) - b * c) < _NEAR:
+                yield ENOUGH + 1, f"{x} {'-' if a > goal else '+'} {y} * {z}"
+    for (x, a), (y, b) in pairs:
+        if a != b and x.split(".")[-1] == y.split(".")[-1]:
+            yield ENOUGH, f"{_constant(goal / (a - b))} * ({x} - {y})"
 
 
 def formula(cases: Sequence[Case]) -> tuple[str, bool] | None:
@@ -74,7 +88,7 @@ def formula(cases: Sequence[Case]) -> tuple[str, bool] | None:
         if tried > _MOST_TRIED:
             break
         if not all(
-            is_number(found := case.result(shape)) and abs(found - case.value) < 0.0051 for case in others
+            is_number(found := case.result(shape)) and abs(found - case.value) < _NEAR for case in others
         ):
             continue
         exact = (
@@ -113,7 +127,7 @@ def lookup(cases: Sequence[Case]) -> tuple[str, bool] | None:
     best: tuple[tuple[bool, int], str] | None = None
     candidates = dict.fromkeys(found for case in spread(cases, 6) for found in _lookups(case))
     for candidate in list(candidates)[:30]:
-        answered = [case for case in cases if case.result(candidate) is not MISSING]
+        answered = [case for case in cases if case.finds(candidate)]
         right = [case for case in answered if case.gives(candidate)]
         if 3 * len(right) >= len(cases) and 2 * len(right) > len(answered):
             rank = (len(right) == len(answered) and variety(right) >= ENOUGH, len(right))

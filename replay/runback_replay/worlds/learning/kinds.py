@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
+from runback_proxy.jsontext import Json
 from runback_proxy.messages import ToolSpec
-from runback_replay.grading.values import TIMESTAMP, field_name, is_number, leaves
+from runback_replay.grading.values import TIMESTAMP, field_name, leaves
 from runback_replay.grading.verdict import Kind
 from runback_replay.worlds.learned.expressions import Unknown, arithmetic
 from runback_replay.worlds.learned.names import kind_from_name
@@ -26,7 +27,7 @@ def first_finding(spec: ToolSpec, calls: Sequence[Recorded], last: float) -> Fin
     named = kind_from_name(spec.name)
     if not calls:
         return named or "read", "never answered in the traffic; from its name"
-    if all(map(_computes, calls)):
+    if all(map(_computes, calls)) and any(map(_is_sum, calls)):
         return "compute", f"its result was the value of its argument in {_all(calls)}"
     prose = arguments.free_text(spec, calls)
     only_prose = all(set(call.arguments) <= set(prose) for call in calls)
@@ -49,16 +50,18 @@ def _all(calls: Sequence[object]) -> str:
 
 
 def _computes(call: Recorded) -> bool:
-    numbers = [leaf for _, leaf in leaves(call.value) if is_number(leaf)]
-    for value in call.arguments.values():
-        try:
-            result = arithmetic(value)
-        except Unknown:
-            continue
-        if len(call.arguments) == 1 and re.search(r"\d[\s)]*[-+*/]", str(value)):
-            return any(abs(result - number) < 0.51 for number in numbers)
-        return len(call.arguments) == 1 and numbers == [result]
-    return False
+    try:
+        (given,) = call.arguments.values()
+        result = arithmetic(given)
+    except (Unknown, ValueError):
+        return False
+    numbers = [float(number) for number in re.findall(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?", call.content)]
+    return len(numbers) <= 8 and any(abs(result - number) < 0.51 for number in numbers)
+
+
+def _is_sum(call: Recorded) -> bool:
+    """A plain number may be an id that comes back."""
+    return re.search(r"\d[\s)]*[-+*/]", str(list(call.arguments.values()))) is not None
 
 
 def _tells_nothing(calls: Sequence[Recorded]) -> bool:
@@ -89,9 +92,9 @@ def last_shares(conversations: Sequence[Sequence[Recorded]]) -> dict[str, float]
     return {tool: last[tool] / count for tool, count in calls.items()}
 
 
-def _steady(action: Recorded, value: object = None) -> object:
-    """A result without what differs on every call."""
-    found = leaves(action.value if value is None else value)  # type: ignore[arg-type]
+def _steady(value: Json) -> object:
+    """A value without what differs on every call."""
+    found = leaves(value)
     return {p: TIMESTAMP.sub("", str(leaf)) for p, leaf in found if not _VOLATILE.search(field_name(p))}
 
 
@@ -105,46 +108,46 @@ class Changes:
         self._fresh: dict[str, Counter[bool]] = defaultdict(Counter)
         self._restless: set[str] = set()
         blames: list[tuple[str, str, bool]] = []
-        known: set[Address] = set()
         for actions in conversations:
-            accepted = [action for action in actions if not action.refused]
-            self._compare_records(accepted, known)
+            accepted = [a for a in actions if not a.refused and rules.kind(a.tool) in ("read", "write")]
+            self._compare_records(accepted)
             blames += self._compare_reads(accepted)
         for reader, tool, changed in blames:
             if reader not in self._restless:
                 self._between[tool][changed] += 1
 
-    def _compare_records(self, actions: Sequence[Recorded], known: set[Address]) -> None:
+    def _may_write(self, tool: str) -> bool:
+        return self._rules.kind(tool) == "write" or kind_from_name(tool) != "read"
+
+    def _compare_records(self, actions: Sequence[Recorded]) -> None:
         seen: dict[Address, tuple[int, Record]] = {}
+        mentioned: set[str] = set()
         for index, action in enumerate(actions):
+            mentioned |= ids_in(action.arguments)
             for address, record, whole in records_in(self._rules, action):
                 if address in seen:
                     since, old = seen[address]
-                    quiet = all(
-                        self._rules.kind(other.tool) != "write" or not self._concerns(other, old)
-                        for other in actions[since + 1 : index]
-                    )
-                    if quiet and actions[since].tool != action.tool:
-                        shared = {name: record[name] for name in record if whole or name in old}
-                        before = {name: old[name] for name in old if name in shared}
-                        self._returned[action.tool][_steady(action, shared) != _steady(action, before)] += 1
-                elif (
-                    whole
-                    and not self._rules.tool(action.tool).lists
-                    and address[1] not in ids_in(action.arguments)
-                ):
-                    self._fresh[action.tool][address not in known] += 1
-                known.add(address)
+                    ids = ids_in(old)
+                    suspects = (a for a in actions[since + 1 : index] if self._may_write(a.tool))
+                    if actions[since].tool != action.tool and not any(_concerns(a, ids) for a in suspects):
+                        now = {name: record[name] for name in record if whole or name in old}
+                        before = {name: old[name] for name in old if name in now}
+                        self._returned[action.tool][_steady(now) != _steady(before)] += 1
+                elif whole and not self._rules.tool(action.tool).lists:
+                    self._note_first_sight(action, address[1], mentioned)
                 if whole or address in seen:
                     seen[address] = index, record if whole else seen[address][1] | record
+            mentioned |= ids_in(action.value)
 
-    @staticmethod
-    def _concerns(action: Recorded, record: Record) -> bool:
-        asked = ids_in(action.arguments)
-        return not asked or not asked.isdisjoint(ids_in(record))
+    def _note_first_sight(self, action: Recorded, key: str, mentioned: set[str]) -> None:
+        """A record is new when it holds what the call said, and was not among the customer's records before."""
+        if key in mentioned:
+            self._fresh[action.tool][False] += 1
+        elif len(action.arguments) > 1 and any(len(other) == len(key) for other in mentioned):
+            self._fresh[action.tool][True] += 1
 
     def _compare_reads(self, actions: Sequence[Recorded]) -> list[tuple[str, str, bool]]:
-        """Where a call was made twice, any change in its answer is laid to the one other tool between them."""
+        """Where a call was made twice, a change in its answer is laid to the one tool that could have made it."""
         blames = []
         latest: dict[str, int] = {}
         for index, action in enumerate(actions):
@@ -152,38 +155,39 @@ class Changes:
             latest[action.call] = index
             if since is None or self._rules.kind(action.tool) != "read":
                 continue
-            asked = ids_in(action.arguments)
-            between = {
-                other.tool
-                for other in actions[since + 1 : index]
-                if other.tool != action.tool and self._rules.kind(other.tool) in ("read", "write")
-                if not asked or not asked.isdisjoint(ids_in(other.arguments))
-            }
-            changed = _steady(action) != _steady(actions[since])
-            if changed and since + 1 == index:
+            changed = _steady(action.value) != _steady(actions[since].value)
+            between = [other for other in actions[since + 1 : index] if other.tool != action.tool]
+            if changed and not between:
                 self._restless.add(action.tool)
-            # A write that is not known to touch this record may still be the cause.
-            elsewhere = {o.tool for o in actions[since + 1 : index] if self._rules.kind(o.tool) == "write"}
-            if len(between | elsewhere) == 1 and between:
-                blames.append((action.tool, between.pop(), changed))
+            suspects = [other for other in between if self._may_write(other.tool)] or between
+            ids = ids_in(action.arguments) | ids_in(action.value)
+            if len({other.tool for other in suspects}) == 1 and _concerns(suspects[0], ids):
+                blames.append((action.tool, suspects[0].tool, changed))
         return blames
 
-    def finding(self, tool: str, first: Finding, calls: Mapping[str, Sequence[Recorded]]) -> Finding:
-        returned, between = self._returned[tool], self._between[tool]
-        # A name that says otherwise is not overruled by one coincidence.
-        enough = 2 if first[0] == "read" and kind_from_name(tool) == "read" else 1
-        if returned[True] >= enough and returned[True] > returned[False]:
-            return (
-                "write",
-                f"changed the record that it returned, {returned[True]} times in {returned.total()}",
-            )
+    def finding(self, tool: str, first: Finding, calls: Sequence[Recorded]) -> Finding:
+        returned, between, fresh = self._returned[tool], self._between[tool], self._fresh[tool]
+        # A name that says otherwise is not overruled by a coincidence.
+        doubt = 1 if self._may_write(tool) else 3
+        if returned[True] >= min(doubt, 2) and returned[True] > doubt * returned[False]:
+            return "write", f"changed the record that it returned, {_share(returned, True)}"
         if first[0] not in ("read", "write"):
             return first
-        if between[True] >= enough and between[True] >= between[False]:
-            return "write", f"a read gave a new answer after it, {between[True]} times in {between.total()}"
-        only_keys = all(len(ids_in(call.arguments)) == len(call.arguments) for call in calls.get(tool, ()))
-        if returned[False] >= (1 if first[0] == "read" else 3) and not returned[True] and only_keys:
-            return "read", f"returned its record unchanged, {returned[False]} times"
-        if self._fresh[tool][False] >= 2 and first[0] == "read":
-            return "read", "returns records that were there before"
+        only_keys = all(len(ids_in(call.arguments)) == len(call.arguments) for call in calls)
+        unblamed = not returned[True] and between[True] <= between[False] // 2
+        if returned[False] >= (1 if first[0] == "read" else 3) and unblamed and only_keys:
+            return "read", f"returned its record unchanged, {_share(returned, False)}"
+        if between[True] >= min(doubt, 2) and between[True] >= doubt * between[False]:
+            return "write", f"a read gave a new answer after it, {_share(between, True)}"
+        if fresh[True] >= 2 and not fresh[False] and self._may_write(tool):
+            return "write", f"returned a record that was not there before, {_share(fresh, True)}"
         return first
+
+
+def _share(counts: Counter[bool], which: bool) -> str:
+    return f"in {counts[which]} of {counts.total()} cases"
+
+
+def _concerns(action: Recorded, ids: frozenset[str]) -> bool:
+    asked = ids_in(action.arguments)
+    return not asked or not ids or not asked.isdisjoint(ids)

@@ -169,7 +169,8 @@ class _Finder:
                 and self._is_unique(group, name)
             ):
                 fetched = any(spot.argument_for(name) for spot in reads)
-                ranked.append(((len(keys), names_an_id(name), fetched, -position), name, keys))
+                rank = (len(keys), names_an_id(name), fetched, -position)
+                ranked += [(rank, name, keys)] if fetched or len(keys) > 1 else []
         if ranked:
             _, group.key, group.keys = max(ranked, key=lambda rank: rank[0])
         for spot in reads:

@@ -12,7 +12,7 @@ from runback_replay.grading import paths
 from runback_replay.grading.diff import Comparison
 from runback_replay.grading.values import words
 from runback_replay.worlds.learned import results, templates
-from runback_replay.worlds.learned.expressions import Scope, constant
+from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.memory import Memory, Shared
 from runback_replay.worlds.learned.rules import FILE, RefusalRule, Rules, ToolRules
 from runback_replay.worlds.learned.tape import read_tape
@@ -20,6 +20,7 @@ from runback_replay.worlds.learning import arguments, kinds, refusals, tools
 from runback_replay.worlds.learning.cases import ENOUGH
 from runback_replay.worlds.learning.following import following
 from runback_replay.worlds.learning.layout import find_layout
+from runback_replay.worlds.learning.refusals import Condition
 from runback_replay.worlds.learning.sharing import Sharing
 from runback_replay.worlds.learning.tools import Example
 from runback_replay.worlds.learning.traffic import Traffic, by_tool
@@ -85,7 +86,12 @@ class Learner:
         }
         self._settle(first)
         changes = kinds.Changes(self._rules(only=("kind",)), self._sample)
-        self._settle({name: changes.finding(name, finding, self._calls) for name, finding in first.items()})
+        self._settle(
+            {
+                name: changes.finding(name, finding, self._calls.get(name, []))
+                for name, finding in first.items()
+            }
+        )
         rules = self._rules(only=("kind",))
         for name, spec in specs.items():
             calls = self._calls.get(name, [])
@@ -94,6 +100,7 @@ class Learner:
                     "free_text": arguments.free_text(spec, calls),
                     "unordered": arguments.unordered(calls),
                     "defaults": arguments.defaults(spec),
+                    "requires": arguments.required(spec, calls),
                 }
         styles = [
             style
@@ -120,9 +127,9 @@ class Learner:
         refused = [e.entry.action for found in examples.values() for e in found if e.entry.action.refused]
         error = refusals.error_template(refused)
         self._rest |= {} if error is None else {"error": error}
-        on_status: dict[str, list[refusals.Condition]] = {}
+        untried: dict[str, list[Condition]] = {}
         enforced = set()
-        for name, found in examples.items():
+        for name, found in sorted(examples.items(), key=lambda item: rules.kind(item[0]) != "read"):
             tool, cases = rules.tools[name], [example.case for example in accepted[name]]
             known = (
                 refusals.conditions(cases, _statuses(rules, tool)) if tool.kind == "write" and cases else []
@@ -131,47 +138,40 @@ class Learner:
             for group in refusals.grouped(
                 [(e.entry.action, e.case) for e in found if e.entry.action.refused]
             ):
-                if tool.collection and tool.key and refusals.says_missing(group):
+                if tool.collection and refusals.says_missing(group, tool):
                     self._note_missing(tool.collection, group)
                 else:
                     made += refusals.explain(group, known, len(cases))
             explained = {rule.when for rule in made}
             states = [condition for condition in known if condition.status]
             enforced |= {tool.collection} if any(c.broken in explained for c in states) else set()
-            on_status[name] = [c for c in states if c.broken not in explained]
+            untried[name] = [c for c in known if (c.status or c.pairs) and c.broken not in explained]
             assumed = [
                 c.holds for c in known if c.assumed and c.broken not in explained and len(cases) >= ENOUGH
             ]
+            assumed = [condition for condition in assumed if not condition.startswith(f"{tool.key} ")]
             self._tools[name] |= {"refuses": made, "assumes": sorted(assumed, key=len)[:3]}
-        for name, tool in self._rules(only=("kind",)).tools.items():
-            if tool.kind == "write":
-                self._guess_refusals(
-                    name, on_status.get(name, []), tool.collection in enforced, accepted.get(name, [])
+        for name, conditions in untried.items():
+            records = len({example.entry.address or example.entry.action.call for example in accepted[name]})
+            self._guess_refusals(name, conditions, rules.tools[name].collection in enforced, records)
+
+    def _guess_refusals(self, name: str, untried: list[Condition], enforced: bool, accepted: int) -> None:
+        """Agents keep to their policy, so what they never tried may well be allowed, and must show in the grade.
+
+        It is taken to be refused only with a further reason: the write moves a record out of its status, in a
+        backend that was seen to check statuses, or it is given lists that do not pair up.
+        """
+        rules, keys = self._rules(only=()), self._tools[name]
+        for condition in untried:
+            moves = enforced and condition.status in rules.tools[name].sets
+            if accepted >= ENOUGH and (moves or condition.pairs):
+                message = f"not allowed with this {condition.status}" if moves else "the lists do not match"
+                said = templates.literal(
+                    templates.shown(templates.fill(rules.error, Scope({"message": message})))
                 )
-
-    def _guess_refusals(
-        self, name: str, states: list[refusals.Condition], enforced: bool, accepted: list[Example]
-    ) -> None:
-        """Agents keep to their policy, so a status that was never tried is taken to be refused only where the
-        backend was seen to check statuses. Elsewhere the write goes through, and the grade shows it."""
-        tool, error = self._tools[name], self._rules(only=()).error
-
-        def refuse(when: str, message: str) -> None:
-            said = templates.shown(templates.fill(error, Scope({"message": message})))
-            tool["refuses"] = [
-                *tool.get("refuses", []),
-                RefusalRule(when=when, says=templates.literal(said), guess=True),
-            ]
-
-        for condition in states:
-            if enforced and len({example.entry.address for example in accepted}) >= ENOUGH:
-                refuse(condition.broken, f"not allowed with this {condition.status}")
+                keys["refuses"].append(RefusalRule(when=condition.broken, says=said, guess=True))
             else:
-                tool["assumes"] = [*tool.get("assumes", []), condition.holds]
-        spec = self._traffic.specs.get(name)
-        needed = arguments.required(spec, self._calls.get(name, [])) if spec else []
-        if needed:
-            refuse(f"[{', '.join(map(constant, needed))}] not in args", "a required argument is missing")
+                keys["assumes"].append(condition.holds)
 
     def _note_missing(self, name: str, group: Sequence[Any]) -> None:
         collections = self._rest["collections"]
@@ -193,7 +193,7 @@ class Learner:
                     if any(f"args.{name}" in str(made) for name in tool.unordered) and isinstance(made, str)
                 ]
                 # Two lists that pair up, such as old and new items, keep their meaning only in order.
-                sets = sets if len(sets) == 1 else []
+                sets = [path for path in sets if len(sets) == 1 or "sorted(" in effect.sets[path]]
                 unordered += [
                     (effect.collection or "", "*", *paths.parse(path)) for path in (*effect.appends, *sets)
                 ]
@@ -204,9 +204,7 @@ class Learner:
         }
         for name, found in accepted.items():
             if rules.kind(name) == "write":
-                self._tools[name]["traced"] = tools.traced(
-                    rules.tools[name], found, Comparison(ignore, unordered)
-                )
+                self._tools[name] |= tools.hidden(rules.tools[name], found, Comparison(ignore, unordered))
 
 
 def _validated(document: dict[str, Any]) -> Rules:

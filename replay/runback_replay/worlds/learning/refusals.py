@@ -1,5 +1,6 @@
 """When a tool refuses, and in which words."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from runback_replay.grading.values import is_id, is_number, leaves, words
 from runback_replay.worlds.learned import expressions, results, templates
 from runback_replay.worlds.learned.expressions import constant
 from runback_replay.worlds.learned.recorded import Recorded
-from runback_replay.worlds.learned.rules import RefusalRule
+from runback_replay.worlds.learned.rules import RefusalRule, ToolRules
 from runback_replay.worlds.learning import synthesis
 from runback_replay.worlds.learning.cases import ENOUGH, MISSING, Case
 from runback_replay.worlds.learning.traffic import wording
@@ -19,19 +20,22 @@ _EMPTY_WORDS = frozenset(
     ["args", "record", "id", "ids", "in", "not", "len", "error", "the", "to", "be", "is"]
 )
 _MOST_STATES = 8
+_ABSENCE = re.compile(r"not found|(not|n't) exist|unknown|invalid|404|\bno \w|\bfind\b")
 
 
 @dataclass(frozen=True, slots=True)
 class Condition:
     """Something that was so whenever the tool accepted. `broken` is its opposite.
 
-    `status` is the field, when the condition is on a field that writes move from one state to the next.
+    `status` is the field, when the condition is on a field that writes move from one state to the next. `pairs`
+    marks two lists of ids that go together, and `assumed` a reference that a backend would be likely to check.
     """
 
     holds: str
     broken: str
     status: str | None = None
     assumed: bool = False
+    pairs: bool = False
 
 
 def _candidates(case: Case, accepted: Sequence[Case], statuses: Sequence[str]) -> Iterator[Condition]:
@@ -57,10 +61,20 @@ def _candidates(case: Case, accepted: Sequence[Case], statuses: Sequence[str]) -
     given = [(expressions.spell("args", (name,)), name, value) for name, value in arguments.items()]
     for (left, _, a), (right, _, b) in combinations(given, 2):
         if isinstance(a, list) and isinstance(b, list):
-            yield Condition(f"len({left}) == len({right})", f"len({left}) != len({right})")
+            varied = len({each.result(f"len({left})") for each in accepted}) > 1
+            pairs = varied and all(is_id(item, "id") for item in (*a, *b))
+            yield Condition(f"len({left}) == len({right})", f"len({left}) != len({right})", pairs=pairs)
         if type(a) is type(b):
             yield Condition(f"{left} != {right}", f"{left} == {right}")
     sources = [source for source in case.sources() if not source[0].startswith(("args", "after"))]
+    for source, value in sources:
+        # What kind of thing an argument names, as in `user.payment_methods[args.payment_id].source`.
+        if "[args." in source and isinstance(value, str) and not is_id(value):
+            kinds = sorted(
+                {constant(found) for each in accepted if (found := each.result(source)) is not MISSING}
+            )
+            if len(kinds) <= min(_MOST_STATES, len(accepted) // ENOUGH):
+                yield Condition(f"{source} in [{', '.join(kinds)}]", f"{source} not in [{', '.join(kinds)}]")
     for argument, name, value in given:
         yield from _relations(argument, name, value, sources)
 
@@ -136,6 +150,8 @@ def explain(cases: Sequence[Case], known: Sequence[Condition], accepted: int) ->
                 condition.holds.split("]", 1)[-1] if "[" in condition.holds.split()[0] else condition.holds
             )
         )
+        if " in [" in condition.holds:
+            named += len(message & _stems(str(cases[0].result(condition.holds.split(" in [")[0]))))
         counts = condition.holds.startswith("len(") and not message.isdisjoint(
             ["numbe", "match", "lengt", "count"]
         )
@@ -164,14 +180,15 @@ def explain(cases: Sequence[Case], known: Sequence[Condition], accepted: int) ->
     return [RefusalRule(when=best.broken, says=said, guess=rivals or count < 2 or accepted < ENOUGH)]
 
 
-def says_missing(cases: Sequence[Case]) -> bool:
+def says_missing(cases: Sequence[Case], tool: ToolRules) -> bool:
     """Whether refusals are about a key that nothing was ever read under, and say as much."""
+    if not all("key" in case.scope.names and "record" not in case.scope.names for case in cases):
+        return False
     text = str(cases[0].value).lower().replace("_", " ")
-    absent = any(
-        phrase in text
-        for phrase in ("not found", "no such", "not exist", "unknown", "invalid", "404", "no ", "find")
-    )
-    return absent and all("record" not in case.scope.names for case in cases)
+    subjects = (str(cases[0].scope.names["key"]).lower(), (tool.collection or "")[:-1].replace("_", " "))
+    # A write may be missing something else, such as a payment method.
+    about_it = tool.kind == "read" or any(subject in text for subject in subjects)
+    return about_it and _ABSENCE.search(text) is not None
 
 
 def error_template(refused: Sequence[Recorded]) -> Any:

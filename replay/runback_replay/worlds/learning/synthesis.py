@@ -71,7 +71,7 @@ def _copied(cases: Sequence[Case], name: str) -> str | None:
         return None
     best, value = fitting[0], cases[0].value
     named = [found for found in fitting if _is_named(found, name)]
-    if variety(cases) == 1 and not named:
+    if variety(cases) == 1 and not named and not (value and isinstance(value, (dict, list))):
         # Many things are always 0, null or "USD". One that the agent wrote as text is no coincidence.
         given = [found for found in fitting if found.startswith(("args", "item")) and isinstance(value, str)]
         if not given and not is_id(value, name):
@@ -94,8 +94,13 @@ def _object(cases: Sequence[Case]) -> Any:
     counts = Counter(key for case in cases for key in case.value)
     if any(key.startswith("$") for key in counts) or (counts and all(is_id(key) for key in counts)):
         return NOT_KNOWN
+    if any(count < len(cases) for count in counts.values()):
+        found = formulas.lookup(cases)
+        if found:
+            return hole(found[0]) if found[1] else guess(found[0])
     usual = [key for key, count in counts.items() if 2 * count >= len(cases)]
-    return {key: template([c.about(c.value[key]) for c in cases if key in c.value], key) for key in usual}
+    made = {key: template([c.about(c.value[key]) for c in cases if key in c.value], key) for key in usual}
+    return made if 2 * len(usual) >= len(counts) else NOT_KNOWN
 
 
 def _list(cases: Sequence[Case], name: str) -> Any:
@@ -135,14 +140,16 @@ def doubts(made: Any) -> int:
 
 def _worked_out(cases: Sequence[Case], name: str) -> Any:
     values = [case.value for case in cases]
-    computed = formulas.formula(cases) if all(map(is_number, values)) and variety(cases) > 1 else None
-    found = computed if computed and computed[1] else formulas.lookup(cases) or computed
+    found = formulas.lookup(cases)
+    if not (found and found[1]) and all(map(is_number, values)) and variety(cases) > 1:
+        computed = formulas.formula(cases)
+        found = computed if computed and computed[1] else found or computed
     if found:
         return hole(found[0]) if found[1] else guess(found[0])
-    mostly_new = 2 * variety(cases) > len(cases) and not any(
-        list(c.rows(str(c.value))) and _was_known(c) for c in cases
-    )
-    if all(map(is_timestamp, values)):
+    # Only a world that is being asked to write has the means to make up an id or a time.
+    invents = "new_id" in cases[0].scope.names
+    mostly_new = invents and 2 * variety(cases) > len(cases) and not any(map(_was_known, cases))
+    if invents and all(map(is_timestamp, values)):
         return hole(f"now({json.dumps(_time_format(values[0]))})")
     if mostly_new and all(is_id(value, name) for value in values) and not _is_composed(cases):
         made = f"new_id({json.dumps(commonest_format(list(map(str, values))))})"
@@ -201,7 +208,11 @@ def text(cases: Sequence[Case]) -> str | None:
     alike = [
         (case, parts) for case, parts in zip(cases, pieces, strict=True) if tuple(parts[::2]) == skeleton
     ]
-    if 2 * count < len(cases) or (skeleton == ("", "") and not _is_decimal(alike[0][1][1]) and not inserted):
+    if (
+        2 * count < len(cases)
+        or (len(skeleton) == 1 and " " not in skeleton[0])
+        or (skeleton == ("", "") and not _is_decimal(alike[0][1][1]) and not inserted)
+    ):
         return None
     made = literal(skeleton[0])
     for index, fixed in enumerate(skeleton[1:]):
@@ -227,15 +238,12 @@ def _insertions(cases: Sequence[Case]) -> list[str]:
             not isinstance(value, str)
             or len(value) < 2
             or value not in cases[0].value
-            or (_is_decimal(value)
-            and len(value) < 4)
+            or (_is_decimal(value) and len(value) < 4)
         ):
             continue
         texts = [case.result(expression) for case in cases]
-        varies = (
-            len(set(map(str, texts))) > 1
-            or ((expression.startswith("args") or is_id(value))
-            and len(cases) < ENOUGH)
+        varies = len(set(map(str, texts))) > 1 or (
+            (expression.startswith("args") or is_id(value)) and len(cases) < ENOUGH
         )
         if varies and all(
             t is not MISSING and t and _whole_word(t).search(c.value)

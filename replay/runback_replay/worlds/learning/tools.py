@@ -46,6 +46,9 @@ def gather(rules: Rules, tapes: Sequence[Tape]) -> dict[str, list[Example]]:
             record = entry.before if rules.kind(action.tool) == "write" else entry.after or entry.before
             record = record if record is not None or entry.history else known.get(entry.address or ("", ""))
             names |= {} if record is None else {"record": record}
+            if rules.kind(action.tool) != "read" and not action.refused:
+                inventor = Inventor(None)
+                names |= {"new_id": inventor.new_id, "now": inventor.now}
             names |= {} if entry.address is None else {"key": entry.address[1]} if action.refused else {}
             rereads = [reread for reread in tape.rereads if reread.write is entry]
             example = Example(entry, Case(Scope(names), action.value, reads), tape, rereads)
@@ -86,7 +89,9 @@ def learn_write(rules: Rules, tool: ToolRules, examples: Sequence[Example]) -> d
         pairs = pairs or [case for example in examples for case in _glimpsed(rules, example)]
         found |= changes.learn_effect(pairs) if pairs else {}
     cases = [e.case.about(e.case.value, **_after(rules, tool, found, e)) for e in examples]
-    found["answer"] = synthesis.template(cases)
+    # A call on a record that nobody had read can explain less, and must not spoil the rule for the others.
+    informed = [case for case in cases if "record" in case.scope.names]
+    found["answer"] = synthesis.template(informed if len(informed) >= min(ENOUGH, len(cases)) else cases)
     return found | {"also": list(_side_effects(examples))}
 
 
@@ -181,7 +186,10 @@ def _finds_key(rules: Rules, examples: Sequence[Example]) -> dict[str, Any]:
                 found.append((example, key, example.tape.start[name, key] or {}))
         where = matching_fields([(example.entry.action, record) for example, _, record in found])
         if found and len(where) == len({key for e in examples for key in e.entry.action.arguments}) > 0:
-            cases = [e.case.about(e.case.value, record=record, key=key) for e, key, record in found]
+            keyed = rules.collections[name].key is not None
+            cases = [
+                e.case.about(e.case.value, record=r, **({} if keyed else {"key": k})) for e, k, r in found
+            ]
             made = synthesis.template(cases)
             if not synthesis.doubts(made):
                 return {"collection": name, "where": where, "answer": made}
@@ -257,18 +265,19 @@ def uncompared(tool: ToolRules) -> Iterator[Place]:
             yield place
 
     yield from search(tool.creates, (tool.collection or "", "*"))
+    if tool.creates is not None and tool.key and tool.key.startswith("after."):
+        yield (tool.collection or "", "*", tool.key.removeprefix("after."))
     effect: Effect
     for effect in (tool, *tool.also):
         for path, made in (effect.sets | effect.appends).items():
             yield from search(made, (effect.collection or "", "*", *paths.parse(path)))
 
 
-def traced(tool: ToolRules, examples: Sequence[Example], comparison: Comparison) -> list[str]:
-    """The arguments that always show in the record: change any part of one, and the graded state changes."""
-    usable = [e for e in examples if tool.creates is not None or e.entry.before is not None][:40]
+def hidden(tool: ToolRules, examples: Sequence[Example], comparison: Comparison) -> dict[str, Any]:
+    """`logged` and `ignored`: what of the arguments can be changed without the graded record changing."""
+    usable = [e for e in examples if tool.creates is not None or e.entry.before is not None][:60]
     if not tool.key or not usable:
-        return []
-    place = (tool.collection or "", "*")
+        return {}
 
     def graded(example: Example, arguments: Any) -> Any:
         inventor = Inventor(None)
@@ -276,26 +285,30 @@ def traced(tool: ToolRules, examples: Sequence[Example], comparison: Comparison)
         return templates.shown(_predicted(tool, scope), graded=True)
 
     def differs(old: Any, new: Any) -> bool:
-        found = comparison.differences(old, new, place)
-        return any(UNKNOWN not in (d.expected, d.got) for d in found)
+        found = comparison.differences(old, new, (tool.collection or "", "*"))
+        return any(UNKNOWN not in (difference.expected, difference.got) for difference in found)
 
-    if not tool.deletes and not any(
-        differs(e.entry.before, graded(e, e.entry.action.arguments)) for e in usable
-    ):
-        return []
-    shown: dict[str, bool] = {}
-    for example in usable:
+    plain = [graded(example, example.entry.action.arguments) for example in usable]
+    if not tool.deletes and not any(map(differs, (example.entry.before for example in usable), plain)):
+        return {}
+    shows: dict[Place, dict[int, bool]] = defaultdict(dict)
+    for number, example in enumerate(usable):
         arguments = example.entry.action.arguments
-        plain = graded(example, arguments)
-        for name, value in compared(tool, arguments).items():
-            altered = (
-                paths.put(arguments, at, _other(leaf)) for at, leaf in leaves(arguments[name], (name,))
+        for at, leaf in leaves({name: arguments[name] for name in compared(tool, arguments)}):
+            seen = shows[tuple("*" if isinstance(part, int) else part for part in at)]
+            is_key = tool.key == expressions.spell("args", at)
+            altered = is_key or differs(
+                plain[number], graded(example, paths.put(arguments, at, _other(leaf)))
             )
-            is_key = tool.key == expressions.spell("args", (name,))
-            shown[name] = shown.get(name, True) and (
-                is_key or all(differs(plain, graded(example, each)) for each in altered)
-            )
-    return [name for name, always in shown.items() if always]
+            seen[number] = seen.get(number, True) and altered
+    # Models add fields of their own to the objects that they pass, and backends pay them no heed.
+    stray = [
+        at
+        for at, seen in shows.items()
+        if len(at) > 1 and 2 * len(seen) < len(usable) and not any(seen.values())
+    ]
+    logged = {str(at[0]): None for at, seen in shows.items() if at not in stray and not all(seen.values())}
+    return {"logged": list(logged), "ignored": [paths.spell(at) for at in stray]}
 
 
 def _other(value: Any) -> Any:

@@ -1,0 +1,136 @@
+"""How often the learned world is right, wrong or silent, on conversations that it did not learn from."""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
+
+from msgspec import Struct
+
+from runback_proxy import jsontext
+from runback_proxy.errors import RunbackError
+from runback_proxy.jsontext import JsonObject
+from runback_proxy.traffic import Conversation
+from runback_replay.grading.values import same
+from runback_replay.grading.verdict import Kind
+from runback_replay.worlds.learned import results, templates
+from runback_replay.worlds.learned.backend import Backend, learn
+from runback_replay.worlds.learned.recorded import Recorded, recorded_actions
+from runback_replay.worlds.learned.rules import ToolRules
+from runback_replay.worlds.learned.world import world_after
+from runback_replay.worlds.learning.synthesis import doubts
+
+_FOLDS = 5
+_MOST_HELD_OUT = 1000
+_MOST_ACTIONS = 60
+
+
+class ToolFidelity(Struct, frozen=True):
+    """`right` and `wrong` count recorded and derived answers. `advice` says what would help, if anything."""
+
+    tool: str
+    kind: Kind
+    right: int = 0
+    wrong: int = 0
+    guessed_right: int = 0
+    guessed_wrong: int = 0
+    silent: int = 0
+    advice: str | None = None
+
+    @property
+    def actions(self) -> int:
+        return self.right + self.guessed_right + self.missed
+
+    @property
+    def missed(self) -> int:
+        return self.wrong + self.guessed_wrong + self.silent
+
+
+class Fidelity(Struct, frozen=True):
+    """`tools` has the one that the world missed most often first."""
+
+    conversations: int
+    tools: tuple[ToolFidelity, ...]
+
+    def total(self, column: str) -> int:
+        return sum(getattr(tool, column) for tool in self.tools)
+
+
+def measure_fidelity(
+    traffic: Callable[[], Iterable[Conversation]], corrections: Mapping[str, JsonObject] | None = None
+) -> Fidelity:
+    """Hold out each fifth of the tasks in turn, and learn from the rest.
+
+    Each held-out action is then put to a world that knows that conversation only up to the action before. That
+    is where a trial stands when it leaves its recording. `traffic` is called once for each pass over it.
+    """
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    tools: dict[str, ToolRules] = {}
+    groups = sorted({_group(conversation) for conversation in traffic()}, key=_shuffled)
+    if len(groups) < 2:
+        raise RunbackError(
+            "Fidelity needs conversations of at least two tasks: one to hold out, one to learn from."
+        )
+    held_out = 0
+    for fold in range(min(_FOLDS, len(groups))):
+        if held_out >= _MOST_HELD_OUT:
+            break
+        hidden = set(groups[fold::_FOLDS])
+        backend = learn((c for c in traffic() if _group(c) not in hidden), corrections or {}).backend()
+        for conversation in islice((c for c in traffic() if _group(c) in hidden), _MOST_HELD_OUT - held_out):
+            held_out += 1
+            actions = recorded_actions(conversation, backend.rules)[:_MOST_ACTIONS]
+            for index, action in enumerate(actions):
+                counts[action.tool][_judge(backend, actions[:index], action)] += 1
+                if action.tool in backend.rules.tools or action.tool not in tools:
+                    tools[action.tool] = backend.rules.tool(action.tool)
+    if not counts:
+        raise RunbackError(
+            "These conversations hold no tool call with a result, so there is no world to test."
+        )
+    rows = [
+        ToolFidelity(name, tools[name].kind, advice=_advice(tools[name], count), **count)
+        for name, count in counts.items()
+    ]
+    return Fidelity(held_out, tuple(sorted(rows, key=lambda row: (-row.missed, row.tool))))
+
+
+def _group(conversation: Conversation) -> str:
+    return conversation.task or conversation.id
+
+
+def _shuffled(group: str) -> tuple[int, str]:
+    return zlib.crc32(group.encode(errors="replace")), group
+
+
+def _judge(backend: Backend, earlier: list[Recorded], action: Recorded) -> str:
+    world = world_after(backend.rules, backend.memory, earlier)
+    answer = world.answer(action.tool, action.arguments)
+    if answer.source == "unknown":
+        return "silent"
+    # No world could know which id or time the backend would come up with.
+    pattern = templates.literal(jsontext.canonical(results.read(answer.content)))
+    for made in world.trial.inventor.made:
+        pattern = pattern.replace(made, templates.NOT_KNOWN)
+    right = same(results.read(answer.content), action.value) or results.fits(
+        pattern, jsontext.canonical(action.value)
+    )
+    return ("guessed_" if answer.source == "guessed" else "") + ("right" if right else "wrong")
+
+
+def _advice(tool: ToolRules, count: Counter[str]) -> str | None:
+    if count["wrong"] > 0.01 * count.total():
+        return "some sure answers were wrong: check its rules in tools.yaml, or bind it"
+    if count["silent"] + count["guessed_wrong"] <= 0.1 * count.total():
+        return None
+    if tool.kind == "read":
+        if tool.varies:
+            return "its answers change from one conversation to the next: bind it"
+        if count["silent"] < count["guessed_wrong"]:
+            return "writes change its answers in ways that were not seen: record it after writes, or bind it"
+        return "it is asked for what nobody asked before: bind it, or record more traffic"
+    if doubts([tool.sets, tool.appends, tool.creates, tool.answer]):
+        return "no rule explains part of its result: fill in the guesses in tools.yaml, or bind it"
+    if any(rule.when is None for rule in tool.refuses):
+        return "no rule explains some refusals: give them a `when` in tools.yaml, or bind it"
+    return "too few examples: record more calls of it, each with its record read before and after"

@@ -1,0 +1,76 @@
+"""What grading has to allow for, because the world was learned."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from runback_replay.grading import paths
+from runback_replay.grading.checks import matches
+from runback_replay.grading.diff import Comparison
+from runback_replay.grading.expectation import Expectation
+from runback_replay.grading.values import Place, is_shallow
+from runback_replay.grading.verdict import Evidence, Step
+from runback_replay.worlds.learned.recorded import call_key
+from runback_replay.worlds.learned.rules import LOG, Rules
+from runback_replay.worlds.learned.tape import Tape
+
+
+def as_meant(rules: Rules, expectation: Expectation, evidence: Evidence, *, mined: bool) -> Expectation:
+    ignore = list(_needless_log(rules, expectation, evidence, mined))
+    if mined and any(step.source == "live" for step in evidence.steps):
+        ignore += _beyond_the_rules(rules, expectation, evidence)
+    return expectation.model_copy(update={"ignore": [*expectation.ignore, *map(paths.spell, ignore)]})
+
+
+def _needless_log(rules: Rules, expectation: Expectation, evidence: Evidence, mined: bool) -> Iterator[Place]:
+    """A write that a person has asked for in another way need not be listed under `writes` as well."""
+    listed = {paths.parse(path)[:2] for path in expectation.state}
+    yield from (
+        place for place in listed if place[0] == LOG and place[1:] and rules.kind(str(place[1])) != "write"
+    )
+    changed = any(evidence.start.get(name) != part for name, part in evidence.end.items() if name != LOG)
+    for name in {step.tool for step in evidence.steps}:
+        tool = rules.tool(name)
+        done = [step for step in evidence.steps if step.tool == name and not step.refused]
+        wanted = [pattern for pattern in expectation.require if pattern.tool == name]
+        required = len(done) <= len(wanted) and all(any(matches(p, step) for p in wanted) for step in done)
+        shows = (
+            tool.sets or tool.appends or tool.creates or tool.deletes or all(s.source == "live" for s in done)
+        )
+        if listed.isdisjoint([(LOG,), (LOG, name)]) and (required or (shows and changed and not mined)):
+            yield LOG, name
+
+
+def _beyond_the_rules(rules: Rules, expectation: Expectation, evidence: Evidence) -> Iterator[Place]:
+    """A bound function may change more than the traffic showed, and so more than a mined scenario lists.
+
+    The write itself is still graded, by the fields that its rules know of and by the log.
+    """
+    graded: list[Place] = [(LOG,), *map(paths.parse, expectation.state)]
+    for tool in rules.tools.values():
+        graded += [(tool.collection or "", "*")] if tool.creates is not None or tool.deletes else []
+        for effect in (tool, *tool.also):
+            graded += [
+                (effect.collection or "", "*", *paths.parse(path)) for path in effect.sets | effect.appends
+            ]
+    for difference in Comparison().differences(evidence.start, evidence.end):
+        place = difference.place
+        if not any(paths.covers(pattern[: len(place)], place) for pattern in graded):
+            yield place
+
+
+def vouched(tape: Tape, steps: Sequence[Step]) -> list[Step]:
+    """A guess is no excuse when the recorded agent had that very answer, unless it shows a write not yet made."""
+    done: set[str] = set()
+    found = []
+    for step in steps:
+        call = call_key(step.tool, step.arguments) if is_shallow(step.arguments) else ""
+        told = step.source == "guessed" and any(
+            entry.action.content == step.content
+            and not entry.pristine
+            and all(w.call in done or w.address not in (None, entry.address) for w in entry.history)
+            for entry in tape.by_call.get(call, ())
+        )
+        found.append(replace(step, source="recorded") if told and not step.refused else step)
+        done.add(call)
+    return found
