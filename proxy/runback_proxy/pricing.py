@@ -73,7 +73,7 @@ def _find(model: str, upstream: str | None) -> "ModelInfo | None":
     maker, _, name = model.partition("/")
     attempts = [(model, None, upstream)] if upstream else []
     attempts += [(name, maker, None)] if name else []
-    for reference, provider, url in (*attempts, (model, None, None)):
+    for reference, provider, url in (*attempts, (model, None, None), (model, "openai", None)):
         try:
             return get_snapshot().find_provider_model(reference, None, provider, url)[1]
         except LookupError:

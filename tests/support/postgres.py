@@ -53,12 +53,13 @@ class Server:
         return f"postgresql://runback:{self.password}@127.0.0.1:{self.port}/{database}"
 
     def new_database(self):
+        """The URL of an empty schema, which is far quicker to make and remove than a database."""
         import psycopg
 
         name = f"test_{secrets.token_hex(6)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.execute(f"CREATE SCHEMA {name}")
+        return self.url(f"postgres?options=-csearch_path%3D{name}")
 
 
 @contextmanager

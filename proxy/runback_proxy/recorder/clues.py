@@ -30,7 +30,7 @@ class Rank(IntEnum):
 
 
 _GAPS = 3
-_CACHED = 50_000
+_CACHED = 20_000
 # A trail has this many bytes for each message: its role, its length up to 255, and a short hash.
 MARK = 6
 _TRAIL_HEAD, _TRAIL_HISTORY, _TRAIL_NEW = 3, 10, 6
@@ -42,7 +42,11 @@ Want = tuple[int, bytes, int]
 
 
 class Clues(Struct, array_like=True, gc=False):
-    """`trail` samples the request's messages. Of its marks, `heard` are history; of all messages, `history`."""
+    """`asks` is the whole request, system prompt included, and `name` the explicit id.
+
+    The request has `length` messages besides system ones, and its last reply ends the first `history` of
+    them. `trail` is a sample of those messages, of which the first `heard` are from that history.
+    """
 
     started: float
     ended: float

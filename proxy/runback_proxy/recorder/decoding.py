@@ -10,10 +10,10 @@ from msgspec import Struct
 from runback_proxy.exchange import Exchange
 from runback_proxy.messages import Api, Reply, Request, Usage
 from runback_proxy.pricing import price
+from runback_proxy.recorder.requests import Digested, RequestReader
 from runback_proxy.store.rows import StoredCall, pack_texts
 from runback_proxy.wire import codec
 from runback_proxy.wire.compression import decompress
-from runback_proxy.wire.credentials import without_credentials
 
 _log = logging.getLogger(__name__)
 # PostgreSQL indexes at most 2,700 bytes, and a character may take seven.
@@ -23,23 +23,23 @@ _NO_REPLY = Reply()
 
 
 class Decoded(Struct):
-    """`request` is None, or `reply` empty, where `bodies` holds the bytes that could not be decoded."""
+    """`asked` is None, or `reply` empty, where `bodies` holds the bytes that could not be decoded."""
 
     call: StoredCall
-    request: Request | None
+    asked: Digested | None
     reply: Reply
     bodies: tuple[bytes, bytes] | None
     retried: bool
 
 
-def decode(exchange: Exchange) -> Decoded:
+def decode(exchange: Exchange, requests: RequestReader) -> Decoded:
     api = codec.api_of(exchange.path)
-    request, reply, fault = None, _NO_REPLY, None
+    asked, reply, fault = None, _NO_REPLY, None
     request_body = response_body = b""
     try:
         request_body = exchange.request_body
         request_body = _plain(request_body, exchange.request_headers)
-        request = without_credentials(codec.decode_request(_known(api), request_body))
+        asked = requests.read(_known(api), request_body)
         request_body = b""
     except Exception as error:
         fault = _fault("request", error)
@@ -56,8 +56,8 @@ def decode(exchange: Exchange) -> Decoded:
             fault = fault or (None if cut_off else _fault("reply", error))
     problem = reply.error or (_why_cut_off(exchange) if cut_off or exchange.status is None else fault)
     return Decoded(
-        _call(exchange, api, request, reply, problem),
-        request,
+        _call(exchange, api, asked.request if asked else None, reply, problem),
+        asked,
         reply,
         (request_body, response_body) if request_body or response_body else None,
         exchange.request_headers.get("x-stainless-retry-count", "0").strip() not in ("", "0"),

@@ -125,7 +125,7 @@ class Graph:
         return key in self._entries or key in self._stretches
 
     def walk(self, key: bytes, at: float, *, forwards: bool) -> Iterator[tuple[float, Node]]:
-        """The calls hooked on `key` after `at`, or up to it, nearest first, each with its distance in seconds."""
+        """The calls hooked on `key` after `at`, or up to it, nearest first, with the seconds between."""
         if not self.has(key):
             return
         entries, stretches = self._entries.setdefault(key, []), self._stretches.get(key)

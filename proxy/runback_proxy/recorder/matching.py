@@ -2,8 +2,8 @@
 
 Each call has at most one call before it and one after, so two customers who say the same things can never
 share a conversation. A possible link has a cost: first the rank of its evidence, then the time between the
-calls. A cheaper link displaces a dearer one, and the calls that lose theirs look again. That ends in the stable
-matching, which depends on the calls and not on the order in which they were recorded.
+calls. A cheaper link displaces a dearer one, and the calls that lose theirs look again. That ends in the
+stable matching, which depends on the calls and not on the order in which they were recorded.
 """
 
 from collections import deque
@@ -21,7 +21,7 @@ _SKEW_SECONDS = 30.0
 # From the start of one attempt to that of the next. SDKs wait ten minutes for a reply.
 _RETRY_SECONDS = 900.0
 _BACKOFF_SECONDS = 60.0
-# How many calls with the same key are looked through, so that a common opening costs no more in a large store.
+# How many calls with the same key are looked through, however common an opening is in the store.
 _MOST_LOOKS = 20_000
 _MOST_OVERLAPS = 300
 _MOST_SKEWED = 64
@@ -170,7 +170,7 @@ class _Matcher:
         first, second = earlier.clues, later.clues
         if earlier is later or (first.name and second.name and first.name != second.name):
             return FREE
-        # A longer history cannot come first. Any other evidence reads the same both ways, so the clock decides.
+        # A longer history cannot come first. Other evidence reads the same both ways, so time decides.
         directed = first.answered and (
             rank >= Rank.GAP
             or rank in (Rank.EXACT, Rank.SAME_WORDS)
@@ -183,9 +183,8 @@ class _Matcher:
         ):
             return FREE
         if rank == Rank.AFTER_FAILURE and not second.retried:
-            distance += (
-                _RETRY_SECONDS  # It may be another customer, so a call that says it is a retry comes first.
-            )
+            # It may be another customer, so a call that says it is a retry comes first.
+            distance += _RETRY_SECONDS
         if rank >= Rank.GAP and self._is_fork(second):
             return FREE
         judged = overlap.judge(first, second) if rank == Rank.TRIMMED else rank

@@ -24,7 +24,7 @@ _BY_ID = select(tables.conversations).where(among(_conversation.id))
 
 class Neighbourhood:
     def __init__(self, connection: Connection, graph: Graph, new: dict[int, Step], seeds: set[int]) -> None:
-        """Follows links, conversations and explicit ids from the calls numbered `seeds` until none leads on."""
+        """Follows links, conversations and explicit ids from the calls in `seeds`, as far as they lead."""
         self._connection = connection
         self._graph = graph
         self.steps: dict[int, Step] = {}

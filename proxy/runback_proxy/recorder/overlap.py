@@ -10,7 +10,7 @@ _LONG_OVERLAP = 6
 
 
 def judge(earlier: Clues, later: Clues) -> Rank | None:
-    """Given that `earlier` gave the last reply in the history of `later`: how well the rest agrees, if it does."""
+    """`earlier` gave the last reply in the history of `later`. How well does the rest agree, if at all?"""
     if earlier.name and earlier.name == later.name:
         return Rank.TRIMMED
     if earlier.wants and earlier.key(Rank.SAME_WORDS) == later.key(Rank.SAME_WORDS):
@@ -31,8 +31,8 @@ def judge(earlier: Clues, later: Clues) -> Rank | None:
     replies = sum(mark[0] == ASSISTANT for mark in foreign)
     shorter = later.history < (earlier.length + 1 if earlier.answered else earlier.history)
     if len(foreign) <= 2 and later.history <= earlier.length + 1:
-        # A summary stands for the earlier messages, perhaps with a reply that acknowledges it. Where it is the
-        # same length as before, it replaced the last summary, or it is another customer's opening.
+        # A summary stands for the earlier messages, perhaps with a reply that acknowledges it. If nothing
+        # got shorter, it either replaced the last summary or is another customer's opening.
         if shorter and (weight >= _DISTINCTIVE or shared > len(foreign)):
             return Rank.REWRITTEN
         if shared > 2 and len(foreign) == 1:

@@ -43,7 +43,7 @@ class Cleaning:
         self.rewrote = False
 
     def cover(self, steps: Iterable[Step], known: Known, clean: bytes = b"") -> None:
-        """These calls are of a conversation that has shown `known`. `clean` messages are free of it already."""
+        """The conversation of these calls has shown `known`. `clean` messages are free of it already."""
         if not known or self._redactor is None:
             return
         digests: set[bytes] = set()

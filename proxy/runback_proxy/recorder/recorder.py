@@ -14,8 +14,9 @@ from runback_proxy.recorder.graph import Graph, Node
 from runback_proxy.recorder.labels import apply_labels
 from runback_proxy.recorder.matching import match
 from runback_proxy.recorder.privacy import Cleaning
+from runback_proxy.recorder.requests import RequestReader
 from runback_proxy.redaction.redactor import Redactor
-from runback_proxy.store import tables
+from runback_proxy.store import tables, untraced
 from runback_proxy.store.contents import digest_of, split
 from runback_proxy.store.database import RefusedValueError, Write, among, rows_for
 from runback_proxy.store.rows import pack_texts, unpack_texts
@@ -29,10 +30,13 @@ _IMPORTED = select(_conversation.id).where(among(_conversation.id), _conversatio
 class Recorder:
     """Remembers nothing about the database between batches, so any number of them may share one."""
 
-    def __init__(self, store: Store, redactor: Redactor | None = None) -> None:
+    def __init__(self, store: Store, redactor: Redactor | None = None, *, traced: bool = False) -> None:
+        """With `traced`, each call is also queued for tracing, in the transaction that stores it."""
+        self._traced = traced
         self._database = store.database
         self._redactor = redactor
         self._secret = redactor.digest(b"store") if redactor else b""
+        self._requests = RequestReader(self._secret)
         self._clues = ClueReader(self._secret)
         # An earlier recorder may have been killed between cleaning a text and emptying the WAL.
         self._scrub_due = redactor is not None
@@ -50,7 +54,9 @@ class Recorder:
         ]
         # All that needs no database is done before other writers are kept waiting.
         values: dict[bytes, object] = {}
-        prepared = [self._prepare(decode(exchange), values) for exchange in exchanges.values()]
+        prepared = [
+            self._prepare(decode(exchange, self._requests), values) for exchange in exchanges.values()
+        ]
         prepared.sort(key=lambda step: step.order)
         cleaning = Cleaning(self._redactor)
         try:
@@ -59,6 +65,8 @@ class Recorder:
                 if len(steps) < len(prepared):
                     values = _used_by(steps, values)
                 apply_labels(write, labels, _write(write, steps, values, cleaning))
+                if self._traced:
+                    untraced.add(write.connection, (step.call.number for step in steps))
         except RefusedValueError as error:
             # Not the store's fault, so the caller should look for the record to blame instead of waiting.
             raise ValueError(str(error)) from None
@@ -67,10 +75,10 @@ class Recorder:
             self._scrub_due = not self._database.scrub()
 
     def _prepare(self, decoded: Decoded, values: dict[bytes, object]) -> Step:
-        call, request, secret = decoded.call, decoded.request, self._secret
+        call, asked = decoded.call, decoded.asked
 
         def keep(items: Sequence[object]) -> list[bytes]:
-            digests = [digest_of(item, secret) for item in items]
+            digests = [digest_of(item, self._secret) for item in items]
             values.update(zip(digests, items, strict=True))
             return digests
 
@@ -78,18 +86,23 @@ class Recorder:
         call.replies = b"".join(replies) or None
         call.undecoded = b"".join(keep(decoded.bodies)) if decoded.bodies else None
         step = Step(call, b"", None)
-        if request is not None:
-            sent = keep(request.messages)
-            call.request = step.request = b"".join(sent)
-            call.tools = keep([request.tools])[0] if request.tools else None
-            call.parameters = keep([request.parameters])[0] if request.parameters else None
+        if asked is not None:
+            request = asked.request
+            values.update(zip(asked.messages, request.messages, strict=True))
+            call.request = step.request = b"".join(asked.messages)
+            call.tools, call.parameters = asked.tools, asked.parameters
+            if asked.tools:
+                values[asked.tools] = request.tools
+            if asked.parameters:
+                values[asked.parameters] = request.parameters
             if request.api != "embeddings":
-                step.node = Node(0, self._clues.read(decoded, request, sent, replies))
+                step.node = Node(0, self._clues.read(decoded, request, asked.messages, replies))
         self._redact_fields(step, decoded)
         return step
 
     def _redact_fields(self, step: Step, decoded: Decoded) -> None:
-        call, request, redactor = step.call, decoded.request, self._redactor
+        call, redactor = step.call, self._redactor
+        request = decoded.asked.request if decoded.asked else None
         tags = unpack_texts(call.tags)
         if redactor:
             messages = (*(request.messages if request else ()), *decoded.reply.choices)

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import BigInteger, Dialect, Integer, Text, TypeDecorator
+from sqlalchemy import BigInteger, Dialect, Integer, LargeBinary, Text, TypeDecorator
 
 # Only a column declared INTEGER is SQLite's own row number, which needs no second index.
 Number = BigInteger().with_variant(Integer(), "sqlite")
@@ -32,6 +32,13 @@ class AnyText(TypeDecorator[str]):
         if value is None or "\uffff" not in value:
             return value
         return _ESCAPED.sub(lambda match: chr(int(match.group(1), 16)), value)
+
+
+class Bytes(LargeBinary):
+    """Both drivers take bytes as they are, so the wrapping of each value is left out."""
+
+    def bind_processor(self, dialect: Dialect) -> None:
+        return None
 
 
 class Moment(TypeDecorator[datetime]):

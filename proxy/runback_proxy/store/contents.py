@@ -15,7 +15,7 @@ from sqlalchemy import Connection, insert, select
 from runback_proxy import jsontext
 from runback_proxy.messages import Media, Message, ToolSpec, Verbatim
 from runback_proxy.store import tables
-from runback_proxy.store.database import among, rows_for
+from runback_proxy.store.database import among, rows_for, run_many
 
 T = TypeVar("T")
 
@@ -66,18 +66,15 @@ def missing(connection: Connection, digests: Collection[bytes]) -> set[bytes]:
 
 def save(connection: Connection, values: dict[bytes, object]) -> None:
     """Store values that are known to be missing."""
-    rows: list[dict[str, bytes | None]] = []
+    rows: list[tuple[bytes, bytes | None, bytes]] = []
     media: dict[bytes, bytes] = {}
     for digest, value in values.items():
         sources = None
-        if isinstance(value, Message) and any(_is_large(part) for part in value.parts):
+        if isinstance(value, Message) and any(map(_is_large, value.parts)):
             value, sources = _without_media(value, media)
-        rows.append(
-            {"digest": digest, "media": sources, "body": value if isinstance(value, bytes) else encode(value)}
-        )
-    rows += ({"digest": d, "media": None, "body": media[d]} for d in missing(connection, media) - set(values))
-    if rows:
-        connection.execute(_INSERT, rows)
+        rows.append((digest, sources, value if isinstance(value, bytes) else encode(value)))
+    rows += [(digest, None, media[digest]) for digest in missing(connection, media) if digest not in values]
+    run_many(connection, _INSERT, ("digest", "media", "body"), rows)
 
 
 def _is_large(part: object) -> bool:

@@ -44,7 +44,7 @@ _SAVE_NUMBERS = update(tables.state)
 
 
 class StoreError(RunbackError):
-    """The database is locked, full, damaged or out of reach. Nothing was written, so it is safe to try again."""
+    """The database is locked, full, damaged or out of reach. It is safe to try again."""
 
 
 class RefusedValueError(RunbackError):

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, and_, delete, select, update
 
 from runback_proxy.store import rows, spans, tables
-from runback_proxy.store.contents import split
-from runback_proxy.store.database import AnyRow, Query, among, for_each, rows_for
+from runback_proxy.store.contents import OTHER, split
+from runback_proxy.store.database import AnyRow, Query, StoreError, among, for_each, rows_for
 from runback_proxy.store.runs import trials
 from runback_proxy.store.splits import splits
 from runback_proxy.store.store import Store
@@ -33,15 +33,16 @@ class Scenario(Struct, frozen=True, order=True):
 class Pruned(Struct, frozen=True):
     """`scenarios` and `runs` hold copies of what was deleted, and are left for the user to deal with.
 
-    `erased` is false when a reader kept SQLite from dropping its old pages.
+    `remains` says why the database's files could not be cleared of the deleted rows, if they could not.
     """
 
     conversations: list[str]
     calls: int
-    contents: int
+    messages: int
     scenarios: list[Scenario]
     runs: list[str]
-    erased: bool = True
+    dry_run: bool = True
+    remains: str | None = None
 
 
 def prune(
@@ -56,7 +57,11 @@ def prune(
         plan = _Plan(store, write.connection, refs, before)
         report = plan.report()
         plan.carry_out()
-    return replace(report, erased=database.compact())
+    try:
+        remains = None if database.compact() else "Another program is reading the store."
+    except StoreError as error:
+        remains = str(error)
+    return replace(report, dry_run=False, remains=remains)
 
 
 class _Plan:
@@ -117,7 +122,8 @@ class _Plan:
         # By the scenario's id alone, since a suite may have been moved or copied before it was run.
         tried = select(trials.c.run).where(among(trials.c.scenario)).distinct()
         affected = sorted(set(self._column(tried, {scenario.id for scenario in scenarios})))
-        return Pruned(sorted(self._ids), len(self._calls), len(self._unused), scenarios, affected)
+        messages = sum(digest[0] != OTHER for digest in self._unused)
+        return Pruned(sorted(self._ids), len(self._calls), messages, scenarios, affected)
 
     def carry_out(self) -> None:
         connection = self._connection

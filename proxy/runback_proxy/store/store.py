@@ -96,7 +96,7 @@ class Store:
             return reading.summaries(connection, connection.execute(query.order_by(*newest)).all())
 
     def calls(self, selection: Selection = _ALL) -> Iterator[Call]:
-        """Oldest first. Calls that are in no conversation are included unless more than a time is selected."""
+        """Oldest first. Includes calls that are in no conversation, unless more than a time is selected."""
         query: Query = select(tables.calls, _conversation.id.label("owner")).select_from(_CALLS)
         if selection != Selection(since=selection.since, until=selection.until):
             query = self._selected(query, selection).where(_call.conversation.is_not(None))

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Column, Double, Index, text
 from sqlmodel import Field, SQLModel
 
-from runback_proxy.store.columns import AnyText, Moment, Number
+from runback_proxy.store.columns import AnyText, Bytes, Moment, Number
 
 # The cost of a link that a call does not have, which any match beats.
 FREE = 1e12
@@ -44,13 +44,13 @@ class ContentRow(SQLModel, table=True):
 
     __tablename__ = "contents"
 
-    digest: bytes = Field(primary_key=True)
+    digest: bytes = _key(Bytes)
     media: bytes | None
     body: bytes
 
 
 class ConversationRow(SQLModel, table=True):
-    """`at` is `started`, or the time of an import that gave none. `ended` is the time of the last activity."""
+    """`at` is `started`, or the time of an import that gave none. `ended` is that of the last activity."""
 
     __tablename__ = "conversations"
     __table_args__ = (
@@ -162,7 +162,7 @@ class HookRow(SQLModel, table=True):
     __tablename__ = "hooks"
     __table_args__ = {"sqlite_with_rowid": False}
 
-    key: bytes = Field(primary_key=True)
+    key: bytes = _key(Bytes)
     at: float = _key(Double)
     call: int = _key(BigInteger)
 
