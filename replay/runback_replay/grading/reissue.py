@@ -16,6 +16,7 @@ from runback_replay.grading.values import TIMESTAMP, field_name, is_id, is_shall
 from runback_replay.grading.verdict import Evidence, Grade, Step
 from runback_replay.scenarios.protocol import ScenarioSet
 from runback_replay.scenarios.scenario import Scenario
+from runback_replay.worlds.real.errors import WorldError
 
 _TOKEN = re.compile(r"(?=[\w-]*\d)[\w-]{3,}|\b[A-Z]{5,12}\b")
 _AMOUNT = re.compile(rf"{TIMESTAMP.pattern}|\d+\.\d+")
@@ -125,4 +126,7 @@ class _Ids:
 
 async def reissue_all(suite: ScenarioSet, pairing: Pairing) -> AsyncIterator[Reissued]:
     for scenario, conversation in pairing.pairs:
-        yield await reissue(suite, scenario, conversation)
+        try:
+            yield await reissue(suite, scenario, conversation)
+        except WorldError as error:
+            yield Reissued(scenario, conversation, (), Grade("error", str(error)))
