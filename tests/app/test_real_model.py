@@ -27,4 +27,4 @@ def test_every_trial_with_a_real_model_ends_in_an_explained_verdict(customer, cl
     print(cli("runs", "last").stdout)
     assert len(report["results"]) == 4
     assert all(trial["verdict"] != "error" and trial["reason"] for trial in report["results"])
-    assert report["spend"]["agent"]["output_tokens"] > 0
+    assert report["spend"]["customer" if customer == "llm" else "agent"]["output_tokens"] > 0

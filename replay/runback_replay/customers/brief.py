@@ -3,10 +3,19 @@
 import re
 from collections.abc import Sequence
 
+from runback_proxy import jsontext
 from runback_proxy.traffic import Conversation
 from runback_replay.customers.stops import needs_answer
 from runback_replay.customers.turns import RecordedTurn, learned_values, recorded_turns
-from runback_replay.customers.wording import asked_in, identifiers, mentions, sentences, topic_words
+from runback_replay.customers.wording import (
+    asked_in,
+    asks_consent,
+    identifiers,
+    mentions,
+    sentences,
+    topic_words,
+)
+from runback_replay.grading.values import leaves
 from runback_replay.yamlfile import Section
 
 
@@ -21,10 +30,11 @@ _PLEASANTRY = _pattern(
 )
 _EMPTY = _pattern(
     r"^((can|could|would) you (please )?(help|assist)( me)?( out)?( with (that|this|it))?( please)?"
-    r"|(can|could|would) you (please )?\w+ (that|this|it)( for me| out)?"
-    r"|is (that|this|it) possible|(will|would) that work|(thanks|thank you|i (really )?appreciate)\b[^,?]*"
-    r"|(no, )?that('s| is| will be) (all|it|everything)\b.*|have a \w+ day|you too|good ?bye|bye"
-    r"|(please )?let me know\b.*)\W*$"
+    r"|(can|could|would) you (please )?(do|handle|sort|arrange) (that|this|it)( for me| out)?"
+    r"|is (that|this|it) possible|(will|would) that work"
+    r"|(thanks|thank you|i (really )?appreciate)\b((?!\b(but|also|please|now)\b)[^,?])*"
+    r"|(no, )?that('s| is| will be) (all|it|everything)\b[^,]*|have a \w+ day|you too|good ?bye|bye"
+    r"|(please )?let me know if you need\b.*)\W*$"
 )
 _CONSENT_WORDS = (
     "yes yeah yep confi proce go ahead corre right sound good works fine great perfe every all detai "
@@ -40,7 +50,6 @@ _PREFERENCE = _pattern(
     r"\b(if|unless|otherwise|instead|prefer\w*|rather|as long as|in that case|cheapest|only|use|go with"
     r"|^yes|let's|keep|(don't|do not) (want|need))\b"
 )
-_CHOICE = _pattern(r"\d|n't\b|\b(no|not|never|instead|only|if|keep|both|all|first|last|other)\b")
 _LIST_MARK = re.compile(r"^(\d{1,2}[.)]|[-*•])\s+")
 _MANNERS = (
     ("frustrated", _pattern(r"frustrat|unacceptable|ridiculous|angry|upset|disappoint|annoy")),
@@ -76,21 +85,20 @@ class Brief(Section):
 def build_brief(conversation: Conversation) -> Brief:
     """Sort the customer's sentences, less their pleasantries. No word comes from a tool's result."""
     turns = [turn for turn in recorded_turns(conversation) if not turn.silent]
+    script = [turn.words for turn in turns]
     learned = learned_values(turns)
+    private = _private_words(conversation, script)
     sorted_into: dict[str, list[str]] = {"goal": [], "facts": [], "preferences": []}
     reactions = []
-    kept: set[str] = set()
     for turn in turns:
         opening = not sorted_into["goal"]
         if not (opening or turn.answered or needs_answer(turn.words)):
             continue
-        for sentence in _substance(turn, learned):
+        for sentence in _substance(turn, private):
             if after := [value for value in learned if mentions(sentence, value)]:
                 reactions.append(Reaction(after=after, says=sentence))
-            elif not _repeats(sentence, kept):
+            else:
                 sorted_into["goal" if opening else _section(sentence)].append(sentence)
-                kept |= topic_words(sentence) | set(identifiers(sentence))
-    script = [turn.words for turn in turns]
     return Brief(
         goal=" ".join(dict.fromkeys(sorted_into["goal"])) or next(iter(script), ""),
         facts=list(dict.fromkeys(sorted_into["facts"])),
@@ -101,7 +109,7 @@ def build_brief(conversation: Conversation) -> Brief:
     )
 
 
-def _substance(turn: RecordedTurn, learned: Sequence[str]) -> list[str]:
+def _substance(turn: RecordedTurn, private: set[str]) -> list[str]:
     kept = []
     for sentence in sentences(turn.words):
         sentence = _LIST_MARK.sub("", sentence)
@@ -110,27 +118,30 @@ def _substance(turn: RecordedTurn, learned: Sequence[str]) -> list[str]:
         if identifiers(sentence) or not (_EMPTY.match(sentence) or topic_words(sentence) <= _CONSENT):
             first = sentence.split()[0]
             kept.append(sentence[0].upper() + sentence[1:] if first.isalpha() else sentence)
-    # "Blue" or "No" means nothing without its question, which is quoted if it holds no value of its own.
+    # "Blue" or "Yes" means nothing without its question, unless that only asked for a go-ahead.
     question = asked_in(turn.heard)
-    if len(kept) == 1 and len(kept[0].split()) <= _SHORT_ANSWER_WORDS and _is_plain(question, learned):
-        return [f'Asked "{question}": {kept[0]}']
+    answer = kept or sentences(turn.words)[:1]
+    short = len(answer) == 1 and len(answer[0].split()) <= _SHORT_ANSWER_WORDS
+    if short and 0 < len(question) <= _QUESTION_LENGTH and (kept or not asks_consent(question)):
+        return [f'Asked "{_masked(question, private)}": {answer[0]}']
     return kept
 
 
-def _is_plain(question: str, learned: Sequence[str]) -> bool:
-    names = re.search(r"[a-z,] [A-Z][a-z]|[\d@\"“*]", question)
-    return (
-        0 < len(question) <= _QUESTION_LENGTH
-        and not names
-        and not any(mentions(question, v) for v in learned)
+def _private_words(conversation: Conversation, script: Sequence[str]) -> set[str]:
+    """The words of the values that tools returned, less those that the customer used."""
+    results = (
+        jsontext.parse_or_text(action.result.content) for action in conversation.actions if action.result
     )
+    values = " ".join(str(leaf) for result in results for _, leaf in leaves(result))
+    return topic_words(values) - topic_words(" ".join(script))
 
 
-def _repeats(sentence: str, kept: set[str]) -> bool:
-    """Whether a sentence adds no word to the brief. An answer, a choice or a refusal may add meaning."""
-    if _CHOICE.search(sentence) or identifiers(sentence) or sentence.startswith('Asked "'):
-        return False
-    return topic_words(sentence) - _CONSENT <= kept
+def _masked(question: str, private: set[str]) -> str:
+    """The agent's words, with a gap for each that may have come from a tool."""
+    words = [
+        "…" if topic_words(word) & private or re.search(r"[\d@]", word) else word for word in question.split()
+    ]
+    return re.sub("…( …)+", "…", " ".join(words))
 
 
 def _section(sentence: str) -> str:

@@ -5,6 +5,8 @@ from runback_replay.customers.stops import STOP
 from runback_replay.customers.wording import mentions
 
 GREETING = "Hello, how can I help you today?"
+# Greeted with nothing else, a weak model greets back as an agent would.
+BEGIN = "(The chat has begun. Tell the agent what you came for.)"
 _RULES = f"""\
 Rules:
 - Write only your next chat message, as the customer. You are never the agent, and cannot look anything up.

@@ -7,14 +7,11 @@ from runback_proxy.messages import Message
 from runback_replay.customers.protocol import Turn
 from runback_replay.customers.stops import needs_answer, split_stop
 from runback_replay.customers.turns import RecordedTurn, recorded_turns
-from runback_replay.customers.wording import asked_in, quote, topic_words
+from runback_replay.customers.wording import asked_in, asks_consent, quote, topic_words
 from runback_replay.grading.verdict import Grade
 from runback_replay.runs.trial import Trial
 
 _SHARED_TOPIC = 0.6
-_CONFIRMATION = re.compile(
-    r"\b(confirm|proceed|go ahead|are you sure|yes/no|shall i|should i)\b", re.IGNORECASE
-)
 _CONSENT = re.compile(r"^\W*(yes|yeah|yep|sure|ok|okay)\b|\b(confirm|proceed|go ahead)\b", re.IGNORECASE)
 
 
@@ -73,7 +70,7 @@ class ScriptCustomer:
     def _check_fit(self, heard: str, line: str, recorded: RecordedTurn | None) -> None:
         question = asked_in(heard)
         topic = topic_words(question)
-        if not question or (_CONFIRMATION.search(question) and _CONSENT.search(line)):
+        if not question or (asks_consent(question) and _CONSENT.search(line)):
             return
         expected = asked_in(recorded.heard if recorded else self._closing)
         if not topic or len(topic & topic_words(f"{expected} {line}")) < _SHARED_TOPIC * len(topic):

@@ -13,19 +13,30 @@ _COURTESY = re.compile(
     r"|further (assistance|help)|(assist|help) you further|how (else )?(can|may) i (help|assist)",
     re.IGNORECASE,
 )
+_CONFIRMATION = re.compile(
+    r"\b(confirm|proceed|go ahead|are you sure|yes/no|shall i|should i)\b", re.IGNORECASE
+)
 _FILLER_WORDS = (
     "a an and any are as at be but by can could d do does for from have hello help hi how i if in is it "
     "its kindly know let like ll m may me my need of on or our please provide s share so tell thank "
     "thanks that the this to us want was we what which will with would you your give first sure"
 )
 _FILLER = frozenset(_FILLER_WORDS.split())
-_TOKEN = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+|[$€£]?[A-Za-z0-9]+(?:[_.,:/-][A-Za-z0-9]+)*", re.ASCII)
+_TOKEN = re.compile(
+    r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|[$€£]?[A-Za-z0-9]+(?:[_.,:/-][A-Za-z0-9]+)*", re.ASCII
+)
 # Dates, times, amounts and measures have digits too, but a customer may put them in their own words.
 _QUANTITY = re.compile(
     r"[$€£].*|[\d,]+\.\d\d?|\d{1,3}(,\d{3})+|\d{1,4}[-/.]\d{1,2}([-/.]\d{1,4})?|\d{1,4}"
     r"|[\d:.,/-]+-?(st|nd|rd|th|s|x|[ap]\.?m|[a-z]{1,2}|[a-z]{3,}(-[a-z]+)*)|[\d:-]*:[\d:-]*|\d+x\d+",
     re.IGNORECASE,
 )
+_LONGEST_ID = 100
+# A short number or a run of capitals is an id only where it is called one.
+_LABELLED = re.compile(
+    r"(?:#|\b(?i:id|number|order|account|code|reservation|booking)(?: is)?:? )(\d{3,4}|[A-Z]{5,12})(?![\w-])"
+)
+_CAPITALS = re.compile(r"\b[A-Z]{5,12}\b")
 _FIGURE = re.compile(
     r"[$€£]\s?(\d[\d,]*\d(?:\.\d+)?)|(?<![\w.,:/-])((?!19\d\d|20\d\d)\d{3,4}|\d+\.\d\d)(?![\w:/-])"
 )
@@ -40,15 +51,22 @@ def asked_in(reply: str) -> str:
     return " ".join(s for s in sentences(reply) if _ASKING.search(s) and not _COURTESY.search(s))
 
 
+def asks_consent(question: str) -> bool:
+    return _CONFIRMATION.search(question) is not None
+
+
 def topic_words(text: str) -> set[str]:
     """Cut to five letters, which is stemming enough to match "cancel" with "cancellation"."""
-    return {word[:5] for word in re.findall(r"[^\W_]+", text.lower()) if word not in _FILLER}
+    words = re.findall(r"[^\W_]+", text.lower())
+    return {word[:5] if word.isascii() else word for word in words if word not in _FILLER}
 
 
 def identifiers(text: str) -> list[str]:
     """What looks like an id: an email address, a long number, or letters mixed with digits."""
-    found = []
+    found = _LABELLED.findall(text)
     for token in _TOKEN.findall(text):
+        if len(token) > _LONGEST_ID:
+            continue
         code = token.isupper() and len(token) >= 5 and token.isalnum()
         if "@" in token or (
             len(token) >= 3 and re.search(r"\d", token) and (code or not _QUANTITY.fullmatch(token))
@@ -58,8 +76,8 @@ def identifiers(text: str) -> list[str]:
 
 
 def figures(text: str) -> list[str]:
-    """Amounts of money, and numbers of three or four digits such as the end of a card number."""
-    return [match.group(1) or match.group(2) for match in _FIGURE.finditer(text)]
+    """Lesser values: amounts, short numbers such as the end of a card's, and codes of letters alone."""
+    return [match.group(1) or match.group(2) for match in _FIGURE.finditer(text)] + _CAPITALS.findall(text)
 
 
 def mentions(text: str, value: str) -> bool:

@@ -17,7 +17,7 @@ from runback_replay.scenarios.suite import load_suite
 
 
 def load_scenarios(source: SourceSettings) -> ScenarioSet:
-    return load_suite(source.folder)
+    return load_suite(source.folder, source.world)
 
 
 @asynccontextmanager

@@ -12,6 +12,7 @@ from runback_replay.runs.record import PlannedScenario, RunRecord
 from runback_replay.runs.settings import RunSettings
 from runback_replay.scenarios.protocol import ScenarioSet
 from runback_replay.scenarios.scenario import Scenario
+from runback_replay.worlds.real.errors import WorldError
 
 
 async def plan_run(settings: RunSettings, scenarios: ScenarioSet, *, pilot: str | None = None) -> RunRecord:
@@ -63,9 +64,13 @@ def select_scenarios(settings: RunSettings, scenarios: ScenarioSet) -> list[Scen
 
 
 async def passes_doing_nothing(scenario: Scenario, scenarios: ScenarioSet) -> bool:
-    async with scenarios.open_world(scenario) as world:
-        start = await world.snapshot()
-        grade = await scenarios.grade(scenario, Evidence(start, start, (), ()), world)
+    try:
+        async with scenarios.open_world(scenario) as world:
+            start = await world.snapshot()
+            grade = await scenarios.grade(scenario, Evidence(start, start, (), ()), world)
+    except WorldError:
+        # The scenario's own trials will meet the fault, and report it.
+        return False
     return grade.verdict == "pass"
 
 

@@ -28,6 +28,8 @@ from runback_replay.runs.record import RunRecord, Transcript, TrialRecord, Trial
 from runback_replay.runs.trial import Trial
 from runback_replay.scenarios.protocol import ScenarioSet
 from runback_replay.scenarios.scenario import Scenario
+from runback_replay.usercode import describe_error
+from runback_replay.worlds.real.errors import WorldError
 
 
 def trial_seed(run_seed: int | None, scenario: str, number: int, attempt: int = 0) -> int:
@@ -127,7 +129,7 @@ class Runner:
                 reason = f"the trial took longer than {settings.trial_timeout:g} s"
             else:
                 # A fault in a team's backend or agent costs this trial, and the others go on.
-                reason = str(error) if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
+                reason = str(error) if isinstance(error, (ModelError, WorldError)) else describe_error(error)
             return _Attempt(Grade("error", reason), trial)
 
 

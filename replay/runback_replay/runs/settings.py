@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from runback_replay.models.settings import Limits, ModelSettings
+from runback_replay.worlds.real.settings import WorldSettings
 
 Strategy: TypeAlias = Literal["llm", "react", "verify", "reflection", "script", "human"]
 
@@ -16,6 +17,7 @@ class SuiteSource(Struct, frozen=True, tag="suite", tag_field="kind"):
     """`folder` is absolute."""
 
     folder: str
+    world: WorldSettings = WorldSettings()
 
 
 class RebuiltAgentSettings(Struct, frozen=True, omit_defaults=True, tag="rebuilt", tag_field="kind"):

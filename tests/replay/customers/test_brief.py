@@ -59,6 +59,27 @@ def test_a_value_learned_from_the_agent_is_withheld_until_the_agent_says_it():
     assert "I'll take B52X." in instructions(brief, None, "There is bike b52x.")
 
 
+def test_a_bare_yes_keeps_its_question_without_what_the_tools_knew():
+    talk = recording(
+        [
+            user("Please let me know when my rental starts."),
+            calls("get_rental", {"rental_id": "R1001"}),
+            {"role": "tool", "content": '{"bike": "tandem", "code": "QWZXYK", "insurance": 12}'},
+            says("Friday, under QWZXYK. Would you like insurance for the tandem at $12 a day?"),
+            user("Yes, please."),
+            says("Added."),
+            user("Thanks. Can you cancel it? I mean QWZXYK."),
+            says("No."),
+        ]
+    )
+    brief = build_brief(talk)
+
+    assert brief.goal == "Please let me know when my rental starts."
+    assert brief.facts == ['Asked "Would you like insurance for the … at … a day?": Yes, please.']
+    assert brief.preferences == ["Can you cancel it?"]
+    assert [reaction.after for reaction in brief.reactions] == [["QWZXYK"]]
+
+
 @given(st.lists(st.text(max_size=60), max_size=4))
 def test_any_words_make_a_brief(turns):
     messages = [message for turn in turns for message in (user(turn), says("Which one?"))]
@@ -71,6 +92,7 @@ def test_ids_are_told_apart_from_dates_times_and_amounts():
         "#W8855135, mia_li_3668, ZFA04Y, 4WQ150, a@b.org, 78260"
     )
     assert identifiers(text) == ["W8855135", "mia_li_3668", "ZFA04Y", "4WQ150", "a@b.org", "78260"]
+    assert identifiers("PLEASE, my order is 4711, booking IFOYYZ, for 100 people") == ["4711", "IFOYYZ"]
     assert mentions("order #W-123", "w123")
     assert not mentions("order W1234", "W123")
 

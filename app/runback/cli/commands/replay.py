@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 import typer
 
 from runback.cli import run_options as run
-from runback.cli.options import DEFAULT_DB, AsJson, Db
+from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
 from runback.cli.terminal import print_json
+from runback.cli.world_options import Bind, World, WorldModel, world_settings
 from runback_proxy.errors import RunbackError
 
 _OPEN_TO_A_RESUME = {
@@ -47,6 +48,10 @@ def command(
     customer_param: run.CustomerParams = None,
     customer_price: run.CustomerPrice = None,
     persona: run.Personas = None,
+    world: World = None,
+    bind: Bind = None,
+    world_model: WorldModel = None,
+    config: Config = None,
     seed: run.Seed = None,
     max_steps: run.MaxSteps = None,
     trial_timeout: run.TrialTimeout = None,
@@ -85,7 +90,7 @@ def command(
             record = Archive(store).find(resume).run
             person = TerminalPerson() if record.settings.customer.strategy == "human" else None
             new_limits = run.limits_of(record.settings.limits, **limits)
-            suite = load_suite(folder) if folder else None
+            suite = load_suite(folder, record.settings.source.world) if folder else None
             results = watch(
                 lambda display: replay.resume(
                     store, record, suite, new_limits, observer=display, person=person
@@ -95,8 +100,9 @@ def command(
     elif folder is None:
         raise RunbackError("Name the suite to replay, as in `runback replay suite`, or a run to --resume.")
     else:
-        suite = load_suite(folder)
         agent = run.model_settings(model, base_url, key_env, param, price, api=api)
+        chosen = world_settings(world, bind, world_model, config, beside=agent)
+        suite = load_suite(folder, chosen)
         simulator = None
         if customer not in ("script", "human"):
             simulator = run.model_settings(
@@ -108,7 +114,7 @@ def command(
                 beside=agent,
             )
         settings = RunSettings(
-            source=SuiteSource(str(folder.resolve())),
+            source=SuiteSource(str(folder.resolve()), chosen),
             agent=RebuiltAgentSettings(agent, _read_prompt(prompt) if prompt else None),
             customer=CustomerSettings(
                 strategy=customer or "llm", model=simulator, personas=tuple(p.lower() for p in persona or ())
