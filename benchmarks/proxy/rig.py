@@ -32,8 +32,8 @@ class Target:
         return [sum(process.cpu_times()[:2]) for process in self.processes()]
 
     def megabytes(self):
-        """The sum of resident sizes, which counts shared libraries once for every process."""
-        return sum(process.memory_info().rss for process in self.processes()) / 1e6
+        """Resident size, for each process. Their sum counts shared libraries several times."""
+        return [process.memory_info().rss / 1e6 for process in self.processes()]
 
 
 @contextlib.contextmanager

@@ -26,7 +26,7 @@ def main():
             recorder.resume()
             target.drain()
             speeds.append(calls / (time.perf_counter() - started))
-            memory.append(target.megabytes())
+            memory.append(sum(target.megabytes()))
             cpu = (sum(recorder.cpu_times()[:2]) - cpu) / calls * 1e6
             size = proxy.db.stat().st_size / 1e6
             print(

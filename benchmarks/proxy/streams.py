@@ -27,16 +27,17 @@ def main():
         target.drain()
         for agent in agents:
             agent.stream = True
-        (worker,), peak, sockets = proxy.children("worker"), 0, 0
+        (worker,), peak, sockets = proxy.children("worker"), [], 0
         running = pool.submit(lambda: (load(target.url, agents, 1), target.drain())[0])
         while not wait([running], timeout=0.05).done:
-            peak, sockets = max(peak, target.megabytes()), max(sockets, worker.num_fds())
+            peak, sockets = max(peak, target.megabytes(), key=sum), max(sockets, worker.num_fds())
         durations = running.result()
         stored = sum(call.streamed and not call.error for call in proxy.calls())
     assert sockets >= 2 * STREAMS, "the streams were not all open at once"
     print(f"{len(durations):,} streams finished, in {min(durations):.1f} to {max(durations):.1f} s each.")
     print(f"{stored:,} stored ({rig.verdict(stored == STREAMS)})")
-    print(f"Peak memory of all processes: {peak:.0f} MB (under 300: {rig.verdict(peak < 300)})")
+    print(f"MB at the peak by supervisor, worker and recorder: {', '.join(f'{mb:.0f}' for mb in peak)}")
+    print(f"Peak memory of all processes: {sum(peak):.0f} MB (under 300: {rig.verdict(sum(peak) < 300)})")
 
 
 if __name__ == "__main__":

@@ -8,12 +8,15 @@ from runback_proxy.exchange import Exchange
 from runback_proxy.gateway import credentials
 from runback_proxy.gateway.final_event import FinalEventWatch
 from runback_proxy.gateway.handover import Handover
+from runback_proxy.gateway.held_body import HeldBody
 from runback_proxy.gateway.refusals import Refused
 from runback_proxy.gateway.routing import Headers, Route
 from runback_proxy.messages import Api
 
 # A longer response is relayed, and its call is recorded without it.
 MAX_RESPONSE_BYTES = 64 << 20
+# Streams that last longer are the ones that pile up.
+_SLOW_SECONDS = 1.0
 
 _REQUEST_HEADERS = frozenset(
     ("content-type", "content-encoding", "traceparent", "tracestate", "x-stainless-retry-count")
@@ -37,7 +40,7 @@ class Capture:
         self._first_chunk: float | None = None
         self._status: int | None = None
         self._headers: dict[str, str] = {}
-        self._body = bytearray()
+        self._body = HeldBody()
         self._too_long = False
         self._watch: FinalEventWatch | None = None
         self._appended = False
@@ -49,21 +52,24 @@ class Capture:
     def add(self, chunk: bytes) -> None:
         if self._appended or self._too_long or not chunk:
             return
+        elapsed = time.perf_counter() - self._clock
         if self._first_chunk is None:
-            self._first_chunk = time.perf_counter() - self._clock
+            self._first_chunk = elapsed
             # Some servers label a stream as JSON or plain text.
             if "event-stream" in self._headers.get("content-type", "") or chunk.startswith(_STREAM_OPENINGS):
                 self._watch = FinalEventWatch(self._api, self._headers.get("content-encoding", ""))
-        self._body += chunk
-        if len(self._body) > MAX_RESPONSE_BYTES:
-            self._body, self._too_long = bytearray(), True
+        self._body.add(chunk)
+        if self._body.size > MAX_RESPONSE_BYTES:
+            self._body, self._too_long = HeldBody(), True
         elif self._watch and self._watch.ends_with(chunk):
             self.finish("complete")
+        elif self._watch and elapsed > _SLOW_SECONDS:
+            self._body.shrink()
 
     def fail(self, refusal: Refused) -> None:
         """There was no response, and the client gets this error instead."""
         self._status, self._headers = refusal.status, {"content-type": "application/json"}
-        self._body = bytearray(refusal.body)
+        self._body.add(refusal.body)
         self.finish("upstream_failed")
 
     def finish(self, ending: Ending) -> None:
@@ -80,9 +86,9 @@ class Capture:
         keys = credentials.keys_of(route)
         request_headers = {name: value for name, value in route.headers if name in _REQUEST_HEADERS}
         if self._status is not None and self._status >= 300:
-            body = credentials.clean_error(bytes(self._body), self._headers, route)
+            body = credentials.clean_error(self._body.whole(), self._headers, route)
         else:
-            body = credentials.clean(bytes(self._body), self._headers, keys)
+            body = credentials.clean(self._body.whole(), self._headers, keys)
         tags = labels.get("tags")
         return Exchange(
             id=_new_id(self._started),

@@ -13,6 +13,7 @@ from runback_proxy.gateway.client import send_request
 from runback_proxy.gateway.departure import DepartureWatch
 from runback_proxy.gateway.handover import Handover
 from runback_proxy.gateway.refusals import Refused
+from runback_proxy.gateway.routes import refusal_response
 from runback_proxy.gateway.routing import Route, find_route, relayed_headers
 from runback_proxy.gateway.upstreams import Upstream
 from runback_proxy.wire.codec import api_of
@@ -48,7 +49,7 @@ class Forwarder:
             if body is not None:
                 await self._forward(scope["method"], route, body, receive, send)
         except Refused as refusal:
-            await refusal.response()(scope, receive, send)
+            await refusal_response(refusal)(scope, receive, send)
 
     async def _read_body(self, declared: int, receive: Receive) -> bytes | None:
         """None when the client left first."""

@@ -1,7 +1,5 @@
 """The errors that the gateway itself answers with."""
 
-from starlette.responses import Response
-
 from runback_proxy import jsontext
 
 
@@ -19,6 +17,3 @@ class Refused(Exception):
         kind = "server_error" if self.status >= 500 else "invalid_request_error"
         error = {"message": f"Runback: {self}", "type": kind, "param": None, "code": self.code}
         return jsontext.dumps({"error": error}).encode()
-
-    def response(self) -> Response:
-        return Response(self.body, self.status, media_type="application/json")

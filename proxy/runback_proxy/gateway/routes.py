@@ -24,6 +24,10 @@ class _PostedOutcome(msgspec.Struct):
     outcome: str
 
 
+def refusal_response(refusal: Refused) -> Response:
+    return Response(refusal.body, refusal.status, media_type="application/json")
+
+
 def own_routes(
     access: Access, handover: Handover, status: Callable[[], JsonObject], stopping: Callable[[], bool]
 ) -> FastAPI:
@@ -31,7 +35,7 @@ def own_routes(
 
     @app.exception_handler(Refused)
     async def refuse(_: Request, refusal: Refused) -> Response:
-        return refusal.response()
+        return refusal_response(refusal)
 
     @app.api_route("/healthz", methods=["GET", "HEAD"])
     async def healthz() -> Response:

@@ -16,7 +16,8 @@ from msgspec import Struct
 from runback_proxy.spool.segments import HEADER, Record, Segment, list_segments, try_lock
 
 _BATCH_RECORDS = 500
-_BATCH_BYTES = 8 << 20
+# A batch takes several times this in memory once decoded, and a larger one is hardly faster.
+_BATCH_BYTES = 2 << 20
 
 _decode = msgspec.msgpack.Decoder(Record).decode
 # A record, after the time of its append and its length on disk.

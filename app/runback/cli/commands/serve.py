@@ -18,7 +18,9 @@ def command(
             help="The agent's old base URL, such as https://api.openai.com/v1.",
         ),
     ] = None,
-    host: Annotated[str | None, typer.Option(help="The address to listen on.  [default: 127.0.0.1]")] = None,
+    host: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="The address to listen on.  [default: 127.0.0.1]")
+    ] = None,
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.  [default: 8787]")
     ] = None,
