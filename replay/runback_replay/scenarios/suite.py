@@ -1,12 +1,13 @@
 """A suite, loaded from its folder."""
 
 import hashlib
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
+from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Message
 from runback_proxy.textfile import read_text
@@ -19,6 +20,9 @@ from runback_replay.scenarios.scenario import Scenario
 from runback_replay.scenarios.template import carry_over, fill
 from runback_replay.worlds.learned.backend import Backend
 from runback_replay.worlds.protocol import World
+from runback_replay.worlds.real.assisted import AssistedBackend
+from runback_replay.worlds.real.backend import RealBackend
+from runback_replay.worlds.real.settings import WorldSettings
 
 _RECORDINGS_HELD = 2048
 
@@ -26,7 +30,7 @@ _RECORDINGS_HELD = 2048
 class Suite:
     """The scenarios of one folder, with the recorded agent and the world that they run in."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, world: WorldSettings) -> None:
         if not (folder / layout.SUITE).is_file():
             cause = f"it has no {layout.SUITE}" if folder.is_dir() else "there is no such folder"
             raise RunbackError(f"{folder} is not a suite: {cause}. `runback mine --out {folder}` writes one.")
@@ -40,7 +44,10 @@ class Suite:
         self._agents = {scenario.agent: scenario for scenario in self._scenarios}
         self._recorded = {name: self._load_agent(user) for name, user in self._agents.items()}
         self._recording = lru_cache(_RECORDINGS_HELD)(self._load_recording)
-        self._provenance = Provenance(str(folder), self._digest(), self.traffic.conversations)
+        tools = {tool.name for agent, _ in self._recorded.values() for tool in agent.tools}
+        kind = AssistedBackend if world.kind == "learned" else RealBackend
+        self._worlds = kind(world, self.backend, tools | self.backend.rules.tools.keys())
+        self._provenance = Provenance(str(folder), self._digest(world), self.traffic.conversations)
 
     @property
     def scenarios(self) -> Sequence[Scenario]:
@@ -52,7 +59,8 @@ class Suite:
 
     @property
     def isolated(self) -> bool:
-        return True
+        first = self._scenarios[0]
+        return self._worlds.isolates(first, self.recording(first))
 
     def setup(self, scenario: Scenario, prompt: str | None = None) -> AgentSetup:
         agent, template = self._recorded[scenario.agent]
@@ -68,13 +76,12 @@ class Suite:
         """The conversation that the scenario came from, without its prompt and tools."""
         return self._recording(scenario.id)
 
-    @asynccontextmanager
-    async def open_world(self, scenario: Scenario) -> AsyncIterator[World]:
+    def open_world(self, scenario: Scenario) -> AbstractAsyncContextManager[World]:
         """A fresh world in the scenario's starting state."""
-        yield self.backend.open(scenario, self.recording(scenario))
+        return self._worlds.open(scenario, self.recording(scenario))
 
     async def grade(self, scenario: Scenario, evidence: Evidence, world: World) -> Grade:
-        return self.backend.grade(scenario, self.recording(scenario), evidence)
+        return await self._worlds.grade(scenario, self.recording(scenario), evidence, world)
 
     def _load_scenario(self, path: Path) -> Scenario:
         scenario = yamlfile.load(path, Scenario)
@@ -103,17 +110,21 @@ class Suite:
         answered = len(greeting) < len(dialogue) and dialogue[len(greeting)].role == "user"
         return greeting if answered else ()
 
-    def _digest(self) -> str:
+    def _digest(self, world: WorldSettings) -> str:
         """Over what was read rather than its spelling, so that a new comment does not block a resume."""
-        digest = hashlib.sha256(repr(yamlfile.read(self.folder / layout.TOOLS)).encode(errors="replace"))
+        digest = hashlib.sha256(f"{self.backend.digest}{jsontext.dumps(world)}".encode())
         for part in (*self._scenarios, *self._recorded.values()):
             digest.update(repr(part).encode(errors="replace"))
         return digest.hexdigest()[:16]
 
 
-def load_suite(folder: str | Path) -> Suite:
-    """Read and check a suite. No file in it can make code run."""
-    return Suite(Path(folder))
+def load_suite(folder: str | Path, world: WorldSettings | str | None = None) -> Suite:
+    """Read and check a suite. No file in it can make code run or reach a backend: only `world` can.
+
+    As text, `world` is what `--world` takes. Without one, tools are answered by the learned world.
+    """
+    settings = world if isinstance(world, WorldSettings) else WorldSettings(backend=world)
+    return Suite(Path(folder), settings)
 
 
 def _scenario_files(folder: Path) -> list[Path]:

@@ -79,6 +79,10 @@ class WorldSettings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbi
     def headers(self) -> dict[str, str]:
         return {"authorization": f"Bearer {_variable(self.token_env)}"} if self.token_env else {}
 
+    def without_token(self, text: str) -> str:
+        """A backend's own words, which are stored, may repeat the request's headers."""
+        return text.replace(_variable(self.token_env), "(the token)") if self.token_env else text
+
     def database_address(self) -> str | None:
         """It may hold a password."""
         return _variable(self.database_env) if self.database_env else self.database

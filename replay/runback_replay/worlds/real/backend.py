@@ -1,0 +1,160 @@
+"""A suite's scenarios on the team's own backend."""
+
+import asyncio
+import weakref
+from collections import defaultdict
+from collections.abc import AsyncIterator, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+
+from runback_proxy.errors import RunbackError
+from runback_proxy.jsontext import JsonObject
+from runback_proxy.traffic import Conversation
+from runback_replay.grading.values import Place
+from runback_replay.grading.verdict import Evidence, Grade
+from runback_replay.scenarios.scenario import Scenario
+from runback_replay.worlds.learned.backend import Backend
+from runback_replay.worlds.learned.recorded import Recorded
+from runback_replay.worlds.protocol import Answer, World
+from runback_replay.worlds.real import database, noise
+from runback_replay.worlds.real.errors import InvalidScenario, NoSuchTool, Unreachable, WorldError
+from runback_replay.worlds.real.functions import FunctionBackend
+from runback_replay.worlds.real.gate import take_turn
+from runback_replay.worlds.real.http import connect_http
+from runback_replay.worlds.real.reference import Reference, find_reference
+from runback_replay.worlds.real.rehearsal import Rehearsal, rehearse
+from runback_replay.worlds.real.session import Connect, Session, TrialInfo, describe_trial
+from runback_replay.worlds.real.settings import TRIAL, WorldSettings
+
+
+class RealWorld:
+    """`aside` gathers the places that the trial's hand-offs changed."""
+
+    def __init__(self, backend: "RealBackend", session: Session, learned: World, trial: TrialInfo) -> None:
+        self._backend, self._session, self._learned = backend, session, learned
+        self.trial = trial
+        self.aside: set[Place] = set()
+
+    async def call(self, tool: str, arguments: JsonObject, /) -> Answer:
+        kind = self._backend.learned.kind(tool)
+        try:
+            if kind != "handoff":
+                return await self._session.call(tool, arguments)
+            before = await self.snapshot()
+            answer = await self._session.call(tool, arguments)
+            self.aside |= noise.touched(before, await self.snapshot())
+            return answer
+        except NoSuchTool:
+            if tool not in self._backend.tools:
+                return Answer(f"Error: there is no tool {tool}", "live", refused=True)
+            # A backend seldom has the tools that touch none of its records.
+            if kind in ("read", "write"):
+                raise
+            return await self._learned.call(tool, arguments)
+
+    async def snapshot(self) -> JsonObject:
+        return await self._session.snapshot()
+
+
+class RealBackend:
+    """`tools` are the names of all the tools that the suite knows."""
+
+    def __init__(self, settings: WorldSettings, learned: Backend, tools: Collection[str]) -> None:
+        if settings.bind or settings.model:
+            raise RunbackError(
+                "Bound tools and a model for gaps belong to the learned world, and a real backend was named. "
+                "Drop one or the other."
+            )
+        self.learned, self.tools, self._settings = learned, tools, settings
+        self._database = settings.database_address()
+        if self._database:
+            database.check_address(self._database)
+        self._connect = _connector(settings, learned, tools)
+        shared_database = self._database is not None and TRIAL not in self._database
+        # None until a reset has told.
+        self._isolated: bool | None = None if settings.isolated and not shared_database else False
+        self._reached = False
+        self._references: dict[str, Reference | str] = {}
+        self._finding: weakref.WeakKeyDictionary[object, defaultdict[str, asyncio.Lock]]
+        self._finding = weakref.WeakKeyDictionary()
+
+    def isolates(self, scenario: Scenario, recording: Conversation | None) -> bool:
+        """If no trial has been opened yet, as in a resumed run, one is opened to find out."""
+
+        async def ask() -> None:
+            with suppress(WorldError):
+                async with self._reset(scenario, recording):
+                    pass
+
+        if self._isolated is None:
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(asyncio.run, ask()).result()
+        return bool(self._isolated)
+
+    @asynccontextmanager
+    async def open(self, scenario: Scenario, recording: Conversation | None) -> AsyncIterator[World]:
+        # First, since grading happens while the world is open, and a shared backend is then taken.
+        await self._reference(scenario, recording)
+        async with self._reset(scenario, recording) as world:
+            yield world
+
+    async def grade(
+        self, scenario: Scenario, recording: Conversation | None, evidence: Evidence, world: World
+    ) -> Grade:
+        assert isinstance(world, RealWorld)
+        grade = (await self._reference(scenario, recording)).grade(evidence, list(world.aside))
+        address = self._database and self._database.replace(TRIAL, world.trial.id)
+        return await database.with_sql(grade, scenario.expect.sql, address, self._settings.timeout)
+
+    @asynccontextmanager
+    async def _reset(self, scenario: Scenario, recording: Conversation | None) -> AsyncIterator[RealWorld]:
+        learned = self.learned.open(scenario, recording)
+        trial = await describe_trial(scenario, learned)
+        async with AsyncExitStack() as stack:
+            turn = None if self._isolated else stack.enter_context(await take_turn(self._settings.address))
+            try:
+                session = await stack.enter_async_context(self._connect(trial))
+            except Unreachable as error:
+                if self._reached:
+                    raise
+                raise RunbackError(f"Cannot use the world {self._settings.backend}: {error}") from None
+            self._reached = True
+            self._isolated = session.isolated and self._isolated is not False
+            if turn and self._isolated:
+                turn.close()
+            yield RealWorld(self, session, learned, trial)
+
+    async def _reference(self, scenario: Scenario, recording: Conversation | None) -> Reference:
+        async def fresh(actions: Sequence[Recorded]) -> Rehearsal:
+            async with self._reset(scenario, recording) as world:
+                return await rehearse(world, actions, self.learned.rules)
+
+        # A lock belongs to one event loop, and a suite may outlive several.
+        locks = self._finding.setdefault(asyncio.get_running_loop(), defaultdict(asyncio.Lock))
+        async with locks[scenario.id]:
+            if scenario.id not in self._references:
+                try:
+                    found = await find_reference(scenario, recording, self.learned, fresh)
+                    self._references[scenario.id] = found
+                except InvalidScenario as error:
+                    self._references[scenario.id] = str(error)
+        reference = self._references[scenario.id]
+        if isinstance(reference, str):
+            raise InvalidScenario(reference)
+        return reference
+
+
+def _connector(settings: WorldSettings, learned: Backend, tools: Collection[str]) -> Connect:
+    settings.headers()
+    if settings.kind == "python":
+        return FunctionBackend(settings.address, learned.rules, tools, settings.timeout).connect
+    if settings.kind == "http":
+        return partial(connect_http, settings, learned.rules.style)
+    try:
+        from runback_replay.worlds.real.mcp import connect_mcp
+    except ImportError:
+        raise RunbackError(
+            "An MCP world needs the MCP SDK, 2.0 or later: pip install 'runback[mcp]'"
+        ) from None
+    return partial(connect_mcp, settings)
