@@ -1,0 +1,1 @@
+"""The τ-bench adapter. No other product code names its tools, fields or tasks."""
