@@ -122,7 +122,12 @@ def test_faults_and_a_stop_midway_change_no_verdict(stop, cli, suite, tmp_path):
         server.agent.clear()
         storm = True
         with subprocess.Popen(
-            [sys.executable, "-m", "runback", *arguments], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+            [sys.executable, "-m", "runback", *arguments],
+            cwd=tmp_path,
+            stderr=subprocess.PIPE,
+            text=True,
+            # A job that a shell put in the background ignores SIGINT, and so would its children.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         ) as process:
             try:
                 assert midway.wait(60)

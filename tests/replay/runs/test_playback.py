@@ -96,22 +96,35 @@ async def test_the_airline_successes_pass_as_recorded_and_fail_once_altered(data
     suite = load_suite(tmp_path / "suite")
     recordings = {scenario.id: suite.recording(scenario) for scenario in suite.scenarios}
 
-    async def play_back(edit):
+    async def play_back(edit, scenarios=()):
         # Customers open alike, so a request is tied to its recording by the trial's seed.
         by_seed = {trial_seed(1, name, 1): playing(replies_of(edit(r))) for name, r in recordings.items()}
         with model_server(lambda body: by_seed[body["seed"]](body)) as server:
             agent = RebuiltAgentSettings(ModelSettings(base_url=server.url, model="playback"))
-            settings = replace(settings_for(suite.folder, server.url, seed=1), agent=agent)
+            settings = replace(
+                settings_for(suite.folder, server.url, seed=1), agent=agent, scenarios=scenarios
+            )
             return await replay(run_store, settings, suite)
 
+    def last_write(recording):
+        writes = (a for a in reversed(recording.actions) if suite.backend.kind(a.call.name) == "write")
+        return next(filter(suite.backend.accepted, writes), None)
+
     def with_last_write_dropped_or_one_added(recording):
-        messages, backend = encode_messages(recording.messages), suite.backend
-        writes = [
-            a for a in recording.actions if backend.kind(a.call.name) == "write" and backend.accepted(a)
-        ]
-        if writes:
-            return messages[: writes[-1].asked_at] + messages[writes[-1].asked_at + 1 :]
+        messages = encode_messages(recording.messages)
+        if write := last_write(recording):
+            return messages[: write.asked_at] + messages[write.asked_at + 1 :]
         return [calls("cancel_reservation", {"reservation_id": "ZZ9ZZ9"}), *messages]
+
+    def with_last_write_altered(recording):
+        messages = encode_messages(recording.messages)
+        if write := last_write(recording):
+            arguments = write.call.parsed()
+            numbers = {name: value + 1 for name, value in arguments.items() if isinstance(value, int)}
+            messages[write.asked_at] = calls(
+                write.call.name, arguments | (numbers or {"reservation_id": "ZZ9ZZ9"})
+            )
+        return messages
 
     def dialogue(messages):
         return gist(message for message in encode_messages(messages) if message["role"] != "system")
@@ -125,3 +138,7 @@ async def test_the_airline_successes_pass_as_recorded_and_fail_once_altered(data
 
     altered = await play_back(with_last_write_dropped_or_one_added)
     assert [(t.scenario, t.grade.reason) for t in altered.trials if t.grade.verdict != "fail"] == []
+
+    writers = tuple(name for name, recording in recordings.items() if last_write(recording))
+    altered = await play_back(with_last_write_altered, writers)
+    assert [trial.grade.verdict for trial in altered.trials] == ["fail"] * 27

@@ -19,6 +19,7 @@ from runback_replay.runs.scheduler import execute
 from runback_replay.runs.settings import RebuiltAgentSettings
 from runback_replay.runs.trial import current_trial
 from runback_replay.scenarios.suite import Suite, load_suite
+from runback_replay.worlds.real.settings import WorldSettings
 from tests.support.bike_hire import (
     cancellation,
     good_agent,
@@ -55,7 +56,7 @@ async def test_trials_overlap_up_to_the_limit_unless_they_share_a_backend(
     Counted.isolated = isolated
     with model_server() as server:
         settings = settings_for(cancel_suite, server.url, trials=6, limits=Limits(concurrency=3))
-        results = await replay(run_store, settings, Counted(cancel_suite))
+        results = await replay(run_store, settings, Counted(cancel_suite, WorldSettings()))
     assert verdicts(results) == ["pass"] * 6
     assert max(open_worlds) == most
 
@@ -130,7 +131,7 @@ async def test_a_judges_calls_are_counted_apart_and_its_crash_costs_one_trial(ca
 
     with model_server() as server:
         settings = settings_for(cancel_suite, server.url, trials=2, judge=ModelSettings(base_url=server.url))
-        results = await replay(run_store, settings, Judged(cancel_suite))
+        results = await replay(run_store, settings, Judged(cancel_suite, WorldSettings()))
 
     assert verdicts(results) == ["pass", "error"]
     assert {caller: spend.calls for caller, spend in results.spend.items()} == {"agent": 10, "judge": 2}
