@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from runback_proxy.errors import RunbackError
     from runback_replay.scenarios.suite import load_suite
+    from runback_replay.worlds.real.calling import Refused
+    from runback_replay.worlds.real.session import TrialInfo
 
-__all__ = ["RunbackError", "load_suite"]
+__all__ = ["Refused", "RunbackError", "TrialInfo", "load_suite"]
 
 _HOMES = {
+    "Refused": "runback_replay.worlds.real.calling",
     "RunbackError": "runback_proxy.errors",
+    "TrialInfo": "runback_replay.worlds.real.session",
     "load_suite": "runback_replay.scenarios.suite",
 }
 

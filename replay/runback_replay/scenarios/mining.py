@@ -1,10 +1,9 @@
 """From the store's traffic to a suite."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.redaction.redactor import Redactor, find_personal_data
@@ -23,6 +22,7 @@ from runback_replay.scenarios.setups import Setups, slug
 from runback_replay.scenarios.splits import split
 from runback_replay.scenarios.survey import survey
 from runback_replay.worlds.learned.backend import Backend, learn
+from runback_replay.worlds.learned.corrections import read_corrections
 
 _SUITE_HEADER = """\
 A Runback suite. Edit any file, and keep the whole folder in git: `runback mine` leaves your edits alone.
@@ -82,7 +82,7 @@ class _Mining:
 
     def run(self, selected: frozenset[str], sampling: Sampling) -> Mined:
         ledger, mined = self._ledger, self._mined
-        learned = learn(self._observed(), self._corrections())
+        learned = learn(self._observed(), read_corrections(self._folder, ledger))
         self._setups.settle()
         profiles = survey(self._store.conversations(), learned.backend())
         earlier = {p.id for p in profiles if self._public_id(p.id) in ledger.scenarios}
@@ -123,17 +123,6 @@ class _Mining:
             if self._redactor is None and not self._mined.personal_data:
                 self._mined.personal_data |= find_personal_data(conversation)
             yield conversation
-
-    def _corrections(self) -> dict[str, dict[str, Any]]:
-        corrections: dict[str, dict[str, Any]] = defaultdict(dict)
-        if self._ledger.is_edited(layout.TOOLS):
-            Backend.load(
-                self._folder
-            )  # A mistake in the file is reported before anything is learned from it.
-        for keys, value in self._ledger.edits(layout.TOOLS, depth=3).items():
-            if len(keys) == 3 and keys[0] == "tools" and value is not None:
-                corrections[keys[1]][keys[2]] = value
-        return corrections
 
     def _write(self, stored: Conversation, backend: Backend, job: str, place: Place) -> str | None:
         ledger, mined, conversation = self._ledger, self._mined, self._public(stored)
