@@ -85,19 +85,25 @@ def traffic(turns, alike):
 def record(store, calls, tenth):
     recorder = Recorder(store)
     recorder.record([next(calls)])  # Loads the price list.
-    costs = []
+    ratios = []
     for part in range(1, 11):
-        spent = size = 0
+        making = spent = size = 0
         for done in range(0, tenth, BATCH):
-            batch = list(itertools.islice(calls, min(BATCH, tenth - done)))
-            size += sum(len(call.request_body) for call in batch)
             start = time.process_time()
+            batch = list(itertools.islice(calls, min(BATCH, tenth - done)))
+            made = time.process_time()
             recorder.record(batch)
-            spent += time.process_time() - start
-        costs.append(spent / tenth)
+            spent += time.process_time() - made
+            making += made - start
+            size += sum(len(call.request_body) for call in batch)
+        # Making the traffic is the same work throughout, so it shows how fast the machine was at the time.
+        ratios.append(spent / making)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-        print(f"{part * tenth:>9,} calls of {size // tenth:,} B: {costs[-1] * 1e6:4.0f} µs each, {peak} MB")
-    print(f"Speed of the last tenth against the first: {costs[0] / costs[-1]:.0%}")
+        print(
+            f"{part * tenth:>9,} calls of {size / tenth / 1000:.0f} KB: {spent / tenth * 1e6:4.0f} µs each, "
+            f"{ratios[-1]:.2f}× the making of them, peak {peak} MB"
+        )
+    print(f"Speed of the last tenth against the first: {ratios[0] / ratios[-1]:.0%}")
 
 
 def query(store):

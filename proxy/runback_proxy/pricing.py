@@ -2,14 +2,13 @@
 
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from operator import mul
+from typing import TYPE_CHECKING, NamedTuple
 
 from runback_proxy.messages import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
-
-_RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 
 
 def price(
@@ -18,35 +17,44 @@ def price(
     """US dollars at list price, or None when the model or the usage is unknown. `upstream` is a base URL."""
     if not model or usage.input_tokens is None:
         return None
+    tariff = _tariff(model, upstream, int((when or datetime.now(UTC)).timestamp() // 60))
+    read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
+    if tariff is None or read + written > usage.input_tokens:
+        return None
+    if usage.output_tokens is None and tariff.prices.output_mtok is not None:
+        return None
+    if tariff.flat is None:
+        return _calculate(tariff.prices, usage)
+    counts = (usage.input_tokens - read - written, read, written, usage.output_tokens or 0)
+    return float(sum(map(mul, counts, tariff.flat))) / 1e6
+
+
+class _Tariff(NamedTuple):
+    """`flat` has the dollars for a million fresh, read, written and output tokens, if that is all.
+
+    The library's general calculation would take a third of the time that recording a call may.
+    """
+
+    prices: "ModelPrice"
+    flat: tuple[float, ...] | None
+
+
+@lru_cache(maxsize=256)
+def _tariff(model: str, upstream: str | None, minute: int) -> _Tariff | None:
+    """By the minute, since some prices depend on the time of day."""
     listed = _find(model, upstream)
     if listed is None:
         return None
-    prices = listed.get_prices(when or datetime.now(UTC))
+    prices = listed.get_prices(datetime.fromtimestamp(minute * 60, UTC))
     rates = {name: rate for name, rate in vars(prices).items() if rate is not None}
-    if not rates.keys() & _RATES and rates:
+    if rates and not rates.keys() & {"input_mtok", "output_mtok"}:
         return None  # It is priced by something that we do not count, such as seconds of audio.
-    if usage.output_tokens is None and "output_mtok" in rates:
-        return None
-    read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
-    if read + written > usage.input_tokens:
-        return None
-    if not _is_flat(rates):
-        return _calculate(prices, usage)
-    # The library's general calculation takes a third of the time that recording a call may.
-    fresh = float(rates.get("input_mtok", 0))
-    return (
-        (usage.input_tokens - read - written) * fresh
-        + read * float(rates.get("cache_read_mtok", fresh))
-        + written * float(rates.get("cache_write_mtok", fresh))
-        + (usage.output_tokens or 0) * float(rates.get("output_mtok", 0))
-    ) / 1e6
-
-
-def _is_flat(rates: dict[str, object]) -> bool:
-    return not any(
-        hasattr(rate, "tiers") or "reasoning" in name or "text" in name or name.startswith("requests")
-        for name, rate in rates.items()
-    )
+    for name, rate in rates.items():
+        if hasattr(rate, "tiers") or any(word in name for word in ("reasoning", "text", "requests")):
+            return _Tariff(prices, None)
+    fresh = rates.get("input_mtok", 0)
+    cached = (rates.get(name, fresh) for name in ("cache_read_mtok", "cache_write_mtok"))
+    return _Tariff(prices, tuple(map(float, (fresh, *cached, rates.get("output_mtok", 0)))))
 
 
 def _calculate(prices: "ModelPrice", usage: Usage) -> float | None:
@@ -71,7 +79,7 @@ def _find(model: str, upstream: str | None) -> "ModelInfo | None":
     from genai_prices.data_snapshot import get_snapshot
 
     maker, _, name = model.partition("/")
-    attempts = [(model, None, upstream)] if upstream else []
+    attempts: list[tuple[str, str | None, str | None]] = [(model, None, upstream)] if upstream else []
     attempts += [(name, maker, None)] if name else []
     for reference, provider, url in (*attempts, (model, None, None), (model, "openai", None)):
         try:

@@ -20,9 +20,10 @@ def test_every_listed_model_costs_what_the_library_says(monkeypatch, usage):
         cache_write_tokens=usage.cache_write_tokens,
         output_reasoning_tokens=usage.reasoning_tokens,
     )
-    priced = 0
+    priced, uncached = 0, pricing._tariff.__wrapped__
     for model in (model for provider in get_snapshot().providers for model in provider.models):
         monkeypatch.setattr(pricing, "_find", lambda *_, model=model: model)
+        monkeypatch.setattr(pricing, "_tariff", uncached)
         if (cost := price(model.id, usage, when=WHEN)) is not None:
             assert cost == pytest.approx(float(model.get_prices(WHEN).calc_price(counts)["total_price"])), (
                 model.id

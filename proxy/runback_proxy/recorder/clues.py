@@ -29,7 +29,11 @@ class Rank(IntEnum):
     GAP = 7  # The same history up to an earlier reply. This rank and the next two: 1 to 3 calls are missing.
 
 
-_GAPS = 3
+# As plain numbers, which are quicker to reach and to store.
+_EXACT, _SAME_WORDS, _TRIMMED = int(Rank.EXACT), int(Rank.SAME_WORDS), int(Rank.TRIMMED)
+_GAPS = range(Rank.GAP, Rank.GAP + 3)
+_SYSTEM = bytes([SYSTEM])
+_FORM = 12
 _CACHED = 20_000
 # A trail has this many bytes for each message: its role, its length up to 255, and a short hash.
 MARK = 6
@@ -60,6 +64,7 @@ class Clues(Struct, array_like=True, gc=False):
     heard: int
     history: int
     length: int
+    tools: bytes = b""
 
     def key(self, rank: int) -> bytes | None:
         return next((key for each, key, _ in self.wants if each == rank), None)
@@ -86,7 +91,10 @@ class ClueReader:
         ]
         if len(self._forms) >= _CACHED:
             self._forms.clear()
-        form = self._forms[digest] = words, self._hash(words + encode(details)) if details else words
+        form = self._forms[digest] = (
+            words,
+            words[:2] + self._hash(words + encode(details)) if details else words,
+        )
         return form
 
     def read(
@@ -95,21 +103,23 @@ class ClueReader:
         """`sent` and `replies` are the digests of the request's messages and of the reply's choices."""
         call, cached, digest = decoded.call, self._forms.get, self._hash
         forms = [cached(d) or self._form(d, m) for d, m in zip(sent, request.messages, strict=True)]
-        places = [place for place, each in enumerate(sent) if each[0] != SYSTEM]
-        words = [forms[place][0] for place in places]
-        exact = [forms[place][1] for place in places]
-        prompt = places[0] if places else len(sent)
+        kinds = bytes([form[0][0] for form in forms])
+        prompt = len(kinds) - len(kinds.lstrip(_SYSTEM))
         setting = digest(b"".join([form[0] for form in forms[:prompt]]) + _caller(decoded, request))
-        ends = [n for n, each in enumerate(words, 1) if each[0] == ASSISTANT]
-        history = ends[-1] if ends else 0
+        # System messages aside, end to end, at `_FORM` bytes each.
+        words = b"".join([form[0] for form in forms if form[0][0] != SYSTEM])
+        exact = b"".join([form[1] for form in forms if form[0][0] != SYSTEM])
+        said = words[::_FORM]
+        history = said.rfind(ASSISTANT) + 1
 
-        # The keys around one reply start alike, so that they share a page of the index.
-        def keys(words: list[bytes], exact: list[bytes]) -> list[Offer]:
-            page = words[-1][2:6]
+        def keys(words: bytes, exact: bytes) -> list[Offer]:
+            # The keys around one reply start alike, so that they share a page of the index.
+            reply = words[2 - _FORM :]
+            page = reply[:4]
             return [
-                (Rank.EXACT, page + digest(setting + b"".join(exact))),
-                (Rank.SAME_WORDS, page + digest(b"".join(words))),
-                (Rank.TRIMMED, words[-1][2:]),
+                (_EXACT, page + digest(setting + exact)),
+                (_SAME_WORDS, page + digest(words)),
+                (_TRIMMED, reply),
             ]
 
         wants: list[Want] = []
@@ -117,41 +127,50 @@ class ClueReader:
         if held:
             wants.append((Rank.HELD, digest(encode(held)), len(sent) - prompt))
         elif history:
-            fresh = len(sent) - places[history - 1]
-            wants += [(rank, key, fresh) for rank, key in keys(words[:history], exact[:history])]
-            for rank, end in enumerate(ends[-2 : -2 - _GAPS : -1], Rank.GAP):
-                key = words[end - 1][2:6] + digest(b"".join(words[:end]))
-                wants.append((rank, key, len(sent) - places[end - 1]))
+            end, place = history * _FORM, kinds.rfind(ASSISTANT)
+            wants = [(rank, key, len(sent) - place) for rank, key in keys(words[:end], exact[:end])]
+            for rank in _GAPS:
+                end, place = (
+                    (said.rfind(ASSISTANT, 0, end // _FORM - 1) + 1) * _FORM,
+                    kinds.rfind(ASSISTANT, 0, place),
+                )
+                if not end:
+                    break
+                page = words[end - _FORM + 2 : end - _FORM + 6]
+                wants.append((rank, page + digest(words[:end]), len(sent) - place))
 
         offers: list[Offer] = []
         answered = call.error is None and bool(replies)
-        if answered:
-            for each, message in zip(replies, decoded.reply.choices, strict=True):
-                said, detailed = cached(each) or self._form(each, message)
-                offers += [] if held else keys([*words, said], [*exact, detailed])
-            if request.api == "responses":
-                names = (decoded.reply.id, request.provider_conversation)
-                offers += [(Rank.HELD, digest(encode(name))) for name in names if name]
-        else:
+        if not answered:
             # Nothing came of it, so the conversation may still go on from where it was.
-            offers += [(rank, key) for rank, key, _ in wants if rank < Rank.GAP]
+            offers = [(rank, key) for rank, key, _ in wants if rank < Rank.GAP]
+        elif not held:
+            for each, message in dict(zip(replies, decoded.reply.choices, strict=True)).items():
+                form = cached(each) or self._form(each, message)
+                offers += keys(words + form[0], exact + form[1])
+        if answered and request.api == "responses":
+            names = (decoded.reply.id, request.provider_conversation)
+            offers = [*((Rank.HELD, digest(encode(name))) for name in names if name), *offers]
 
-        heard = _sample(words[:history], _TRAIL_HEAD, _TRAIL_HISTORY)
+        heard = [*range(history)]
+        del heard[_TRAIL_HEAD:-_TRAIL_HISTORY]
+        sample = [*heard, *range(history, len(said))[-_TRAIL_NEW:]]
         started = call.at.timestamp()
-        name = digest(encode(call.named)) if call.named else b""
         return Clues(
             started=started,
             ended=started + (call.duration or 0),
             answered=answered,
             retried=decoded.retried,
-            name=name,
-            asks=(wants[0][1][:4] if wants else b"") + digest(b"".join(exact) + setting + encode(held)),
+            name=digest(encode(call.named)) if call.named else b"",
+            asks=(wants[0][1][:4] if wants else b"")
+            + digest(exact + setting + (wants[0][1] if held else b"")),
             wants=wants,
-            offers=list(dict.fromkeys(offers)),
-            trail=b"".join([each[:MARK] for each in heard + words[history:][-_TRAIL_NEW:]]),
+            offers=offers,
+            trail=b"".join([words[n * _FORM : n * _FORM + MARK] for n in sample]),
             heard=len(heard),
             history=history,
-            length=len(words),
+            length=len(said),
+            tools=call.tools[-4:] if call.tools else b"",
         )
 
 
@@ -160,7 +179,3 @@ def _caller(decoded: Decoded, request: Request) -> bytes:
     metadata = parameters.get("metadata")
     user = metadata.get("user_id") if isinstance(metadata, dict) else None
     return encode([call.named, call.agent, call.task, call.tags, user, *map(parameters.get, _END_USER)])
-
-
-def _sample(items: list[bytes], first: int, last: int) -> list[bytes]:
-    return items if len(items) <= first + last else items[:first] + items[-last:]

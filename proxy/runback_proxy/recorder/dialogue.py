@@ -95,21 +95,22 @@ def build(paths: Sequence[Path], history: History) -> Dialogue:
             step.call.position = None
     told = _told(paths)
     for path in told:
-        begun = False
-        attempts = list(_attempts(path))
-        for tries in attempts:
-            step = tries[-1]
-            if tries is attempts[-1]:
-                step = next((each for each in reversed(tries) if each.answered), step)
-            # What the customer last said counts even if no reply came.
-            if not step.answered and (tries is not attempts[-1] or path is not told[-1]):
-                continue
-            if begun:
-                dialogue.follow(step, tries[0])
-            else:
-                dialogue.begin(step, history)
-                begun = True
+        (first, _), *rest = _counting(path, ends_dialogue=path is told[-1])
+        dialogue.begin(first, history)
+        for step, link in rest:
+            dialogue.follow(step, link)
     return dialogue
+
+
+def _counting(path: Path, *, ends_dialogue: bool) -> Iterator[tuple[Step, Step]]:
+    """Of each request that got its reply through: the attempt that counts, and the first attempt."""
+    attempts = list(_attempts(path))
+    last = max(n for n, tries in enumerate(attempts) if any(step.answered for step in tries))
+    yield from ((tries[-1], tries[0]) for tries in attempts[:last] if tries[-1].answered)
+    yield next(step for step in reversed(attempts[last]) if step.answered), attempts[last][0]
+    # What the agent sent last, such as a tool's result, counts even though no reply came.
+    if ends_dialogue and attempts[last][-1].answered and attempts[last] is not attempts[-1]:
+        yield attempts[-1][-1], attempts[-1][0]
 
 
 def _attempts(path: Path) -> Iterator[list[Step]]:

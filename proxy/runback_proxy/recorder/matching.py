@@ -21,12 +21,14 @@ _SKEW_SECONDS = 30.0
 # From the start of one attempt to that of the next. SDKs wait ten minutes for a reply.
 _RETRY_SECONDS = 900.0
 _BACKOFF_SECONDS = 60.0
+_OTHER_AGENT_SECONDS = 60.0
 # How many calls with the same key are looked through, however common an opening is in the store.
 _MOST_LOOKS = 20_000
 _MOST_OVERLAPS = 300
 _MOST_SKEWED = 64
 # The last byte of a hook's key.
 _OFFER, _WANT, _ASKED, _FAILED, _RETRIED = b"o", b"w", b"a", b"f", b"r"
+_AFTER_FAILURE, _DECLARED_RETRY = int(Rank.AFTER_FAILURE), int(Rank.DECLARED_RETRY)
 
 # One way to look for a neighbour: the rank, the key that it would be hooked on, and the time to look from.
 _Lookup = tuple[int, bytes, float]
@@ -42,20 +44,18 @@ def match(graph: Graph, new: Sequence[Node]) -> set[int]:
 
 
 def _backwards(clues: Clues) -> Iterator[_Lookup]:
-    yield Rank.AFTER_FAILURE, clues.asks + _FAILED, clues.started
+    yield _AFTER_FAILURE, clues.asks + _FAILED, clues.started
     if clues.retried:
-        yield Rank.DECLARED_RETRY, clues.asks + _ASKED, clues.started
+        yield _DECLARED_RETRY, clues.asks + _ASKED, clues.started
     for rank, key, _ in clues.wants:
         yield rank, key + _OFFER, clues.started
 
 
-def _forwards(clues: Clues) -> Iterator[_Lookup]:
-    if not clues.answered:
-        yield Rank.AFTER_FAILURE, clues.asks + _ASKED, clues.started
-    for rank, key in clues.offers:
-        yield rank, key + _WANT, clues.ended
+def _forwards(clues: Clues) -> list[_Lookup]:
+    lookups = [(rank, key + _WANT, clues.ended) for rank, key in clues.offers]
     if clues.answered:
-        yield Rank.DECLARED_RETRY, clues.asks + _RETRIED, clues.started
+        return [*lookups, (_DECLARED_RETRY, clues.asks + _RETRIED, clues.started)]
+    return [(_AFTER_FAILURE, clues.asks + _ASKED, clues.started), *lookups]
 
 
 class _Search:
@@ -95,7 +95,9 @@ class _Matcher:
     def run(self, new: Sequence[Node]) -> set[int]:
         graph = self._graph
         ahead = [[key for _, key, _ in _forwards(node.clues)] for node in new]
-        behind = (key for node in new for rank, key, _ in _backwards(node.clues) if rank <= Rank.EXACT)
+        behind = [node.clues.asks + _FAILED for node in new]
+        behind += [node.clues.wants[0][1] + _OFFER for node in new if node.clues.wants]
+        behind += [node.clues.asks + _ASKED for node in new if node.clues.retried]
         graph.prefetch([*behind, *(key for keys in ahead for key in keys)])
         # The new calls find each other by looking back. Only a stored call has to be looked for ahead.
         awaited = [node for node, keys in zip(new, ahead, strict=True) if any(map(graph.has, keys))]
@@ -185,6 +187,9 @@ class _Matcher:
         if rank == Rank.AFTER_FAILURE and not second.retried:
             # It may be another customer, so a call that says it is a retry comes first.
             distance += _RETRY_SECONDS
+        if rank > Rank.EXACT and first.tools != second.tools:
+            # A guardrail that is shown the history may be quicker than the agent's own next call.
+            distance += _OTHER_AGENT_SECONDS
         if rank >= Rank.GAP and self._is_fork(second):
             return FREE
         judged = overlap.judge(first, second) if rank == Rank.TRIMMED else rank

@@ -19,7 +19,7 @@ _WAITING = select(tables.calls).where(
     among(_call.named), _call.conversation.is_(None), _call.named.is_not(None)
 )
 _BY_NUMBER = select(tables.conversations).where(among(_conversation.number))
-_BY_ID = select(tables.conversations).where(among(_conversation.id))
+_BY_ID = select(tables.conversations).where(among(_conversation.id), _conversation.origin != "imported")
 
 
 class Neighbourhood:

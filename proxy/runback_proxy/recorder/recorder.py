@@ -1,5 +1,6 @@
 """Recording a batch of exchanges and labels."""
 
+import gc
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -46,6 +47,16 @@ class Recorder:
 
         Raises `StoreError` when the database cannot be used. The same batch may then be given again.
         """
+        # A batch makes thousands of objects and no cycles. Collecting meanwhile would add a tenth.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            self._record(batch)
+        finally:
+            if collecting:
+                gc.enable()
+
+    def _record(self, batch: Sequence[Exchange | Label]) -> None:
         exchanges = {record.id: record for record in batch if isinstance(record, Exchange)}
         labels = [
             replace(each, conversation=self._name(each.conversation) or "")
@@ -97,10 +108,11 @@ class Recorder:
                 values[asked.parameters] = request.parameters
             if request.api != "embeddings":
                 step.node = Node(0, self._clues.read(decoded, request, asked.messages, replies))
-        self._redact_fields(step, decoded)
+        if self._redactor or call.named or call.agent or call.task or call.tags:
+            self._clean_fields(step, decoded)
         return step
 
-    def _redact_fields(self, step: Step, decoded: Decoded) -> None:
+    def _clean_fields(self, step: Step, decoded: Decoded) -> None:
         call, redactor = step.call, self._redactor
         request = decoded.asked.request if decoded.asked else None
         tags = unpack_texts(call.tags)

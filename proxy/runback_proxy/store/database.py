@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -25,6 +25,7 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.store import tables
+from runback_proxy.store.columns import AnyText
 from runback_proxy.store.engines import open_engine
 from runback_proxy.store.schema import bring_up_to_date
 
@@ -180,12 +181,12 @@ def run_many(
     """
     if not rows:
         return
-    sql, order, converters = _compiled(connection.dialect, statement, names)
-    columns: list[Iterable[object]] = list(zip(*rows, strict=True))
-    for place, convert in converters:
-        columns[place] = [
-            None if value is None else convert(value, connection.dialect) for value in columns[place]
-        ]
+    sql, order, converted = _compiled(connection.dialect, statement, names)
+    columns: list[Sequence[Any]] = list(zip(*rows, strict=True))
+    for place, kind in converted:
+        values = columns[place]
+        if not isinstance(kind, AnyText) or not "".join(filter(None, values)).isprintable():
+            columns[place] = [kind.process_bind_param(value, connection.dialect) for value in values]
     if order is None:
         connection.exec_driver_sql(
             sql, [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
@@ -197,11 +198,12 @@ def run_many(
 @lru_cache(maxsize=64)
 def _compiled(
     dialect: Dialect, statement: Insert | Update, names: tuple[str, ...]
-) -> tuple[str, list[int] | None, list[tuple[int, Callable[[Any, Dialect], object]]]]:
+) -> tuple[str, list[int] | None, list[tuple[int, TypeDecorator[Any]]]]:
     compiled = statement.compile(dialect=dialect, column_keys=list(names), for_executemany=True)
     order = [names.index(name) for name in compiled.positiontup] if compiled.positiontup else None
     kinds = [compiled.binds[name].type for name in names]
-    converters = [
-        (n, kind.process_bind_param) for n, kind in enumerate(kinds) if isinstance(kind, TypeDecorator)
-    ]
-    return str(compiled), order, converters
+    return (
+        str(compiled),
+        order,
+        [(n, kind) for n, kind in enumerate(kinds) if isinstance(kind, TypeDecorator)],
+    )

@@ -4,26 +4,27 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, bindparam, select
 
 from runback_proxy.messages import Message, ToolCall, ToolResult
 from runback_proxy.store import contents, tables
+from runback_proxy.store.columns import AnyText
 from runback_proxy.store.selection import Selection
 
 _conversation = tables.conversations.c
 _call = tables.calls.c
-_key = bindparam("key")
+_key = bindparam("key", type_=AnyText())
 _NAMES = select(_conversation.number, _conversation.id).order_by(_conversation.number)
 _THROUGH_CALLS = _NAMES.join(tables.calls, _call.conversation == _conversation.number).distinct()
-BY_ID = _NAMES.where(_conversation.id == _key)
-BY_ALIAS = _THROUGH_CALLS.join(tables.aliases, tables.aliases.c.call == _call.number).where(
+_BY_ID = _NAMES.where(_conversation.id == _key)
+_BY_ALIAS = _THROUGH_CALLS.join(tables.aliases, tables.aliases.c.call == _call.number).where(
     tables.aliases.c.alias == _key
 )
-BY_RESPONSE = _THROUGH_CALLS.where(_call.response_id == _key)
-BY_TAG = _NAMES.join(tables.tags, tables.tags.c.conversation == _conversation.number).where(
+_BY_RESPONSE = _THROUGH_CALLS.where(_call.response_id == _key)
+_BY_TAG = _NAMES.join(tables.tags, tables.tags.c.conversation == _conversation.number).where(
     tables.tags.c.tag == _key
 )
 
 
 def named_by(connection: Connection, key: str, *, tags: bool = False) -> dict[int, str]:
     """The numbers and ids of the conversations with this id, else alias, else response id, else tag."""
-    for query in (BY_ID, BY_ALIAS, BY_RESPONSE, BY_TAG)[: 4 if tags else 3]:
+    for query in (_BY_ID, _BY_ALIAS, _BY_RESPONSE, _BY_TAG)[: 4 if tags else 3]:
         if rows := connection.execute(query, {"key": key}).all():
             return {row.number: row.id for row in rows}
     return {}
@@ -68,10 +69,13 @@ def conditions(connection: Connection, selection: Selection) -> list[ColumnEleme
 def _search(connection: Connection, phrase: str, where: list[ColumnElement[bool]]) -> list[int]:
     """Reads each distinct message once. The system prompt is left out, as it would match everything."""
     streamed = {"yield_per": 1000}
+    # Most messages can be ruled out as they are stored, without decoding them.
+    spelled = contents.encode(phrase)[1:-1] if phrase.isascii() and phrase.isprintable() else b""
     matching = {
         digest
         for digest, _, body in connection.execute(select(tables.contents), execution_options=streamed)
         if digest[0] not in (contents.SYSTEM, contents.OTHER)
+        and (spelled in body.lower() or not body.isascii())
         and any(phrase in text.casefold() for text in _texts(contents.decode(body, Message)))
     }
     query = select(_conversation.number, _conversation.id, _conversation.messages).where(*where)

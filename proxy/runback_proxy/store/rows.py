@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import TypeVar
 
 from msgspec import Struct
@@ -113,6 +114,7 @@ def pack_texts(texts: Sequence[str]) -> str | None:
     return jsontext.dumps(texts) if texts else None
 
 
+@lru_cache(maxsize=256)
 def unpack_texts(packed: str | None) -> tuple[str, ...]:
     return contents.decode(packed.encode(), tuple[str, ...]) if packed else ()
 

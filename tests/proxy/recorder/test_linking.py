@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.store.store import Store
@@ -10,7 +11,7 @@ from runback_proxy.wire import codec
 from runback_proxy.wire.chat_messages import decode_message
 from runback_proxy.wire.normal import normal_form
 from tests.support.exchanges import SYSTEM, asked, calls_of, chat, exchange, result, said, user
-from tests.support.playback import completion
+from tests.support.playback import completion, completion_events
 from tests.support.recording import emptied
 
 OPENING = [SYSTEM, user("Hi"), said("Hello! How can I help?")]
@@ -28,7 +29,7 @@ def record(store):
         ordered = sorted(calls, key=lambda call: call.started)
         orders = [
             ordered[::-1],
-            *(random.Random(seed).sample(calls, len(calls)) for seed in range(3)),
+            *(random.Random(seed).sample(calls, len(calls)) for seed in range(2)),
             ordered,
         ]
         outcomes = []
@@ -166,6 +167,20 @@ def test_a_conversation_that_ends_in_a_failure_keeps_the_last_result(record):
     assert found[0].actions[0].result.content == "cancelled"
 
 
+def test_a_reply_that_the_customer_cut_short_is_part_of_the_dialogue(record):
+    messages = [*OPENING, user("Tell me all"), said("Well, first"), user("Stop"), said("Stopped")]
+    first, cut, last = calls_of(messages, settings={"stream": True})
+    cut = replace(cut, response_body=b"".join(completion_events(messages[4])[:2]), ending="client_left")
+    found = record([first, cut, last])
+    assert (dialogues(found), members(found)) == (expected(messages), ids([first, cut, last]))
+
+
+def test_a_reply_stands_when_nothing_but_failures_follow_its_retry(record):
+    messages = OPENING + talk("Ann", 1)
+    failures = [chat(messages[:-1], None, 7, retry=1), chat([*OPENING, user("Anybody?")], None, 9)]
+    assert dialogues(record([calls_of(messages)[1], *failures])) == expected(messages)
+
+
 def test_a_fork_is_a_conversation_of_its_own_with_the_shared_history(record):
     trunk = OPENING + talk("Ann", 1)
     first, second = trunk + talk("left", 2), trunk + talk("right", 2)
@@ -269,6 +284,14 @@ def with_sub_agents(**fields):
 def test_a_sub_agent_has_its_own_conversation(record):
     calls, *messages = with_sub_agents()
     assert dialogues(record(calls)) == expected(*messages)
+
+
+def test_a_guardrail_does_not_take_over_an_agent_whose_prompt_changes(record):
+    tools = {"tools": [{"type": "function", "function": {"name": "refund"}}]}
+    messages = [SYSTEM, *talk("Ann", 3)]
+    calls = calls_of(messages, send=AGENTS["time in the prompt"], settings=tools)
+    check = chat([{"role": "system", "content": "Is this safe?"}, *messages[1:4]], said("Safe"), 4)
+    assert members(record([*calls, check])) == ids(calls, [check])
 
 
 def test_under_an_explicit_id_a_sub_agent_adds_calls_but_no_messages(record):

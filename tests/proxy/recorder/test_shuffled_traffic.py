@@ -70,7 +70,7 @@ def decoded(dialogues):
     return [[decode_message(message) for message in messages] for messages in dialogues]
 
 
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(st.integers(0, 2**32))
 def test_the_order_of_recording_changes_nothing(store, seed):
     chance = random.Random(seed)

@@ -121,6 +121,8 @@ def test_selections(store):
         (Selection(search="from århus"), ["a"]),
         (Selection(search="0%"), ["b"]),
         (Selection(search="SHIPPED"), ["a", "b"]),
+        (Selection(search='"status": "shipped"'), ["a", "b"]),
+        (Selection(search="GRÜSSE"), ["a"]),
         (Selection(search="policy"), []),
         (Selection(search="parts"), []),
     ]:
