@@ -8,6 +8,8 @@ import msgspec
 from runback.cli.scores import percent, print_jobs, print_score, score_json
 from runback.cli.terminal import count, dollars, print_table, say
 from runback.cli.transcript import print_messages
+from runback_replay.agents.settings import RealAgentSettings
+from runback_replay.gateway.limits import limits_of
 from runback_replay.models.metering import Caller, Spend, add_spends
 from runback_replay.runs.record import RunRecord, TrialRecord, TrialSummary
 from runback_replay.runs.results import RunResults
@@ -37,6 +39,7 @@ def run_json(results: RunResults) -> dict[str, object]:
         "sources": dict(results.sources),
         "customer_faults": dict(results.blamed),
         "spend": _spend_json(results.spend),
+        "agent_limits": limits_of(run.settings.agent),
         "settings": run.settings,
         "results": [_summary_json(trial) for trial in results.trials],
     }
@@ -110,8 +113,14 @@ def describe_cast(run: RunRecord) -> str:
     customer = run.settings.customer
     played_by = f" played by {customer.model.model or models}" if customer.model else ""
     personas = f" ({', '.join(customer.personas)})" if customer.personas else ""
-    prompt = " with a new prompt" * (run.settings.agent.prompt is not None)
-    return f"agent {models}{prompt}, {customer.strategy} customer{played_by}{personas}"
+    agent = run.settings.agent
+    if isinstance(agent, RealAgentSettings):
+        name = agent.entry.rpartition("/")[2] if agent.form == "python" else agent.entry
+        on = f" on {agent.model.model}" if agent.model.model else ""
+        described = f"{name}{on} in {'the served world' if agent.served else 'the sandbox'}"
+    else:
+        described = models + " with a new prompt" * (agent.prompt is not None)
+    return f"agent {described}, {customer.strategy} customer{played_by}{personas}"
 
 
 def _failure_types(trials: Sequence[TrialSummary]) -> Counter[str]:
@@ -180,7 +189,7 @@ def _notes(results: RunResults, marked: bool) -> list[str]:
             f"The customer strayed in {count(blamed.total(), 'attempt')} ({kinds}), "
             f"which led to {count(reruns, 'rerun')}."
         )
-    return notes
+    return [*notes, *limits_of(results.run.settings.agent)]
 
 
 def print_spend(spends: dict[Caller, Spend]) -> None:
@@ -221,6 +230,9 @@ def print_trial(trial: TrialRecord, *, full: bool = False) -> None:
     sources = {
         step.position: f"({step.source}{', refused' * step.refused})" for step in trial.transcript.steps
     }
+    for position, message in enumerate(trial.transcript.messages):
+        if message.role == "tool":
+            sources.setdefault(position, "(did not reach the world)")
     print_messages(trial.transcript.messages, notes=sources, full=full)
     say()
     kind = f" ({grade.failure})" if grade.failure else ""

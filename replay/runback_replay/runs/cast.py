@@ -5,7 +5,9 @@ from contextlib import asynccontextmanager, nullcontext
 
 from runback_proxy.errors import RunbackError
 from runback_replay.agents.protocol import AgentFactory
+from runback_replay.agents.real import open_real_agents
 from runback_replay.agents.rebuilt import RebuiltAgent
+from runback_replay.agents.settings import RealAgentSettings
 from runback_replay.customers.human import HumanCustomer, Person
 from runback_replay.customers.personas import manner_of
 from runback_replay.customers.protocol import CustomerFactory
@@ -24,7 +26,11 @@ def load_scenarios(source: SourceSettings) -> ScenarioSet:
 async def open_agents(settings: AgentSettings) -> AsyncIterator[AgentFactory]:
     """Open for the whole run, so that its trials can share a server or a process."""
     settings.model.key()
-    yield lambda trial: nullcontext(RebuiltAgent(trial, settings.model))
+    if isinstance(settings, RealAgentSettings):
+        async with open_real_agents(settings) as agents:
+            yield agents
+    else:
+        yield lambda trial: nullcontext(RebuiltAgent(trial, settings.model))
 
 
 def customers(settings: AnyCustomerSettings, person: Person | None = None) -> CustomerFactory:

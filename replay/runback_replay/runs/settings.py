@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from runback_replay.agents.settings import RealAgentSettings
 from runback_replay.models.settings import Limits, ModelSettings
 from runback_replay.worlds.real.settings import WorldSettings
 
@@ -41,7 +42,7 @@ class CustomerSettings(Struct, frozen=True, kw_only=True, tag="brief", tag_field
 
 # Each of these is a tagged union, and `runs/cast.py` opens each member.
 SourceSettings: TypeAlias = SuiteSource
-AgentSettings: TypeAlias = RebuiltAgentSettings
+AgentSettings: TypeAlias = RebuiltAgentSettings | RealAgentSettings
 AnyCustomerSettings: TypeAlias = CustomerSettings
 
 

@@ -1,8 +1,11 @@
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from runback.cli import agent_options as own
 from runback.cli import run_options as run
 from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
 from runback.cli.terminal import print_json
@@ -41,6 +44,12 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="A new system prompt. Each scenario keeps its context."),
     ] = None,
+    agent_code: own.AgentCode = None,
+    agent_command: own.AgentCommand = None,
+    agent_url: own.AgentUrl = None,
+    served: own.Served = False,
+    live: own.Live = None,
+    no_gateway_check: own.NoGatewayCheck = False,
     customer: run.Customer = None,
     customer_model: run.CustomerModel = None,
     customer_base_url: run.CustomerBaseUrl = None,
@@ -74,7 +83,7 @@ def command(
     from runback_replay.models.settings import Limits
     from runback_replay.runs import replay
     from runback_replay.runs.archive import Archive
-    from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
+    from runback_replay.runs.settings import CustomerSettings, RunSettings, SuiteSource
     from runback_replay.scenarios.suite import load_suite
 
     limits = {
@@ -84,9 +93,11 @@ def command(
         "timeout": timeout,
         "max_cost": max_cost,
     }
+    # An agent in this process may print.
+    only_json = redirect_stdout(sys.stderr if as_json else sys.stdout)
     if resume is not None:
         _refuse_changes(context)
-        with Store.open(db) as store:
+        with Store.open(db) as store, only_json:
             record = Archive(store).find(resume).run
             person = TerminalPerson() if record.settings.customer.strategy == "human" else None
             new_limits = run.limits_of(record.settings.limits, **limits)
@@ -115,7 +126,16 @@ def command(
             )
         settings = RunSettings(
             source=SuiteSource(str(folder.resolve()), chosen),
-            agent=RebuiltAgentSettings(agent, _read_prompt(prompt) if prompt else None),
+            agent=own.agent_settings(
+                agent,
+                _read_prompt(prompt) if prompt else None,
+                python=agent_code,
+                command=agent_command,
+                url=agent_url,
+                served=served,
+                live=live,
+                check=not no_gateway_check,
+            ),
             customer=CustomerSettings(
                 strategy=customer or "llm", model=simulator, personas=tuple(p.lower() for p in persona or ())
             ),
@@ -128,7 +148,7 @@ def command(
             limits=run.limits_of(Limits(), **limits),
         )
         person = TerminalPerson() if customer == "human" else None
-        with Store.open(db, create=True) as store:
+        with Store.open(db, create=True) as store, only_json:
             results = watch(
                 lambda display: replay.replay(store, settings, suite, observer=display, person=person),
                 bar=person is None,
@@ -151,9 +171,10 @@ def _read_prompt(path: Path) -> str:
 
 
 def _refuse_changes(context: typer.Context) -> None:
-    for name, value in context.params.items():
-        if name not in _OPEN_TO_A_RESUME and value not in (None, (), []):
+    for option in context.command.params:
+        value = context.params[str(option.name)]
+        if option.name not in _OPEN_TO_A_RESUME and value is not False and value not in (None, (), []):
             raise RunbackError(
-                f"A resumed run keeps its settings, so drop --{name.replace('_', '-')}. "
+                f"A resumed run keeps its settings, so drop {option.opts[0]}. "
                 "Only --concurrency, --rate, --retries, --timeout and --max-cost can change."
             )

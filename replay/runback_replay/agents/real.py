@@ -1,0 +1,193 @@
+"""A team's own agent in a trial, whichever form it has."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import TypeAlias
+
+from runback_proxy.errors import RunbackError
+from runback_proxy.messages import Message
+from runback_replay.agents.command import open_command
+from runback_replay.agents.decorator import decorated
+from runback_replay.agents.endpoint import open_endpoint
+from runback_replay.agents.environment import agent_variables
+from runback_replay.agents.function import load_agent, open_function
+from runback_replay.agents.protocol import Agent, AgentFactory
+from runback_replay.agents.settings import RealAgentSettings
+from runback_replay.agents.turn import AgentTurn
+from runback_replay.gateway.addresses import PLACEHOLDER_KEY
+from runback_replay.gateway.server import Gateway, open_gateway
+from runback_replay.gateway.session import Session
+from runback_replay.runs.trial import Trial
+from runback_replay.variables import overridden
+
+Replier: TypeAlias = Callable[[AgentTurn], Awaitable[object]]
+Opener: TypeAlias = Callable[[Session], AbstractAsyncContextManager[Replier]]
+
+# Words on which no agent acts, should they reach its real model and tools.
+CHECK_TEXT = "This is an automatic connection check, not a customer. Take no action, and answer OK."
+_SECONDS_TO_FINISH_THE_CHECK = 10
+_WAY_OUT = "If that is as it should be, pass --no-gateway-check."
+
+
+class RealAgent:
+    def __init__(self, session: Session, replier: Replier) -> None:
+        self._session = session
+        self._replier = replier
+        trial, address = session.trial, session.address
+        self._dialogue = [("assistant", message.text) for message in trial.setup.opening]
+        recorded = trial.scenario.time or (trial.recording.started if trial.recording else None)
+        self._turn = AgentTurn(
+            conversation=uuid.uuid4().hex,
+            text="",
+            messages=[],
+            now=recorded or datetime.now(UTC),
+            context=dict(trial.scenario.context),
+            prompt=trial.setup.prompt,
+            model=session.agent.model.model or trial.setup.model or "",
+            base_url=address.base_url,
+            anthropic_base_url=address.root,
+            api_key=PLACEHOLDER_KEY,
+            world_url=address.world_url,
+            mcp_url=address.mcp_url,
+        )
+
+    async def respond(self, said: str, /) -> str | None:
+        words = await self.hear(said)
+        if words is not None:
+            self._dialogue.append(("assistant", words))
+            self._session.trial.add(Message.of("assistant", words))
+        return words
+
+    async def hear(self, said: str) -> str | None:
+        self._dialogue.append(("user", said))
+        messages = [{"role": role, "content": text} for role, text in self._dialogue]
+        return await self._session.take_turn(self._ask(replace(self._turn, text=said, messages=messages)))
+
+    async def _ask(self, turn: AgentTurn) -> str | None:
+        words = await self._replier(turn)
+        if words is not None and not isinstance(words, str):
+            raise RunbackError(
+                f"The agent's reply is of type {type(words).__name__}. It must be the text that the customer "
+                "hears, or null (None) to end the conversation."
+            )
+        return words
+
+
+class _Arm:
+    """What the trials of one agent share: above all, the proof that it uses the gateway."""
+
+    def __init__(self, settings: RealAgentSettings, gateway: Gateway, opener: Opener) -> None:
+        self._gateway = gateway
+        self._opener = opener
+        self._decorated = decorated if settings.form == "python" else set[str]()
+        self._door = asyncio.Lock()
+        self._check = settings.check
+        self._rehearsed = False
+
+    @asynccontextmanager
+    async def open(self, trial: Trial) -> AsyncIterator[Agent]:
+        async with self._door:
+            if self._check and not self._rehearsed and self._gateway.fault is None:
+                try:
+                    await self._rehearse(trial)
+                except RunbackError as error:
+                    self._gateway.fault = error
+                self._rehearsed = True
+        async with (
+            self._alone_until_proven(trial),
+            self._gateway.session(trial, decorated=self._decorated) as session,
+        ):
+            async with self._opener(session) as replier:
+                yield RealAgent(session, replier)
+            await _count_late_calls(session)
+            if self._unproven(trial) and not session.broke_down:
+                self._gateway.fault = RunbackError(
+                    f"The agent went through {trial.scenario.id} and offered no tool in any call to the "
+                    "gateway, though its recording used tools. Its tools may have run for real, so the run "
+                    f"was stopped. Point every model client at the turn's `base_url`. {_WAY_OUT}"
+                )
+                raise self._gateway.fault
+
+    def _unproven(self, trial: Trial) -> bool:
+        """A router's call passes the rehearsal, while the loop that holds the tools may go elsewhere."""
+        if not self._check or self._gateway.tools_seen.is_set():
+            return False
+        return bool(trial.recording and trial.recording.actions)
+
+    @asynccontextmanager
+    async def _alone_until_proven(self, trial: Trial) -> AsyncIterator[None]:
+        """If the agent does use its real tools, it does so in one conversation only."""
+        if not self._unproven(trial):
+            yield
+            return
+        await self._door.acquire()
+        proof = asyncio.create_task(self._gateway.tools_seen.wait())
+        proof.add_done_callback(lambda _: self._door.release())
+        try:
+            yield
+        finally:
+            proof.cancel()
+
+    async def _rehearse(self, trial: Trial) -> None:
+        """No customer's words reach an agent until it has shown that it calls the gateway."""
+        async with self._gateway.session(trial, rehearsal=True) as session, self._opener(session) as replier:
+            turn = asyncio.create_task(RealAgent(session, replier).hear(CHECK_TEXT))
+            called = asyncio.create_task(session.called.wait())
+            try:
+                await asyncio.wait([turn, called], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([turn], timeout=_SECONDS_TO_FINISH_THE_CHECK)
+            finally:
+                turn.cancel()
+                called.cancel()
+            error = turn.exception() if turn.done() else None
+            if isinstance(error, RunbackError):
+                raise error
+            # Once it has called, it may well choke on the gateway's canned answer.
+            if error and not session.called.is_set():
+                raise RunbackError(f"Before its first model call, {error}")
+            if not session.called.is_set():
+                raise RunbackError(
+                    "The agent answered a test message without calling the replay gateway. If it calls a "
+                    "model somewhere else, its real tools would run, so no trial was started. Point its "
+                    f"client at the turn's `base_url`. {_WAY_OUT}"
+                )
+            if turn.done():
+                self._gateway.outworn = session.address.token
+
+
+async def _count_late_calls(session: Session) -> None:
+    """The trial has its verdict by now, and only what stops the whole run still matters."""
+    try:
+        await session.settle()
+    except RunbackError:
+        raise
+    except Exception:
+        return
+
+
+@asynccontextmanager
+async def open_real_agents(settings: RealAgentSettings) -> AsyncIterator[AgentFactory]:
+    async with AsyncExitStack() as stack:
+        gateway = await stack.enter_async_context(open_gateway(settings))
+        opener: Opener
+        if settings.form == "python":
+            variables = agent_variables(gateway.untied, [settings.model.key_variable])
+            stack.enter_context(overridden(variables))
+            agent = await load_agent(settings.entry)
+            opener = lambda session: open_function(agent, session.address, variables)  # noqa: E731
+        elif settings.form == "command":
+            opener = _open_command
+        else:
+            opener = lambda session: open_endpoint(settings.entry)  # noqa: E731
+        yield _Arm(settings, gateway, opener).open
+
+
+def _open_command(session: Session) -> AbstractAsyncContextManager[Replier]:
+    agent, run = session.agent, session.trial.settings
+    models = (agent.model, getattr(run.customer, "model", None), run.judge)
+    variables = agent_variables(session.address, [model.key_variable for model in models if model])
+    return open_command(agent.entry, agent.folder, variables)
