@@ -1,0 +1,1 @@
+"""Spans and metrics, made from what the store holds."""
