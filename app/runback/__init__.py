@@ -8,17 +8,21 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from runback_proxy.errors import RunbackError
+    from runback_replay.agents.decorator import tool
+    from runback_replay.agents.turn import AgentTurn
     from runback_replay.scenarios.suite import load_suite
     from runback_replay.worlds.real.calling import Refused
     from runback_replay.worlds.real.session import TrialInfo
 
-__all__ = ["Refused", "RunbackError", "TrialInfo", "load_suite"]
+__all__ = ["AgentTurn", "Refused", "RunbackError", "TrialInfo", "load_suite", "tool"]
 
 _HOMES = {
+    "AgentTurn": "runback_replay.agents.turn",
     "Refused": "runback_replay.worlds.real.calling",
     "RunbackError": "runback_proxy.errors",
     "TrialInfo": "runback_replay.worlds.real.session",
     "load_suite": "runback_replay.scenarios.suite",
+    "tool": "runback_replay.agents.decorator",
 }
 
 

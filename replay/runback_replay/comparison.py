@@ -86,8 +86,7 @@ class Comparison(Struct, frozen=True):
 
 def compare(a: Results, b: Results, margin: float = DEFAULT_MARGIN) -> Comparison:
     """`margin` is the drop in pass^1 that still counts as no worse."""
-    if not 0 <= margin < 1:
-        raise RunbackError(f"The margin must be at least 0 and below 1, such as 0.05, not {margin:g}.")
+    check_margin(margin)
     by_task = not _ids(a.trials) & _ids(b.trials)
     all_a, all_b = (_pooled_by_task(a.trials), _pooled_by_task(b.trials)) if by_task else (a.trials, b.trials)
     first = {trial.scenario: trial for trial in all_a}
@@ -136,6 +135,11 @@ def compare(a: Results, b: Results, margin: float = DEFAULT_MARGIN) -> Compariso
         same_state=_same_state(trials_a, trials_b),
         warnings=tuple(dict.fromkeys(filter(None, warnings))),
     )
+
+
+def check_margin(margin: float) -> None:
+    if not 0 <= margin < 1:
+        raise RunbackError(f"The margin must be at least 0 and below 1, such as 0.05, not {margin:g}.")
 
 
 def _ids(trials: Sequence[TrialResult]) -> set[str]:

@@ -1,0 +1,1 @@
+"""Two or more agents on the same held-out scenarios, and the gates that decide between them."""

@@ -1,0 +1,139 @@
+"""Conditions that a run has to meet, for CI."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from runback_proxy.errors import RunbackError
+from runback_replay.comparison import Comparison
+from runback_replay.pilots.costs import agent_costs
+from runback_replay.runs.results import RunResults
+from runback_replay.scores import summarise
+
+Status: TypeAlias = Literal["passed", "failed", "undecided"]
+# The share of the planned trials that must have run to their end before any gate can pass.
+MIN_COVERAGE = 0.95
+_NUMBER = r"\$?(\d+\.?\d*|\.\d+)"
+_PASS = re.compile(rf"pass\^?(\d+)>?={_NUMBER}")
+_COST = re.compile(rf"(cost|cost-ratio)<?={_NUMBER}")
+# A mean of thirds must not miss a threshold by rounding.
+_SLACK = 1e-9
+
+
+class Gate(Struct, frozen=True, omit_defaults=True):
+    """`limit` is the least pass^k, or the most dollars a conversation, or the most times the baseline's."""
+
+    kind: Literal["pass", "regression", "cost", "cost-ratio"]
+    limit: float = 0.0
+    k: int = 1
+
+    def __str__(self) -> str:
+        if self.kind == "regression":
+            return self.kind
+        return f"pass^{self.k}={self.limit:g}" if self.kind == "pass" else f"{self.kind}={self.limit:g}"
+
+
+class Check(Struct, frozen=True):
+    """One gate, held against one arm."""
+
+    gate: str
+    arm: str
+    status: Status
+    reason: str
+
+
+def parse_gates(texts: Iterable[str], *, trials: int, arms: int) -> tuple[Gate, ...]:
+    """Raises for a gate that could never be checked, so that it is found before a run is paid for."""
+    gates = tuple(dict.fromkeys(map(_parse, texts)))
+    for gate in gates:
+        if gate.k > trials:
+            raise RunbackError(
+                f"The gate {gate} needs {gate.k} trials of each scenario, and there are {trials}."
+            )
+        if gate.kind in ("regression", "cost-ratio") and arms < 2:
+            raise RunbackError(f"The gate {gate} needs a baseline: use it with `runback pilot`.")
+    return gates
+
+
+def _parse(text: str) -> Gate:
+    compact = "".join(text.lower().replace("_", "-").split())
+    if compact == "regression":
+        return Gate("regression")
+    if (match := _PASS.fullmatch(compact)) and int(match[1]) >= 1 and float(match[2]) <= 1:
+        return Gate("pass", float(match[2]), int(match[1]))
+    if match := _COST.fullmatch(compact):
+        return Gate("cost" if match[1] == "cost" else "cost-ratio", float(match[2]))
+    raise RunbackError(f"{text!r} is not a gate. Write pass^4=0.6, regression, cost=0.02 or cost-ratio=0.8.")
+
+
+def check(
+    gate: Gate, arm: RunResults, baseline: RunResults | None = None, comparison: Comparison | None = None
+) -> Check:
+    name = arm.run.settings.name or arm.run.id
+    involved = [arm, baseline] if baseline and gate.kind in ("regression", "cost-ratio") else [arm]
+    coverage = min(map(_coverage, involved))
+    if not coverage:
+        return Check(str(gate), name, "undecided", "No trial ran to its end.")
+    if gate.kind == "pass":
+        status, reason = _check_pass(gate, arm)
+    elif gate.kind == "regression":
+        status, reason = (
+            check_regression(comparison) if comparison else ("undecided", "No trials are paired.")
+        )
+    else:
+        status, reason = _check_cost(gate, involved)
+    if coverage < MIN_COVERAGE and (status == "passed" or any(map(_is_unfinished, involved))):
+        reason += (
+            f" But only {coverage:.1%} of the trials ran to their end, and a gate needs {MIN_COVERAGE:.0%}."
+        )
+        status = "undecided"
+    return Check(str(gate), name, status, reason)
+
+
+def exit_code(statuses: Iterable[Status]) -> int:
+    seen = set(statuses)
+    return 1 if "failed" in seen else 3 if "undecided" in seen else 0
+
+
+def check_regression(comparison: Comparison) -> tuple[Status, str]:
+    if jobs := comparison.regressed_jobs:
+        return (
+            "failed",
+            f"pass^1 fell in {'this job' if len(jobs) == 1 else 'these jobs'}: {'; '.join(jobs)}.",
+        )
+    finding = comparison.ruling.finding
+    status: Status = "failed" if finding == "lower" else "undecided" if finding == "undecided" else "passed"
+    return status, comparison.explanation
+
+
+def _coverage(arm: RunResults) -> float:
+    return sum(trial.grade.verdict != "error" for trial in arm.trials) / arm.run.planned
+
+
+def _is_unfinished(arm: RunResults) -> bool:
+    return len(arm.trials) < arm.run.planned
+
+
+def _check_pass(gate: Gate, arm: RunResults) -> tuple[Status, str]:
+    curve = summarise(arm.results).curve
+    if len(curve) < gate.k:
+        return "undecided", f"Not every scenario has {gate.k} finished trials."
+    least, most = curve[gate.k - 1].estimate, curve[gate.k - 1].at_most
+    reason = f"pass^{gate.k} is {least.value:.3f} (95% interval {least.low:.3f} to {least.high:.3f})"
+    if least.value + _SLACK >= gate.limit:
+        return "passed", f"{reason}."
+    if most.value + _SLACK < gate.limit:
+        return "failed", f"{reason}."
+    return "undecided", f"{reason}, but {most.value:.3f} if the inconclusive and errored trials had passed."
+
+
+def _check_cost(gate: Gate, arms: Sequence[RunResults]) -> tuple[Status, str]:
+    dollars = [costs.dollars for costs in map(agent_costs, arms) if costs and costs.dollars is not None]
+    if len(dollars) < len(arms):
+        return "undecided", "The cost of some calls is unknown. Give the model's price."
+    limit = gate.limit * (dollars[1] if gate.kind == "cost-ratio" else 1)
+    against = f", against the baseline's ${dollars[1]:.4g}" if gate.kind == "cost-ratio" else ""
+    reason = f"A conversation costs ${dollars[0]:.4g}{against}."
+    return "passed" if dollars[0] <= limit * (1 + _SLACK) else "failed", reason
