@@ -28,6 +28,11 @@ def say(text: str = "", *, style: str | None = None) -> None:
     console().print(printable(text), style=style, soft_wrap=True)
 
 
+def note(text: str) -> None:
+    """Progress, which stays out of a command's output."""
+    console(stderr=True).print(printable(text), soft_wrap=True)
+
+
 def warn(text: str) -> None:
     console(stderr=True).print(printable(f"Warning: {text}"), style="yellow", soft_wrap=True)
 
