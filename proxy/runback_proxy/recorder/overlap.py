@@ -1,7 +1,7 @@
 """Whether a history that was cut or rewritten still shows which call it continues."""
 
 from runback_proxy.recorder.clues import MARK, Clues, Rank
-from runback_proxy.store.contents import ASSISTANT, TOOL
+from runback_proxy.store.contents import ASSISTANT, TOOL, USER
 
 # Any two customers may hear "Anything else?". These many characters in common are no longer chance.
 _DISTINCTIVE = 60
@@ -28,6 +28,8 @@ def judge(earlier: Clues, later: Clues) -> Rank | None:
         return Rank.TRIMMED if len(history) - len(foreign) > 1 or weight >= _DISTINCTIVE else None
     if shared >= _LONG_OVERLAP:
         return Rank.REWRITTEN
+    if weight >= _DISTINCTIVE and USER in {mark[0] for mark in history} - {mark[0] for mark in foreign}:
+        return Rank.REWRITTEN  # The customer's words are all the same, and the agent rewrote its own.
     replies = sum(mark[0] == ASSISTANT for mark in foreign)
     shorter = later.history < (earlier.length + 1 if earlier.answered else earlier.history)
     if len(foreign) <= 2 and later.history <= earlier.length + 1:

@@ -251,6 +251,16 @@ def test_context_that_is_added_to_the_last_message_alone(record):
     assert members(record(calls)) == ids(calls)
 
 
+def test_an_agent_that_rewrites_its_own_earlier_actions(record):
+    question, answer = (
+        user("What is the rate for dollars today?"),
+        said("One dollar is 0.92 euros, before fees."),
+    )
+    rewritten = [question, asked("search", query="rate"), result("0.92"), answer, user("Thanks")]
+    calls = [chat([question], answer, 0), chat(rewritten, said("Bye"), 5)]
+    assert dialogues(record(calls)) == expected([question, answer, user("Thanks"), said("Bye")])
+
+
 def test_the_same_short_ending_does_not_join_strangers(record):
     ending = [user("yes"), said("Done. Anything else?")]
     ann = [SYSTEM, *talk("Ann", 3), *ending]
