@@ -1,4 +1,4 @@
-"""The demo shop's tools as functions. With no `reset`, a trial starts from the records that its recording saw.
+"""The demo shop's tools as functions. With no `reset`, a trial starts from its recording's records.
 
 runback replay suite --world examples/worlds/shop_functions.py ...
 """

@@ -11,7 +11,6 @@ from functools import partial
 from runback_proxy.errors import RunbackError
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Conversation
-from runback_replay.grading.values import Place
 from runback_replay.grading.verdict import Evidence, Grade
 from runback_replay.scenarios.scenario import Scenario
 from runback_replay.worlds.learned.backend import Backend
@@ -22,29 +21,31 @@ from runback_replay.worlds.real.errors import InvalidScenario, NoSuchTool, Unrea
 from runback_replay.worlds.real.functions import FunctionBackend
 from runback_replay.worlds.real.gate import take_turn
 from runback_replay.worlds.real.http import connect_http
-from runback_replay.worlds.real.reference import Reference, find_reference
+from runback_replay.worlds.real.judging import Move, Reference
+from runback_replay.worlds.real.reference import find_reference
 from runback_replay.worlds.real.rehearsal import Rehearsal, rehearse
 from runback_replay.worlds.real.session import Connect, Session, TrialInfo, describe_trial
 from runback_replay.worlds.real.settings import TRIAL, WorldSettings
 
 
 class RealWorld:
-    """`aside` gathers the places that the trial's hand-offs changed."""
+    """One trial's backend. `moves` gathers what its writes and hand-offs changed."""
 
     def __init__(self, backend: "RealBackend", session: Session, learned: World, trial: TrialInfo) -> None:
         self._backend, self._session, self._learned = backend, session, learned
         self.trial = trial
-        self.aside: set[Place] = set()
+        self.moves: list[Move] = []
+        self._turn = asyncio.Lock()
 
     async def call(self, tool: str, arguments: JsonObject, /) -> Answer:
         kind = self._backend.learned.kind(tool)
         try:
-            if kind != "handoff":
-                return await self._session.call(tool, arguments)
-            before = await self.snapshot()
-            answer = await self._session.call(tool, arguments)
-            self.aside |= noise.touched(before, await self.snapshot())
-            return answer
+            async with self._turn:
+                before = await self.snapshot() if kind in ("write", "handoff") else None
+                answer = await self._session.call(tool, arguments)
+                if before is not None and not answer.refused:
+                    self.moves.append(Move(tool, noise.differences(before, await self.snapshot())))
+                return answer
         except NoSuchTool:
             if tool not in self._backend.tools:
                 return Answer(f"Error: there is no tool {tool}", "live", refused=True)
@@ -103,7 +104,7 @@ class RealBackend:
         self, scenario: Scenario, recording: Conversation | None, evidence: Evidence, world: World
     ) -> Grade:
         assert isinstance(world, RealWorld)
-        grade = (await self._reference(scenario, recording)).grade(evidence, list(world.aside))
+        grade = (await self._reference(scenario, recording)).grade(evidence, world.moves)
         address = self._database and self._database.replace(TRIAL, world.trial.id)
         return await database.with_sql(grade, scenario.expect.sql, address, self._settings.timeout)
 

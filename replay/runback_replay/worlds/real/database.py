@@ -24,6 +24,10 @@ _LONGEST_VALUE = 2**24
 _READS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _POSTGRES = re.compile(r"postgres(?:ql)?(?:\+\w+)?://", re.IGNORECASE)
 _ONLY_READS = "a check may only be one query that reads"
+_VOLATILE = """
+    SELECT proname FROM pg_proc WHERE provolatile = 'v' AND lower(proname) = ANY(%s)
+    AND prorettype NOT IN ('trigger'::regtype, 'tsm_handler'::regtype)
+"""
 _Table = tuple[list[str], list[Sequence[Any]]]
 
 
@@ -122,8 +126,7 @@ def _from_postgres(url: str, query: str, timeout: float) -> _Table:
             limit = str(max(1, round(timeout * 1000)))
             connection.execute("SELECT set_config('statement_timeout', %s, true)", [limit])
             # A read-only transaction still lets a function end sessions, write files or change settings.
-            volatile = "SELECT proname FROM pg_proc WHERE provolatile = 'v' AND lower(proname) = ANY(%s)"
-            if found := connection.execute(volatile, [_called_names(query)]).fetchone():
+            if found := connection.execute(_VOLATILE, [_called_names(query)]).fetchone():
                 raise _CannotRun(f"{_ONLY_READS}, and the function {found[0]} is volatile")
             # The server itself refuses a cursor for anything but one SELECT.
             with connection.cursor("runback_check") as cursor:

@@ -37,10 +37,14 @@ def general(place: Place) -> Place:
     )
 
 
-def touched(before: JsonObject, after: JsonObject) -> set[Place]:
-    return {
-        general(difference.place) for difference in _in_any_order(before, after).differences(before, after)
-    }
+def differences(before: JsonObject, after: JsonObject) -> list[Difference]:
+    """What changed between two snapshots, with lists in any order."""
+    # A snapshot may be a whole database, and `==` passes over the bulk of it quickly.
+    changed = [key for key in before | after if before.get(key, ABSENT) != after.get(key, ABSENT)]
+    old, new = ({key: state[key] for key in changed if key in state} for state in (before, after))
+    found = diff.changes(old, new).items()
+    lists = {general(place) for path, value in found for place, _ in _lists(value, paths.parse(path))}
+    return list(Comparison(unordered=list(lists)).differences(old, new))
 
 
 def unordered_lists(evidence: Evidence, rules: Rules) -> set[Place]:
@@ -102,12 +106,6 @@ def unrepeated(
     return generated, [difference for difference in found if general(difference.place) not in generated]
 
 
-def _in_any_order(before: JsonObject, after: JsonObject) -> Comparison:
-    changed = diff.changes(before, after).items()
-    lists = {general(place) for path, value in changed for place, _ in _lists(value, paths.parse(path))}
-    return Comparison(unordered=list(lists))
-
-
 def _lists(value: Any, place: Place) -> Iterator[tuple[Place, list[Json]]]:
     if isinstance(value, list):
         yield place, value
@@ -135,17 +133,8 @@ def _free_text(step: Step, rules: Rules) -> Iterator[str]:
 def _points_at(name: str, table: str) -> bool:
     """Whether `refund_id` names a row of `refunds`."""
     stem = "".join(words(name)[:-1])
-    return (
-        names_an_id(name)
-        and len(stem) > 2
-        and "".join(words(table)).removeprefix(stem[:-1])
-        in (
-            stem[-1],
-            f"{stem[-1]}s",
-            f"{stem[-1]}es",
-            "ies",
-        )
-    )
+    spellings = (stem, f"{stem}s", f"{stem}es", f"{stem[:-1]}ies")
+    return names_an_id(name) and bool(stem) and "".join(words(table)) in spellings
 
 
 def _is_now(value: Json) -> bool:

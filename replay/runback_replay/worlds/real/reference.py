@@ -7,20 +7,17 @@ for it.
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
-
-from msgspec.structs import replace
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
 from runback_proxy.traffic import Conversation
-from runback_replay.grading import diff, grader, paths
+from runback_replay.grading import diff, paths
 from runback_replay.grading.checks import spell_action
 from runback_replay.grading.diff import ABSENT, Comparison
-from runback_replay.grading.expectation import ActionPattern, Expectation
-from runback_replay.grading.values import Place, is_timestamp, same
-from runback_replay.grading.verdict import Evidence, Grade, Step, ToolTraits
+from runback_replay.grading.expectation import ActionPattern
+from runback_replay.grading.values import is_timestamp, same
+from runback_replay.grading.verdict import Evidence, Step, ToolTraits
 from runback_replay.scenarios.scenario import Scenario
 from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.backend import Backend
@@ -28,41 +25,10 @@ from runback_replay.worlds.learned.recorded import Recorded, recorded_actions
 from runback_replay.worlds.learned.rules import Rules
 from runback_replay.worlds.real import noise
 from runback_replay.worlds.real.errors import InvalidScenario
+from runback_replay.worlds.real.judging import Reference
 from runback_replay.worlds.real.rehearsal import Rehearsal
 
 _INVALID = "the scenario is invalid on this backend"
-
-
-@dataclass(frozen=True, slots=True)
-class Reference:
-    """`unseen` counts the writes that the snapshot does not show, by tool. `drift` explains failures."""
-
-    expectation: Expectation
-    traits: ToolTraits
-    handed_off: bool | None
-    unseen: Counter[str]
-    notes: tuple[str, ...]
-    drift: tuple[str, ...]
-
-    def grade(self, evidence: Evidence, aside: Sequence[Place] = ()) -> Grade:
-        """`aside` is what the trial's hand-offs changed, which fails nothing that the scenario does not name."""
-        named = [paths.parse(path) for path in self.expectation.state]
-        free = [p for p in aside if not any(paths.covers(p[: len(place)], place) for place in named)]
-        ignore = [*self.expectation.ignore, *map(paths.spell, free)]
-        expectation = self.expectation.model_copy(update={"ignore": ignore})
-        grade = grader.grade(expectation, evidence, self.traits, recorded_handoff=self.handed_off)
-        done = Counter(step.tool for step in evidence.steps if not step.refused)
-        extra = tuple(
-            f"{tool} was done {done[tool]} times, and {count} in the recording"
-            for tool, count in self.unseen.items()
-            if done[tool] > count
-        )
-        if extra and grade.verdict == "pass":
-            grade = replace(
-                grade, verdict="fail", reason=extra[0], failure="unintended action", differences=extra
-            )
-        drift = self.drift if grade.verdict == "fail" else ()
-        return replace(grade, notes=(*grade.notes, *self.notes, *drift))
 
 
 def added_to_mined(
@@ -87,6 +53,7 @@ async def find_reference(
     rules, expect = learned.rules, scenario.expect
     actions = [a for a in recorded_actions(recording, rules) if not a.refused] if recording else []
     handed_off = any(rules.kind(action.tool) == "handoff" for action in actions) if recording else None
+    actions = [action for action in actions if rules.kind(action.tool) != "handoff"]
     written = added_to_mined(scenario, recording, learned)
     if written is None:
         written = dict(expect.state)
@@ -98,10 +65,10 @@ async def find_reference(
 
     moves = list(zip(first.steps, first.states, first.states[1:], strict=False))
     aside = {
-        pattern
+        noise.general(change.place)
         for step, before, after in moves
         if rules.kind(step.tool) != "write" and before is not after
-        for pattern in noise.touched(before, after)
+        for change in noise.differences(before, after)
     }
     unordered = [
         *noise.unordered_lists(evidence, rules),
@@ -139,12 +106,13 @@ async def find_reference(
     ]
     if aside:
         places = ", ".join(sorted(map(paths.spell, aside)))
-        notes.append(f"not compared, since tools that are not writes change it: {places}")
+        notes.append(f"not compared, since reads change it: {places}")
     tools = {step.tool for step in hidden}
     return Reference(
         expect.model_copy(update=update),
         ToolTraits(learned.kind, learned.traits.free_text, rules.ignore),
         handed_off,
+        list(aside),
         Counter(step.tool for step in first.steps if step.tool in tools),
         tuple(dict.fromkeys(notes)),
         tuple(_drift(actions, first.steps, rules))[:1],

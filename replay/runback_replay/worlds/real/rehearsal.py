@@ -23,7 +23,7 @@ _WORD = re.compile(r"#?\w[\w-]*")
 
 @dataclass(slots=True)
 class Rehearsal:
-    """`states` has the snapshot at the start and after each step. `new_ids` maps recorded ids to real ones."""
+    """`states` are snapshots, at the start and after each step. `new_ids` maps recorded ids to real ones."""
 
     states: list[JsonObject]
     steps: list[Step] = field(default_factory=list)

@@ -26,6 +26,10 @@ CASES = [
     ("a list in the wrong order", "route", [route("Hull", "York")], "fail"),
     ("a write that the snapshot hides, left out", "receipt", [look()], "fail"),
     ("a write that the snapshot hides, twice", "receipt", [RECEIPT, RECEIPT], "fail"),
+    ("a write that the snapshot hides, where none was due", "nothing", [RECEIPT], "inconclusive"),
+    ("a write that is corrected", "route", [route("Hull"), route("York", "Hull")], "pass"),
+    ("a write that is repeated", "route", [route("York", "Hull")] * 2, "pass"),
+    ("a hand-off instead of the write", "one", [HAND_OFF], "fail"),
 ]
 
 
@@ -33,6 +37,23 @@ async def test_a_mined_suite_gives_right_verdicts(desk):
     suite = desk.load()
     verdicts = {name: (await attempt(suite, task, actions)).verdict for name, task, actions, _ in CASES}
     assert verdicts == {name: verdict for name, _, _, verdict in CASES}
+
+
+async def test_a_hand_off_hides_nothing_in_a_list_that_writes_share(desk):
+    source = """
+        def transfer_to_human(state, summary):
+            state["jobs"].append({"id": len(state["jobs"]) + 1, "serial": None, "speed": "call back"})
+        def book_repair(state, serial, speed, note):
+            state["jobs"].append({"id": len(state["jobs"]) + 1, "serial": serial, "speed": speed})
+    """
+    suite = desk.load(desk.variant(source))
+    for task, actions, verdict in (
+        ("one", [HAND_OFF, book()], "pass"),
+        ("one", [HAND_OFF], "fail"),
+        ("person", [HAND_OFF], "pass"),
+        ("person", [book(), HAND_OFF], "fail"),
+    ):
+        assert (await attempt(suite, task, actions)).verdict == verdict, (task, actions)
 
 
 async def test_a_failure_names_the_place_in_the_real_state(desk):

@@ -18,6 +18,10 @@ pytestmark = pytest.mark.anyio
 COMMAND = [sys.executable, str(Path(DESK).with_name("repair_mcp.py"))]
 
 
+def start(port):
+    return subprocess.Popen([*COMMAND, str(port)], stdout=subprocess.DEVNULL)
+
+
 def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
@@ -42,7 +46,7 @@ async def test_a_server_over_stdio_is_a_world_and_no_process_is_left(desk):
 
 async def test_a_server_over_http_keeps_trials_apart_and_its_outage_is_a_fault(desk):
     port = free_port()
-    with subprocess.Popen([*COMMAND, str(port)], stdout=subprocess.DEVNULL) as server:
+    with start(port) as server:
         try:
             wait_for(lambda: listens(port))
             url = f"mcp:http://127.0.0.1:{port}/mcp"
