@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json
 from runback_replay.grading import checks, diff, paths
@@ -9,15 +11,18 @@ from runback_replay.grading.checks import Finding
 from runback_replay.grading.diff import ABSENT, UNKNOWN, Comparison, Difference
 from runback_replay.grading.expectation import Expectation
 from runback_replay.grading.generated import Generated, mentions, renamed
-from runback_replay.grading.values import leaves, same
+from runback_replay.grading.values import is_shallow, leaves, same
 from runback_replay.grading.verdict import Evidence, FailureType, Grade, Step, ToolTraits
+
+_TOO_DEEP = {"arguments": "nested too deeply"}
 
 
 def grade(
     expectation: Expectation, evidence: Evidence, traits: ToolTraits, *, recorded_handoff: bool | None = None
 ) -> Grade:
     """`recorded_handoff` says whether the recording ended in a hand-off, where there is a recording."""
-    steps = evidence.steps
+    steps = [s if is_shallow(s.arguments) else replace(s, arguments=_TOO_DEEP) for s in evidence.steps]
+    evidence = Evidence(evidence.start, evidence.end, steps, evidence.messages)
     handoffs = [i for i, step in enumerate(steps) if traits.kind(step.tool) == "handoff" and not step.refused]
     expected = diff.apply(evidence.start, expectation.state)
     findings = [

@@ -6,20 +6,16 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Conversation
 from runback_replay.formats.instructions import check_instructions
 from runback_replay.grading import paths
-from runback_replay.grading.values import TIMESTAMP, field_name, is_id, is_shallow, leaves
+from runback_replay.grading.values import field_name, ids_in_text, is_id, is_shallow, leaves
 from runback_replay.grading.verdict import Evidence, Grade, Step
 from runback_replay.scenarios.protocol import ScenarioSet
 from runback_replay.scenarios.scenario import Scenario
 from runback_replay.worlds.real.errors import WorldError
-
-_TOKEN = re.compile(r"(?=[\w-]*\d)[\w-]{3,}|\b[A-Z]{5,12}\b")
-_AMOUNT = re.compile(rf"{TIMESTAMP.pattern}|\d+\.\d+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,13 +72,15 @@ async def reissue(suite: ScenarioSet, scenario: Scenario, conversation: Conversa
         start = await world.snapshot()
         for action in conversation.actions:
             arguments = action.call.parsed()
-            if arguments is None:
+            if arguments is None or not is_shallow(arguments):
                 continue
-            arguments = ids.translated(arguments)
-            before = await world.snapshot() if action.result and ids.any_new(action.result.content) else None
+            ids.see(action.call.arguments)
+            arguments, theirs = ids.translated(arguments), action.result.content if action.result else ""
+            before = await world.snapshot() if ids.new(theirs) else None
             answer = await world.call(action.call.name, arguments)
-            wrote = before is not None and not answer.refused and before != await world.snapshot()
-            ids.note(arguments, action.result.content if action.result else "", answer.content, wrote=wrote)
+            if before is not None and answer.content != theirs and before != await world.snapshot():
+                ids.pair(theirs, answer.content)
+            ids.see(theirs)
             steps.append(
                 Step(action.call.name, dict(arguments), answer.content, answer.source, answer.refused)
             )
@@ -97,31 +95,34 @@ class _Ids:
         self._seen: set[str] = set()
         self._ours: dict[str, str] = {}
 
-    def _new(self, text: str) -> list[str]:
-        return [t for t in dict.fromkeys(_TOKEN.findall(_AMOUNT.sub("", text))) if t not in self._seen]
+    def new(self, text: str) -> list[str]:
+        return [token for token in ids_in_text(text) if token not in self._seen]
 
-    def any_new(self, text: str) -> bool:
-        return bool(self._new(text))
+    def see(self, text: str) -> None:
+        self._seen.update(ids_in_text(text))
 
-    def note(self, arguments: JsonObject, theirs: str, ours: str, *, wrote: bool) -> None:
-        self._seen.update(_TOKEN.findall(jsontext.dumps(arguments)))
-        left, right = self._new(theirs), self._new(ours)
-        left, right = [t for t in left if t not in right], [t for t in right if t not in left]
-        if wrote and len(left) == len(right):
-            self._ours |= {old: new for old, new in zip(left, right, strict=True) if len(old) == len(new)}
-        self._seen.update(_TOKEN.findall(f"{theirs} {ours}"))
+    def pair(self, theirs: str, ours: str) -> None:
+        left, right = (
+            self.new(theirs),
+            [token for token in self.new(ours) if token not in self._ours.values()],
+        )
+        for token in (token for token in left if token not in right):
+            twin = next((t for t in right if t not in left and _shape(t) == _shape(token)), None)
+            if twin:
+                self._ours[token] = twin
+                right.remove(twin)
 
     def translated(self, arguments: JsonObject) -> JsonObject:
-        if not self._ours or not is_shallow(arguments):
-            return arguments
         result: Any = arguments
-        for place, value in leaves(arguments):
-            if is_id(value, field_name(place)):
-                new = _TOKEN.sub(lambda match: self._ours.get(match[0], match[0]), str(value))
-                result = paths.put(
-                    result, place, new if isinstance(value, str) or not new.isdigit() else int(new)
-                )
+        for place, value in leaves(arguments) if self._ours else ():
+            for token in ids_in_text(str(value)) if is_id(value, field_name(place)) else ():
+                new = str(value).replace(token, self._ours.get(token, token))
+                result = paths.put(result, place, new if isinstance(value, str) else int(new))
         return dict(result)
+
+
+def _shape(token: str) -> str:
+    return "0" if token.isdigit() else re.sub(r"[^\W_]", "x", token)
 
 
 async def reissue_all(suite: ScenarioSet, pairing: Pairing) -> AsyncIterator[Reissued]:

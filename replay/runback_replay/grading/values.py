@@ -14,6 +14,8 @@ DEEPEST = 40
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|\d\d?:\d\d.*|\d\d?/\d\d?/\d{2,4}")
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?")
 _ID = re.compile(r"(?=\S*[\d@])\S{2,80}|[A-Z]{5,12}")
+_ID_IN_TEXT = re.compile(r"(?<![\w-])(?=[\w-]{0,80}\d)[\w-]{2,80}|\b[A-Z]{5,12}\b")
+_TIME_OR_AMOUNT = re.compile(rf"{TIMESTAMP.pattern}|\d{{4}}-\d\d-\d\d|\b\d{{1,20}}\.\d+")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _ID_WORDS = frozenset(
     ["id", "ids", "uuid", "key", "ref", "reference", "number", "no", "code", "token", "sku"]
@@ -54,6 +56,11 @@ def is_shallow(value: object, levels: int = DEEPEST) -> bool:
         return True
     items = value.values() if isinstance(value, dict) else value
     return levels > 0 and all(is_shallow(item, levels - 1) for item in items)
+
+
+def ids_in_text(text: str) -> list[str]:
+    """The words of a text that could be ids, in order. Times and amounts are not."""
+    return list(dict.fromkeys(_ID_IN_TEXT.findall(_TIME_OR_AMOUNT.sub(" ", text))))
 
 
 def leaves(value: Json, place: Place = ()) -> Iterator[tuple[Place, Json]]:

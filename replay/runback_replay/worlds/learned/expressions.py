@@ -31,7 +31,8 @@ class Guess:
 def _power(base: float, exponent: float) -> float:
     if abs(exponent) > 64:
         raise Unknown
-    return base**exponent
+    power: float = base**exponent
+    return power
 
 
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {

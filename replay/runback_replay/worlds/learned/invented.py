@@ -50,6 +50,11 @@ class Inventor:
     def __init__(self, time: datetime | None) -> None:
         self._time = time or _SOME_DAY
         self.made: list[str] = []
+        self._hints: list[str] = []
+
+    def hint(self, ids: Iterable[str]) -> None:
+        """Use these, which a recorded result gave, before making any up."""
+        self._hints = list(ids)
 
     def is_new(self, value: object) -> bool:
         """Whether something made up here is in the value, so that the real backend's answer would differ."""
@@ -57,6 +62,10 @@ class Inventor:
         return any(made in text for made in self.made)
 
     def new_id(self, spelling: str) -> str:
+        hint = next((hint for hint in self._hints if has_format(hint, spelling)), None)
+        if hint:
+            self._hints.remove(hint)
+            return hint
         pieces = _PIECE.findall(spelling)
         noise = hashlib.shake_128(f"{spelling} {len(self.made)}".encode(errors="replace")).digest(len(pieces))
         made = ""

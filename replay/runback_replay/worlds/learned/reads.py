@@ -24,11 +24,11 @@ class Reading:
         trial = self._trial
         entry = trial.own_entry(self._name, self._arguments)
         if entry:
-            return Answer(entry.action.content, "recorded", entry.action.refused)
+            return trial.recorded(entry.action)
         address = address_of(self._tool, Scope({"args": self._arguments}))
         earlier, sure = self._earlier()
         if earlier and self._still_holds(earlier, address):
-            return Answer(earlier.content, "recorded" if sure else "guessed", earlier.refused)
+            return trial.recorded(earlier, sure=sure)
         if self._tool.kind != "read":
             return self._from_arguments()
         found = self._from_record(address) if address else self._from_matches(earlier, sure)
@@ -155,10 +155,17 @@ class Reading:
         for address, record in self._records.local().items():
             if address[0] == name and self._records.is_touched(address) and self._matches(record):
                 members.setdefault(address, record)
+        entries = self._trial.tape.entries
+        made = {
+            e.made[0] if e.made else e.address
+            for e in entries
+            if self._trial.rules.tool(e.action.tool).creates
+        }
         listed = []
         for address, item in members.items():
             if not self._records.is_touched(address):
-                listed.append(item)
+                # A list that was recorded after a write may show what this trial has yet to do.
+                listed += [] if address in made else [self._refreshed(item)]
                 continue
             sure = sure and self._records.is_sure(address)
             now = self._records.glimpse(address)

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
 from runback_replay.grading import paths
-from runback_replay.grading.values import is_id
+from runback_replay.grading.values import ids_in_text, is_id
 from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.expressions import Scope, Unknown
 from runback_replay.worlds.learned.recorded import Recorded, call_key, ids_in
@@ -35,6 +35,10 @@ class Write:
         named = ids_in(arguments) | frozenset(address[1:] if address else ())
         return cls(tool, call_key(tool, arguments), address, named, named.union(*map(ids_in, records)))
 
+    def answered(self, content: str) -> "Write":
+        """A write that names no record reaches whatever its result names, such as a record that it made."""
+        return self if self.address else replace(self, reach=self.reach.union(ids_in_text(content[:2000])))
+
     def may_change(self, arguments: JsonObject, content: str) -> bool:
         """Whether a call that once had this result may have another after this write."""
         asked = ids_in(arguments)
@@ -53,6 +57,8 @@ class Entry:
     address: Address | None = None
     before: Record | None = None
     after: Record | None = None
+    # A record that was read later, under an id that this write's result was the first to give.
+    made: tuple[Address, Record] | None = None
 
     @property
     def pristine(self) -> bool:
@@ -113,6 +119,18 @@ class Tape:
     late: set[Address] = field(default_factory=set)
     rereads: list[Reread] = field(default_factory=list)
 
+    def untouched_reads(self, rules: Rules) -> list[Recorded]:
+        """The reads to look values up in. One that shows the outcome of a write would give that outcome away."""
+        reads = (entry for entry in self.entries if rules.kind(entry.action.tool) == "read")
+        return [
+            entry.action
+            for entry in reads
+            if not any(w.address and w.address[1] in entry.action.content for w in entry.history)
+            and not (
+                entry.address and any(entry.address[1] in w.reach for w in entry.history if not w.address)
+            )
+        ]
+
 
 class _Reader:
     def __init__(self, rules: Rules) -> None:
@@ -125,6 +143,8 @@ class _Reader:
         # The write whose effect on a record has not been seen yet.
         self._pending: dict[Address, Entry] = {}
         self._written: set[Address] = set()
+        # The ids that were first heard of in a write's result.
+        self._makers: dict[str, Entry] = {}
 
     def add(self, action: Recorded) -> None:
         tool = self._rules.tool(action.tool)
@@ -150,6 +170,12 @@ class _Reader:
             if entry.address in (None, address) and not self._rules.tool(action.tool).lists:
                 entry.address, entry.after = address, record if whole else None
         write = Write.of(action.tool, action.arguments, entry.address, entry.before, entry.after)
+        write = write.answered(action.content)
+        if entry.after is None:
+            heard = (
+                " ".join(f"{e.action.call} {e.action.content}" for e in self.tape.entries[:-1]) + action.call
+            )
+            self._makers |= {key: entry for key in ids_in_text(action.content[:2000]) if key not in heard}
         self._history += (write,)
         self._writes.append((write, entry))
         if entry.address:
@@ -162,7 +188,7 @@ class _Reader:
 
     def _see(self, entry: Entry, address: Address, record: Record, whole: bool) -> None:
         if not whole:
-            if address not in self._written:
+            if address not in self._written and address[1] not in self._makers:
                 self.tape.summaries[address] = record | self.tape.summaries.get(address, {})
             return
         if address == entry.address:
@@ -174,6 +200,9 @@ class _Reader:
             between = [found for write, found in self._writes[since:] if address[1] in write.reach]
             if len(between) == 1:
                 self.tape.rereads.append(Reread(between[0], address, before, record))
+        elif address[1] in self._makers:
+            if address not in self._written:
+                self._makers[address[1]].made = address, record
         elif address not in self._written:
             self.tape.start[address] = record
             if any(address[1] in write.reach or not write.named for write in self._history):

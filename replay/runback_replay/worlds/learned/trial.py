@@ -1,22 +1,27 @@
 """What one trial's world has to go on, and what has happened in it so far."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from runback_proxy.jsontext import Json, JsonObject
+from runback_replay.grading import paths
+from runback_replay.grading.values import leaves
 from runback_replay.worlds.learned import results, templates
 from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.invented import Inventor, has_format
 from runback_replay.worlds.learned.memory import Memory
-from runback_replay.worlds.learned.recorded import call_key
+from runback_replay.worlds.learned.recorded import Recorded, call_key
 from runback_replay.worlds.learned.records import Records
 from runback_replay.worlds.learned.rows import ReadRows, finder
 from runback_replay.worlds.learned.rules import Rules, ToolRules
 from runback_replay.worlds.learned.tape import Address, Entry, Tape, Write
 from runback_replay.worlds.protocol import Answer
 from runback_replay.worlds.start import WorldStart
+
+# Free text that is shorter than this may be part of a result by chance.
+_OWN_WORDING = 12
 
 
 class Trial:
@@ -28,10 +33,11 @@ class Trial:
         self.inventor = Inventor(time)
         self.history: list[Write] = []
         self.log: dict[str, list[Json]] = {}
+        self._rewordings: dict[str, str] = {}
         self._asked: Counter[tuple[str, int]] = Counter()
 
     def scope(self, arguments: JsonObject, **names: Any) -> Scope:
-        reads = [e.action for e in self.tape.entries if self.rules.kind(e.action.tool) == "read"]
+        reads = self.tape.untouched_reads(self.rules)
         world = {
             "find": finder(self.records.rows, ReadRows(reads), lambda clue: self.memory.rows(clue)),
             "new_id": self.inventor.new_id,
@@ -76,6 +82,24 @@ class Trial:
         content = results.write(templates.shown(value), self.rules.style)
         sure = sure and not templates.has_guess(value) and not self.inventor.is_new(content)
         return Answer(content, "derived" if sure else "guessed", refused)
+
+    def reword(self, texts: Mapping[str, tuple[Json, Json]]) -> None:
+        """From now on, recorded results have the agent's own free text in place of the recorded agent's."""
+        self._rewordings |= {
+            old: new
+            for old, new in texts.values()
+            if isinstance(old, str) and isinstance(new, str) and old != new and old
+        }
+
+    def recorded(self, action: Recorded, *, sure: bool = True) -> Answer:
+        value = new = action.value if self._rewordings else None
+        for place, leaf in leaves(value):
+            for old, text in self._rewordings.items():
+                if isinstance(leaf, str) and (leaf == old or (len(old) >= _OWN_WORDING and old in leaf)):
+                    new = paths.put(new, place, leaf.replace(old, text))
+        if new != value:
+            return self.answer(new, sure=sure, refused=action.refused)
+        return Answer(action.content, "recorded" if sure else "guessed", action.refused)
 
     def error(self, message: str) -> Any:
         return templates.fill(self.rules.error, Scope({"message": message}))

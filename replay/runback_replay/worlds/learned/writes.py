@@ -2,7 +2,7 @@
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import JsonObject
-from runback_replay.grading.values import same
+from runback_replay.grading.values import ids_in_text, same
 from runback_replay.worlds.learned import effects, templates
 from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.recorded import Recorded, call_key, compared
@@ -15,6 +15,8 @@ from runback_replay.worlds.protocol import Answer
 class Writing:
     def __init__(self, trial: Trial, name: str, arguments: JsonObject) -> None:
         self._trial, self._name, self._arguments = trial, name, arguments
+        # The arguments that the history has this write under: the recording's, if only the wording differs.
+        self._as_called = arguments
         self._tool = trial.rules.tool(name)
         self._records = trial.records
         self._compared = compared(self._tool, arguments)
@@ -24,14 +26,45 @@ class Writing:
         self._sure = self._address is None or (self._whole and self._records.is_sure(self._address))
 
     def answer(self) -> Answer:
+        history = self._trial.history
+        done = len(history)
+        answer = self._from_recording() or self._from_rules()
+        if len(history) > done:
+            history[-1] = history[-1].answered(answer.content)
+        return answer
+
+    def _from_recording(self) -> Answer | None:
+        """A call that differs from a recorded one only in its wording has the recorded result, reworded."""
         trial, tool = self._trial, self._tool
-        recorded = self._recorded()
-        if recorded and recorded.refused:
-            return Answer(recorded.content, "recorded", refused=True)
+        fixed = {name: value for name, value in self._arguments.items() if name not in tool.free_text}
+        worded = [
+            e.action.arguments
+            for e in self._twins()
+            if tool.free_text and e.action.arguments.keys() == self._arguments.keys()
+        ]
+        for arguments in (self._arguments, *(each for each in worded if same({**each, **fixed}, each))):
+            recorded = self._recorded(arguments)
+            if recorded is None:
+                continue
+            trial.reword(
+                {
+                    name: (old, self._arguments[name])
+                    for name, old in arguments.items()
+                    if name in tool.free_text
+                }
+            )
+            answer = trial.recorded(
+                recorded, sure=arguments is self._arguments or tool.trusted or not tool.key
+            )
+            if not recorded.refused:
+                self._as_called = arguments
+                self._repeat(Recorded(self._name, self._arguments, answer.content, refused=False))
+            return answer
+        return None
+
+    def _from_rules(self) -> Answer:
+        trial, tool = self._trial, self._tool
         scope = trial.scope(self._arguments, record=self._before)
-        if recorded:
-            self._repeat(recorded, scope)
-            return Answer(recorded.content, "recorded")
         twins = self._twins()
         refusal = self._refusal(scope, twins)
         if refusal:
@@ -44,19 +77,20 @@ class Writing:
         self._commit(after, scope, sure=sure)
         if tool.answer is not None:
             value = templates.fill(tool.answer, scope.with_names(after=after) if after is not None else scope)
-            if twin is None or after is not None or not templates.has_guess(value):
+            hollow = templates.shown(value) is None
+            if not hollow and (twin is None or after is not None or not templates.has_guess(value)):
                 return trial.answer(value, sure=sure)
-        if twin and after is None:
+        if twin and tool.place is None:
             return Answer(twin.action.content, "guessed")
-        return trial.answer("OK" if after is None else after, sure=False)
+        return trial.answer(after if after and tool.place is not None else "OK", sure=False)
 
     def note(self) -> None:
         """Enter a write that a bound function has carried out."""
         self._enter(self._records.get(self._address) if self._address else None)
 
-    def _recorded(self) -> Recorded | None:
+    def _recorded(self, arguments: JsonObject) -> Recorded | None:
         """The same call, after the same writes or on a record that was just the same."""
-        trial, arguments = self._trial, self._arguments
+        trial = self._trial
         before = templates.shown(self._before)
         if trial.is_edited(arguments, jsontext.dumps(before)):
             return None
@@ -107,10 +141,10 @@ class Writing:
         tool = self._tool
         if tool.creates is None:
             return effects.applied(tool, self._before or {}, scope) if self._address else None
-        made = templates.fill(tool.creates, scope)
-        if not isinstance(made, dict):
+        filled = templates.fill(tool.creates, scope)
+        if not isinstance(filled, dict):
             return None
-        made = effects.applied(tool, made, scope)
+        made = effects.applied(tool, filled, scope)
         address = address_of(tool, scope.with_names(after=made))
         if self._address is None and address and self._records.glimpse(address) is not None:
             # Every recorded conversation got this one key, because none of them made a second record.
@@ -130,21 +164,21 @@ class Writing:
             return None
         return effects.repeated(twin.before, twin.after, self._before)
 
-    def _repeat(self, recorded: Recorded, scope: Scope) -> None:
-        shown = [] if self._tool.lists else list(records_in(self._trial.rules, recorded))
-        for address, record, whole in shown:
-            if self._address not in (None, address):
-                continue
-            self._address = address
-            if whole:
-                self._whole = True
-                self._commit(record, scope, sure=True)
-            else:
-                self._commit(
-                    (self._ruled(scope) or {}) | record, scope, sure=self._sure and self._tool.trusted
-                )
+    def _repeat(self, recorded: Recorded) -> None:
+        trial, tool = self._trial, self._tool
+        scope = trial.scope(self._arguments, record=self._before)
+        shown = [found for found in records_in(trial.rules, recorded) if self._address in (None, found[0])]
+        address, record, whole = shown[0] if shown and not tool.lists else (self._address, {}, False)
+        self._address = address
+        if whole:
+            self._whole = True
+            self._commit(record, scope, sure=True)
             return
-        self._commit(self._ruled(scope), scope, sure=self._sure and self._tool.trusted)
+        known = f"{recorded.call} {self._before}"
+        trial.inventor.hint(token for token in ids_in_text(recorded.content[:2000]) if token not in known)
+        after = self._ruled(scope)
+        self._commit(after if after is None else after | record, scope, sure=self._sure and tool.trusted)
+        trial.inventor.hint(())
 
     def _commit(self, after: Record | None, scope: Scope, *, sure: bool) -> None:
         tool = self._tool
@@ -165,7 +199,7 @@ class Writing:
     def _enter(self, after: Record | None) -> None:
         trial, tool = self._trial, self._tool
         records = (templates.shown(self._before), templates.shown(after))
-        trial.history.append(Write.of(self._name, self._arguments, self._address, *records))
+        trial.history.append(Write.of(self._name, self._as_called, self._address, *records))
         # With no record to show them, as after a key that is no key, all the arguments go on the log.
         if tool.logged is None or self._address is None or (tool.deletes and self._before is None):
             trial.log.setdefault(self._name, []).append(self._compared)

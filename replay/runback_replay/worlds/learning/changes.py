@@ -50,7 +50,7 @@ def learn_effect(cases: Sequence[Case], root: str = "record") -> dict[str, dict[
         if any(place[:length] in places for length in range(len(place))):
             continue
         old = expressions.spell(root, place)
-        pairs = [
+        pairs: list[tuple[Any, Any]] = [
             (paths.get(c.scope.names[root], place, ABSENT), paths.get(c.value, place, ABSENT)) for c in cases
         ]
         name = str(place[-1])

@@ -124,12 +124,14 @@ def _lookups(case: Case) -> Iterator[str]:
 
 def lookup(cases: Sequence[Case]) -> tuple[str, bool] | None:
     """The lookup that is right most often, and whether it is never wrong where it finds anything."""
-    best: tuple[tuple[bool, int], str] | None = None
+    best: tuple[tuple[bool, bool, int], str] | None = None
     candidates = dict.fromkeys(found for case in spread(cases, 6) for found in _lookups(case))
     for candidate in list(candidates)[:30]:
         answered = [case for case in cases if case.finds(candidate)]
         right = [case for case in answered if case.gives(candidate)]
         if 3 * len(right) >= len(cases) and 2 * len(right) > len(answered):
-            rank = (len(right) == len(answered) and variety(right) >= ENOUGH, len(right))
+            # A price or a count may hang on more than the id, such as on the day, even if no example shows it.
+            careful = is_number(cases[0].value) and candidate.count("=") > 1
+            rank = (len(right) == len(answered) and variety(right) >= ENOUGH, careful, len(right))
             best = (rank, candidate) if best is None or rank > best[0] else best
     return (best[1], best[0][0]) if best else None

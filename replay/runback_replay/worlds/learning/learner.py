@@ -17,7 +17,7 @@ from runback_replay.worlds.learned.memory import Memory, Shared
 from runback_replay.worlds.learned.rules import FILE, RefusalRule, Rules, ToolRules
 from runback_replay.worlds.learned.tape import read_tape
 from runback_replay.worlds.learning import arguments, kinds, refusals, tools
-from runback_replay.worlds.learning.cases import ENOUGH
+from runback_replay.worlds.learning.cases import ENOUGH, Case
 from runback_replay.worlds.learning.following import following
 from runback_replay.worlds.learning.layout import find_layout
 from runback_replay.worlds.learning.refusals import Condition
@@ -49,14 +49,14 @@ class Learner:
     def learn(self) -> tuple[Rules, list[Shared]]:
         self._learn_kinds()
         rules = self._rules(only=("kind", "free_text", "unordered"))
-        examples = tools.gather(rules, [read_tape(rules, actions) for actions in self._sample])
-        accepted = {
-            name: [e for e in found if not e.entry.action.refused] for name, found in examples.items()
-        }
+        examples, accepted = self._examples()
         for name, found in accepted.items():
             if found:
                 learn = tools.learn_write if rules.kind(name) == "write" else tools.learn_read
                 self._tools[name] |= learn(rules, rules.tool(name), found)
+        if any("creates" in self._tools[name] and not rules.tools[name].returns for name in accepted):
+            # Such a write has turned out to be about the record that it makes, not one that it names.
+            examples, accepted = self._examples()
         self._learn_refusals(examples, accepted)
         self._learn_comparison(accepted)
         rules = self._rules()
@@ -77,6 +77,14 @@ class Learner:
         for name, writes in following(rules, Memory(rules, []), self._sample).items():
             self._tools[name]["follows"] = writes
         return self._rules(), shared
+
+    def _examples(self) -> tuple[dict[str, list[Example]], dict[str, list[Example]]]:
+        """Each tool's examples, and those of them that were accepted."""
+        rules = self._rules(only=("kind",))
+        examples = tools.gather(rules, [read_tape(rules, actions) for actions in self._sample])
+        return examples, {
+            name: [e for e in found if not e.entry.action.refused] for name, found in examples.items()
+        }
 
     def _learn_kinds(self) -> None:
         specs, last = self._traffic.specs, kinds.last_shares(self._sample)
@@ -141,7 +149,7 @@ class Learner:
                 if tool.collection and refusals.says_missing(group, tool):
                     self._note_missing(tool.collection, group)
                 else:
-                    made += refusals.explain(group, known, len(cases))
+                    made += refusals.explain(group, known, cases)
             explained = {rule.when for rule in made}
             states = [condition for condition in known if condition.status]
             enforced |= {tool.collection} if any(c.broken in explained for c in states) else set()
@@ -173,11 +181,11 @@ class Learner:
             else:
                 keys["assumes"].append(condition.holds)
 
-    def _note_missing(self, name: str, group: Sequence[Any]) -> None:
+    def _note_missing(self, name: str, group: Sequence[Case]) -> None:
         collections = self._rest["collections"]
         if collections[name].missing is None:
             keyed = [case.about(case.value, args={}) for case in group]
-            collections[name] = collections[name].model_copy(update={"missing": refusals.says(keyed)})
+            collections[name] = collections[name].model_copy(update={"missing": refusals.says(keyed, ())})
 
     def _learn_comparison(self, accepted: Mapping[str, list[Example]]) -> None:
         rules = self._rules()

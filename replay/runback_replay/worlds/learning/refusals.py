@@ -20,6 +20,7 @@ _EMPTY_WORDS = frozenset(
     ["args", "record", "id", "ids", "in", "not", "len", "error", "the", "to", "be", "is"]
 )
 _MOST_STATES = 8
+_LEAD = re.compile(r"\[?(error|failed|sorry)[]:,!] ?", re.IGNORECASE)
 _ABSENCE = re.compile(r"not found|(not|n't) exist|unknown|invalid|404|\bno \w|\bfind\b")
 
 
@@ -126,19 +127,20 @@ def grouped(refused: Sequence[tuple[Recorded, Case]]) -> list[list[Case]]:
     return list(groups.values())
 
 
-def says(cases: Sequence[Case]) -> Any:
+def says(cases: Sequence[Case], accepted: Sequence[Case]) -> Any:
     made = synthesis.template(cases)
     # The template is also how a refusal is recognised, so it has to keep its words.
-    return templates.literal(cases[0].value) if results.fits(made, "") else made
+    loose = any(results.fits(made, value) for value in ("", *(case.value for case in accepted)))
+    return templates.literal(cases[0].value) if loose else made
 
 
 def _stems(text: str) -> set[str]:
     return {word[:5] for word in words(text) if word not in _EMPTY_WORDS and len(word) > 2}
 
 
-def explain(cases: Sequence[Case], known: Sequence[Condition], accepted: int) -> list[RefusalRule]:
+def explain(cases: Sequence[Case], known: Sequence[Condition], accepted: Sequence[Case]) -> list[RefusalRule]:
     """The rules for refusals that say the same thing. A condition that merely fits a few of them is no reason."""
-    said, message = says(cases), _stems(str(cases[0].value))
+    said, message = says(cases, accepted), _stems(str(cases[0].value))
     ranked = []
     for condition in known:
         verdicts = [case.scope.holds(condition.broken) for case in cases]
@@ -156,7 +158,7 @@ def explain(cases: Sequence[Case], known: Sequence[Condition], accepted: int) ->
             ["numbe", "match", "lengt", "count"]
         )
         same_twice = " != " in condition.holds and not message.isdisjoint(["diffe", "same", "alrea"])
-        many = verdicts.count(True) >= 5 and accepted >= 10
+        many = verdicts.count(True) >= 5 and len(accepted) >= 10
         if named or counts or same_twice or many or condition.status:
             fit = (
                 condition.status is not None and named > 0,
@@ -177,7 +179,7 @@ def explain(cases: Sequence[Case], known: Sequence[Condition], accepted: int) ->
             RefusalRule(when=best.broken, says=said, guess=True),
         ]
     rivals = sum(rank[0] == fit for rank in ranked) > 1
-    return [RefusalRule(when=best.broken, says=said, guess=rivals or count < 2 or accepted < ENOUGH)]
+    return [RefusalRule(when=best.broken, says=said, guess=rivals or count < 2 or len(accepted) < ENOUGH)]
 
 
 def says_missing(cases: Sequence[Case], tool: ToolRules) -> bool:
@@ -193,25 +195,17 @@ def says_missing(cases: Sequence[Case], tool: ToolRules) -> bool:
 
 def error_template(refused: Sequence[Recorded]) -> Any:
     """How this backend words an error, with `${message}` for what it is about."""
-    shapes: Counter[str] = Counter()
-    found = {}
+    found = []
     for action in refused:
         value = action.value
         texts = [(place, leaf) for place, leaf in leaves(value) if isinstance(leaf, str)]
-        if not texts:
-            continue
-        place, message = max(texts, key=lambda text: (" " in text[1], len(text[1])))
-        prefix = (
-            message.split(": ", 1)[0] + ": "
-            if results.sounds_refused(message.split(":")[0], {}) and ": " in message[:20]
-            else ""
-        )
-        if isinstance(value, str) and not prefix:
-            prefix = "Sorry, " if message.startswith("Sorry") else "Error: "
-        made = _outline(value, place, templates.literal(prefix) + templates.hole("message"))
-        shapes[repr(made)] += 1
-        found[repr(made)] = made
-    return found[shapes.most_common(1)[0][0]] if shapes else None
+        if texts:
+            place, message = max(texts, key=lambda text: (" " in text[1], len(text[1])))
+            lead = _LEAD.match(message)
+            prefix = lead[0] if lead else "Error: " if isinstance(value, str) else ""
+            found.append(_outline(value, place, prefix + templates.hole("message")))
+    counts = Counter(map(repr, found))
+    return max(found, key=lambda made: counts[repr(made)], default=None)
 
 
 def _outline(value: Any, place: tuple[str | int, ...], message: str) -> Any:

@@ -43,25 +43,18 @@ class Sharing:
                 self._add(entry, number)
 
     def _add(self, entry: Entry, conversation: int) -> None:
-        action, before = entry.action, ""
-        kind = self._rules.kind(action.tool)
-        if kind == "write" and not action.refused:
-            self._written |= ids_in(action.arguments)
-            self._written |= ids_in(entry.before) if entry.before else set()
-        if kind == "write" and entry.before is not None and entry.address:
+        action, tool = entry.action, self._rules.tool(entry.action.tool)
+        before = ""
+        if tool.kind == "write" and not action.refused:
+            self._written |= ids_in(action.arguments) | ids_in(entry.before)
+        if tool.kind == "write" and tool.key and tool.creates is None:
+            # What a write answers hangs on the record that it met.
+            if entry.before is None or entry.address is None:
+                return
             before = digest(entry.before)
             if entry.after is not None and not same(entry.before, entry.after):
                 self._replaced[entry.address].add(before)
-        elif (
-            kind in ("handoff", "echo")
-            or not entry.pristine
-            or (
-                kind == "write"
-                and self._rules.tool(action.tool).key
-                and entry.address
-                and not self._rules.tool(action.tool).key.startswith("after")
-            )
-        ):
+        elif tool.kind in ("handoff", "echo") or not entry.pristine:
             return
         answer = Shared(action.tool, dict(action.arguments), action.content, action.refused, before)
         seen = self._seen.setdefault((action.call, before), _Seen(answer, conversation))

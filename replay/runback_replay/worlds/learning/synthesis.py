@@ -108,7 +108,7 @@ def _list(cases: Sequence[Case], name: str) -> Any:
     if lengths == {0}:
         return []
     longest = max(cases, key=lambda case: len(case.value))
-    options = []
+    options: list[Any] = []
     for source, value in longest.sources() if "item" not in longest.scope.names else ():
         if not isinstance(value, list) or source.startswith("after") or len(options) >= 4:
             continue
@@ -128,7 +128,7 @@ def _list(cases: Sequence[Case], name: str) -> Any:
         positions = [
             template([c.about(c.value[index]) for c in cases], name) for index in range(max(lengths))
         ]
-        options.append(positions)  # type: ignore[arg-type]
+        options.append(positions)
     return min(options, key=doubts) if options else NOT_KNOWN
 
 
@@ -141,9 +141,9 @@ def doubts(made: Any) -> int:
 def _worked_out(cases: Sequence[Case], name: str) -> Any:
     values = [case.value for case in cases]
     found = formulas.lookup(cases)
-    if not (found and found[1]) and all(map(is_number, values)) and variety(cases) > 1:
-        computed = formulas.formula(cases)
-        found = computed if computed and computed[1] else found or computed
+    if all(map(is_number, values)) and variety(cases) > 1 and (computed := formulas.formula(cases)):
+        looked_up = found is not None and found[1] and "find(" in computed[0]
+        found = computed if found is None or (computed[1] and not looked_up) else found
     if found:
         return hole(found[0]) if found[1] else guess(found[0])
     # Only a world that is being asked to write has the means to make up an id or a time.
@@ -151,7 +151,11 @@ def _worked_out(cases: Sequence[Case], name: str) -> Any:
     mostly_new = invents and 2 * variety(cases) > len(cases) and not any(map(_was_known, cases))
     if invents and all(map(is_timestamp, values)):
         return hole(f"now({json.dumps(_time_format(values[0]))})")
-    if mostly_new and all(is_id(value, name) for value in values) and not _is_composed(cases):
+    if (
+        mostly_new
+        and all(is_id(value, name) and (name or len(str(value)) > 3) for value in values)
+        and not _is_composed(cases)
+    ):
         made = f"new_id({json.dumps(commonest_format(list(map(str, values))))})"
         return hole(made if isinstance(values[0], str) else f"arithmetic({made})")
     if all(isinstance(value, str) for value in values) and (worded := text(cases)) is not None:

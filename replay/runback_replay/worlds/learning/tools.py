@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -37,7 +37,7 @@ def gather(rules: Rules, tapes: Sequence[Tape]) -> dict[str, list[Example]]:
     """Each tool's distinct examples, the newest first, and of two equal calls the one that shows more."""
     found: dict[str, dict[tuple[str, str], Example]] = defaultdict(dict)
     for tape in reversed(tapes):
-        reads = ReadRows([e.action for e in tape.entries if rules.kind(e.action.tool) == "read"])
+        reads = ReadRows(tape.untouched_reads(rules))
         known: dict[Address, Record | None] = dict(tape.start)
         for entry in tape.entries:
             action = entry.action
@@ -49,7 +49,8 @@ def gather(rules: Rules, tapes: Sequence[Tape]) -> dict[str, list[Example]]:
             if rules.kind(action.tool) != "read" and not action.refused:
                 inventor = Inventor(None)
                 names |= {"new_id": inventor.new_id, "now": inventor.now}
-            names |= {} if entry.address is None else {"key": entry.address[1]} if action.refused else {}
+            if entry.address and action.refused:
+                names["key"] = Scope(names).value(rules.tool(action.tool).key or "null")
             rereads = [reread for reread in tape.rereads if reread.write is entry]
             example = Example(entry, Case(Scope(names), action.value, reads), tape, rereads)
             old = found[action.tool].setdefault((action.call, action.content), example)
@@ -80,6 +81,17 @@ def _get(known: dict[Address, Record | None], collection: str, key: object) -> R
 def learn_write(rules: Rules, tool: ToolRules, examples: Sequence[Example]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     seen = [example for example in examples if example.entry.after is not None]
+    made = [(example, *example.entry.made) for example in examples if example.entry.made]
+    key = rules.collections[made[0][1][0]].key if made and tool.place is None else None
+    # A write that is aimed at one record and also makes another, as a refund does, keeps to the first.
+    changed = {
+        name
+        for e in seen
+        for name, old in (e.entry.before or {}).items()
+        if not same(old, paths.get(e.entry.after, (name,)))
+    }
+    if key and all(isinstance(paths.get(e.entry.after, (name,)), list) for e in seen for name in changed):
+        return _learn_maker(key, made[0][1][0], [e.case.about(record) for e, _, record in made], examples)
     if tool.key and tool.key.startswith("after") and seen:
         found["creates"] = synthesis.template([e.case.about(e.entry.after) for e in seen])
     elif tool.key and _deletes(examples):
@@ -93,6 +105,24 @@ def learn_write(rules: Rules, tool: ToolRules, examples: Sequence[Example]) -> d
     informed = [case for case in cases if "record" in case.scope.names]
     found["answer"] = synthesis.template(informed if len(informed) >= min(ENOUGH, len(cases)) else cases)
     return found | {"also": list(_side_effects(examples))}
+
+
+def _learn_maker(
+    key: str, collection: str, records: Sequence[Case], examples: Sequence[Example]
+) -> dict[str, Any]:
+    """A write that answers with the id of a new record, which a later read showed."""
+
+    def alone(case: Case, **names: Any) -> Case:
+        kept = {name: value for name, value in case.scope.names.items() if name != "record"}
+        return replace(case, scope=Scope(kept | names))
+
+    answers = [alone(e.case, after=e.entry.made[1]) for e in examples if e.entry.made]
+    return {
+        "collection": collection,
+        "key": expressions.spell("after", (key,)),
+        "creates": synthesis.template([alone(case) for case in records]),
+        "answer": synthesis.template(answers),
+    }
 
 
 def _after(rules: Rules, tool: ToolRules, found: dict[str, Any], example: Example) -> dict[str, Any]:
@@ -167,7 +197,10 @@ def _list_answer(place: Place, examples: Sequence[Example]) -> Any:
     outer = place[: place.index("*")]
     lists: list[Any] = [paths.get(example.case.value, outer) or [] for example in examples]
     names = list(next((item for items in lists for item in items), {}))
-    each = {"$each": "records", "$make": {name: hole(expressions.spell("item", (name,))) for name in names}}
+    each: dict[str, Any] = {
+        "$each": "records",
+        "$make": {name: hole(expressions.spell("item", (name,))) for name in names},
+    }
     if not outer:
         return each
     made = synthesis.template(
@@ -229,7 +262,8 @@ def is_borne_out(tool: ToolRules, examples: Sequence[Example]) -> bool:
             after = _predicted(tool, scope)
             if after is None:
                 continue
-            if entry.after is not None and not agrees(after, entry.after, inventor):
+            seen = entry.made[1] if entry.made and tool.creates is not None else entry.after
+            if seen is not None and not agrees(after, seen, inventor):
                 return False
             scope = scope.with_names(after=after)
         elif tool.lists:
@@ -238,7 +272,7 @@ def is_borne_out(tool: ToolRules, examples: Sequence[Example]) -> bool:
             scope = scope.with_names(record=paths.get(actual, tool.place))
         if tool.answer is not None and not agrees(templates.fill(tool.answer, scope), actual, inventor):
             return False
-        if tool.kind != "write" or not tool.key or entry.after is not None or tool.deletes:
+        if tool.kind != "write" or not tool.key or entry.after is not None or entry.made or tool.deletes:
             tested.add(
                 entry.address
                 if tool.kind == "write" and tool.creates is None and tool.key

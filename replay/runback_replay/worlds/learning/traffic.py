@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from runback_proxy.messages import ToolSpec
 from runback_proxy.traffic import Conversation
-from runback_replay.worlds.learned.recorded import Recorded, is_listed_refusal, recorded_actions
+from runback_replay.worlds.learned.recorded import Recorded, recorded_actions
 from runback_replay.worlds.learned.rules import Rules
 
 # Rules are found in, and checked on, at most this many distinct calls of a tool, and this many of each refusal.
@@ -52,12 +52,6 @@ class Traffic:
         for actions in self.conversations:
             for index, action in enumerate(actions):
                 if action.tool in strict and action.content and isinstance(action.value, str):
-                    actions[index] = replace(action, refused=True)
-
-    def mark_refusals(self, rules: Rules) -> None:
-        for actions in self.conversations:
-            for index, action in enumerate(actions):
-                if not action.refused and is_listed_refusal(rules.tools.get(action.tool), action.content):
                     actions[index] = replace(action, refused=True)
 
     def sample(self) -> list[list[Recorded]]:
