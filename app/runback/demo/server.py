@@ -20,8 +20,12 @@ from runback_replay.customers.stops import STOP
 _CHARACTERS_A_TOKEN = 4
 
 
-async def answer(http: web.Request) -> web.Response:
-    body, api = await http.read(), codec.api_of(http.path)
+async def answer(request: web.Request) -> web.Response:
+    return respond(request.path, await request.read())
+
+
+def respond(path: str, body: bytes) -> web.Response:
+    api = codec.api_of(path)
     try:
         request = codec.decode_request(api, body) if api else None
     except ValueError:

@@ -17,6 +17,7 @@ class AgentSetup:
     """The recorded agent, ready for one scenario. `parameters` are spelled as `api` spells them.
 
     `opening` is what stood between the prompt and the customer's first words, such as a fixed greeting.
+    A benchmark may name `closing` tools, which end the conversation, and count to `max_steps` its own way.
     """
 
     prompt: str
@@ -25,6 +26,8 @@ class AgentSetup:
     api: Api
     parameters: Verbatim
     opening: tuple[Message, ...] = ()
+    closing: tuple[str, ...] = ()
+    max_steps: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
