@@ -5,6 +5,8 @@ python -m benchmarks.proxy.soak
 Each tenth is sent while the recorder is paused, so that the time of its drain is the recorder's alone.
 """
 
+import contextlib
+import sqlite3
 import time
 
 from benchmarks.proxy import rig
@@ -32,7 +34,8 @@ def main():
             print(
                 f"{tenth * calls:8,}{speeds[-1]:16,.0f}{cpu:17.0f}{memory[-1]:11.0f}{size:10.0f}", flush=True
             )
-        stored = len(proxy.calls()) - warm
+        with contextlib.closing(sqlite3.connect(proxy.db)) as store:
+            stored = store.execute("SELECT count(*) FROM calls").fetchone()[0] - warm
     print(f"{stored:,} calls stored ({rig.verdict(stored == 10 * calls)})")
     print(f"Memory: {memory[0]:.0f} MB at a tenth, {memory[4]:.0f} halfway, {memory[-1]:.0f} at the end")
     ratio = speeds[-1] / speeds[0]

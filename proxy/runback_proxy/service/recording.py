@@ -1,6 +1,7 @@
 """The recorder's process."""
 
 import gc
+import os
 import threading
 from pathlib import Path
 
@@ -17,4 +18,6 @@ def run_recorder(settings: Settings, counters: Counters, stop: threading.Event) 
         return Redactor(settings.redaction, load_key(settings.folder))
 
     gc.freeze()
+    # When cores are short, a call goes first: the spool can wait.
+    os.nice(5)
     RecorderProcess(settings.db, Path(settings.spool), redactor, counters).run(stop)
