@@ -150,7 +150,8 @@ class Hotel:
     def cancelStay(self, stay: dict[str, str], note: str) -> str:
         found = self._stay(stay, "confirmed")
         found |= {"status": "cancelled", "note": note}
-        return f"Stay {found['id']} is cancelled. ${found['total']:.2f} goes back as RF-{self._rng.randint(10**5, 10**6 - 1)}."
+        refund = f"RF-{self._rng.randint(10**5, 10**6 - 1)}"
+        return f"Stay {found['id']} is cancelled. ${found['total']:.2f} goes back as {refund}."
 
     def lengthen(self, stay: dict[str, str], extraNights: int) -> dict[str, Any]:
         found = self._stay(stay, "confirmed", "checkedIn")

@@ -1,4 +1,4 @@
-"""Traffic for the hotel, from a scripted stand-in for an agent that varies its path and makes seeded mistakes.
+"""Traffic for the hotel, from a scripted stand-in agent that varies its path and makes seeded mistakes.
 
 A conversation is a success when the real backend ends in the state that the task's plan leaves it in.
 """

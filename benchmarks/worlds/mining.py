@@ -2,8 +2,8 @@
 
     python -m benchmarks.worlds.mining DATA_FOLDER
 
-The traffic is τ-bench's airline file, copied with other users and reservations in each copy, so that what there
-is to remember grows with it. Every conversation becomes a scenario. The command runs in a process of its own.
+The traffic is τ-bench's airline file, copied with other users and reservations in each copy, so that what
+is remembered grows with it. Every conversation becomes a scenario. The command runs in its own process.
 """
 
 import os

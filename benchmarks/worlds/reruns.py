@@ -111,9 +111,8 @@ def main() -> None:
         figures = asyncio.run(measure(rounds, made_up))
         print(f"{name}: {figures.answers.total():,} answers, {figures.right:.1%} right")
         for source in ("recorded", "derived", "guessed", "unknown"):
-            print(
-                f"  {source:<9}{figures.answers[source, True]:>6} right{figures.answers[source, False]:>6} wrong"
-            )
+            right, wrong = figures.answers[source, True], figures.answers[source, False]
+            print(f"  {source:<9}{right:>6} right{wrong:>6} wrong")
         print(f"  wrong among recorded and derived: {figures.wrong_when_sure:.2%}")
         print(f"  {figures.verdicts.total()} verdicts: {dict(figures.verdicts.most_common())}")
         if options.details:

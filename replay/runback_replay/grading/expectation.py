@@ -90,3 +90,4 @@ class Expectation(Section):
     handoff: Literal["required", "forbidden"] | None = None
     tell: list[int | float | Annotated[str, Field(pattern=r"\S")]] = []
     sql: list[SqlCheck] = []
+    judge: list[Annotated[str, Field(pattern=r"\S")]] = []

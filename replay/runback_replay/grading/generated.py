@@ -18,7 +18,7 @@ def mentions(text: str, value: object) -> bool:
 
 
 class Generated:
-    """A value counts as generated when it was not there at the start, and neither a read nor the agent had it first."""
+    """A value is generated if it was not there at the start, and no read and no argument had it first."""
 
     def __init__(self, evidence: Evidence, traits: ToolTraits) -> None:
         self._evidence = evidence

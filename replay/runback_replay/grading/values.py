@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TypeAlias, TypeGuard
 
 from runback_proxy import jsontext
@@ -37,12 +38,13 @@ def is_timestamp(value: object) -> TypeGuard[str]:
     return isinstance(value, str) and TIMESTAMP.fullmatch(value) is not None
 
 
+@lru_cache(maxsize=4096)
 def names_an_id(name: str) -> bool:
     return not _ID_WORDS.isdisjoint(words(name)[-1:])
 
 
 def is_id(value: object, name: str = "") -> bool:
-    """Whether the value picks out one thing. A number or a plain word does so only under a name that says so."""
+    """Whether the value picks out one thing. A number or a plain word needs a name that says so."""
     if isinstance(value, str):
         if _ID.fullmatch(value):
             return not _DATE_OR_TIME.fullmatch(value)
@@ -82,6 +84,8 @@ def field_name(place: Place) -> str:
 
 def same(left: object, right: object) -> bool:
     """Equality as a backend means it: 25 is 25.0, rounding noise is nothing, and true is not 1."""
+    if left is right or isinstance(left, str):
+        return left is right or left == right
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(same(item, right[key]) for key, item in left.items())
     if isinstance(left, list) and isinstance(right, list):

@@ -61,3 +61,5 @@ class Grade(Struct, frozen=True, omit_defaults=True):
     differences: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     handed_off: bool = False
+    # A benchmark's own named checks, and whether each held.
+    checks: dict[str, bool] = {}

@@ -61,8 +61,8 @@ def measure_fidelity(
 ) -> Fidelity:
     """Hold out each fifth of the tasks in turn, and learn from the rest.
 
-    Each held-out action is then put to a world that knows that conversation only up to the action before. That
-    is where a trial stands when it leaves its recording. `traffic` is called once for each pass over it.
+    Each held-out action is then put to a world that knows that conversation only up to the action before.
+    That is where a trial stands when it leaves its recording. `traffic` is called once for each pass.
     """
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     tools: dict[str, ToolRules] = {}

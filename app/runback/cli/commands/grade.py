@@ -23,7 +23,7 @@ def command(
     config: Config = None,
     as_json: AsJson = False,
 ) -> None:
-    """Grade conversations that took place elsewhere, by re-issuing their actions in each scenario of their task."""
+    """Grade a file of conversations, by re-issuing their actions in each scenario of the same task."""
     import asyncio
 
     from runback_replay.formats.reader import read_conversations

@@ -60,7 +60,7 @@ def _beyond_the_rules(rules: Rules, expectation: Expectation, evidence: Evidence
 
 
 def vouched(tape: Tape, steps: Sequence[Step]) -> list[Step]:
-    """A guess is no excuse when the recorded agent had that very answer, unless it shows a write not yet made."""
+    """A guess is no excuse if the recorded agent had that very answer, unless it shows a write to come."""
     done: set[str] = set()
     found = []
     for step in steps:

@@ -107,12 +107,19 @@ class Backend:
             if (record := records.at_start(address)) is not None:
                 state.setdefault(address[0], {})[address[1]] = record
         start = WorldStart(state=state)
-        before = LearnedWorld(Trial(self.rules, self.memory, tape, start, None)).state()
-        after = self._rehearsed(tape, start).state()
+        if not records.written and not rehearsal.trial.log:
+            return start, Expectation()
+        # A snapshot lists a record from another conversation only once the scenario has it.
+        if any(address not in tape.start for address in records.written):
+            rehearsal = self._rehearsed(tape, start)
+        before, after = self._world(tape, start).state(), rehearsal.state()
         return start, Expectation(state=diff.changes(before, after, self.rules.ignore))
 
+    def _world(self, tape: Tape, start: WorldStart) -> LearnedWorld:
+        return LearnedWorld(Trial(self.rules, self.memory, tape, start, None))
+
     def _rehearsed(self, tape: Tape, start: WorldStart) -> LearnedWorld:
-        world = LearnedWorld(Trial(self.rules, self.memory, tape, start, None))
+        world = self._world(tape, start)
         for entry in tape.entries:
             if self.kind(entry.action.tool) == "write":
                 world.answer(entry.action.tool, entry.action.arguments)
@@ -138,7 +145,7 @@ class Backend:
         bound: Mapping[str, Bound] | None = None,
         ask: Ask | None = None,
     ) -> LearnedWorld:
-        """`bound` has the tools that a function answers. `ask` is a model, for what nothing else can answer."""
+        """`bound` has the tools that a function answers. `ask` is a model, for what nothing else can."""
         trial = Trial(self.rules, self.memory, self._tape(recording), scenario.world, scenario.time)
         return LearnedWorld(trial, bound, ask)
 

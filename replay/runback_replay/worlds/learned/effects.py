@@ -35,7 +35,7 @@ def _items(value: Any) -> list[Any]:
 
 
 def repeated(before: Record, after: Record, record: Record) -> Record | None:
-    """`record` with the change that a recorded write made, if all that it replaced is still as it was then."""
+    """`record` with the change that a recorded write made, if all that it replaced is still there."""
     result: Any = record
     for path, new in diff.changes(before, after).items():
         place = paths.parse(path)

@@ -4,13 +4,13 @@ from runback_replay.grading.values import words
 from runback_replay.grading.verdict import Kind
 
 _VERBS: dict[Kind, str] = {
-    "read": "get list find search fetch read check lookup look query show view describe retrieve track verify "
-    "validate count browse inspect quote estimate can is has",
+    "read": "get list find search fetch read check lookup look query show view describe retrieve track "
+    "verify validate count browse inspect quote estimate can is has",
     "write": "create add update set modify change edit cancel delete remove book reserve send issue refund "
-    "return exchange apply submit place pay charge transfer move close open reopen toggle enable disable reset "
-    "suspend resume renew upgrade downgrade schedule reschedule assign approve reject confirm mark save post "
-    "put make register activate deactivate block unblock freeze unfreeze lock unlock redeem grant revoke write "
-    "log record file extend waive process replace",
+    "return exchange apply submit place pay charge transfer move close open reopen toggle enable "
+    "disable reset suspend resume renew upgrade downgrade schedule reschedule assign approve "
+    "reject confirm mark save post put make register activate deactivate block unblock freeze "
+    "unfreeze lock unlock redeem grant revoke write log record file extend waive process replace",
     "compute": "calculate calc calculator compute evaluate convert",
     "echo": "think reflect echo noop scratchpad",
 }

@@ -143,7 +143,7 @@ class Reading:
         return bool(tests) or self._tool.lists
 
     def _listed_again(self, earlier: Recorded, sure: bool) -> Answer | None:
-        """A recorded list, without what has left it, with what has joined it, and with the rest up to date."""
+        """A recorded list, less what has left it, with what has joined it, and the rest up to date."""
         name = self._tool.collection or ""
         collection = self._trial.rules.collections.get(name)
         if collection is None or collection.key is None or self._tool.answer is None:

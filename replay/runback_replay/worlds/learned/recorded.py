@@ -7,7 +7,7 @@ from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
 from runback_proxy.traffic import Action, Conversation
 from runback_replay.grading import paths
-from runback_replay.grading.values import field_name, is_id, is_shallow, leaves
+from runback_replay.grading.values import is_id, is_shallow
 from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.rules import Rules, ToolRules
 
@@ -58,7 +58,17 @@ def call_key(tool: str, arguments: JsonObject) -> str:
 
 
 def ids_in(value: Json) -> frozenset[str]:
-    return frozenset(str(leaf) for place, leaf in leaves(value) if is_id(leaf, field_name(place)))
+    found: set[str] = set()
+    waiting: list[tuple[str, Json]] = [("", value)]
+    while waiting:
+        name, item = waiting.pop()
+        if isinstance(item, dict):
+            waiting += item.items()
+        elif isinstance(item, list):
+            waiting += [(name, each) for each in item]
+        elif is_id(item, name):
+            found.add(str(item))
+    return frozenset(found)
 
 
 def compared(tool: ToolRules, arguments: JsonObject) -> dict[str, Json]:

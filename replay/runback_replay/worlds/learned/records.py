@@ -17,7 +17,7 @@ from runback_replay.worlds.start import WorldStart
 
 
 class Records:
-    """A record comes from the first of: this trial's writes, the scenario, its recording, other conversations."""
+    """A record is from the first of: this trial, the scenario, its recording, other conversations."""
 
     def __init__(self, rules: Rules, memory: Memory, tape: Tape, start: WorldStart) -> None:
         self._rules, self._memory, self._tape = rules, memory, tape

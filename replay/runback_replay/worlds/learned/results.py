@@ -19,7 +19,8 @@ _ERROR_WORD = re.compile(
 _SAYS_NO = re.compile(
     r"^\W*no\b|\b(not|cannot|unable|invalid|unknown|denied|refused|insufficient|already|exceeds?|must|failed"
     r"|ineligible|unavailable|unauthori[sz]ed|forbidden|no such|no longer|too (late|many|early))\b"
-    r"|n['’]t\b|\bonly\b.*\b(can|may)\b|\bcan only\b|\b(limit|maximum)\b.*\breached|\breached\b.*\b(limit|maximum)",
+    r"|n['’]t\b|\bonly\b.*\b(can|may)\b|\bcan only\b"
+    r"|\b(limit|maximum)\b.*\breached|\breached\b.*\b(limit|maximum)",
     re.I,
 )
 _FIRST_CLAUSE = re.compile(r"[.!;](?:\s|$)|\n")

@@ -1,6 +1,7 @@
 """`find(...)` in a rule: a value looked up in whatever objects the reads have returned."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from runback_proxy.jsontext import JsonObject
@@ -14,7 +15,7 @@ Rows = Callable[[str], Iterable[Record]]
 
 
 def rows_in(value: Any, context: JsonObject) -> Iterator[Record]:
-    """Every object in a value. A search's results are for the day that it asked about, so rows get `context`."""
+    """Every object in a value. Results are for the day that was asked about, so rows get `context`."""
     if isinstance(value, dict):
         yield {**context, **value}
     if isinstance(value, (dict, list)):
@@ -48,23 +49,21 @@ def finder(*sources: Rows) -> Callable[..., Lookup]:
 
     Given a list of values to find, it gives a list.
     """
+    matched: dict[tuple[int, str], list[Record]] = {}
 
-    def find(**wanted: Any) -> Lookup:
-        def get(name: Any) -> Any:
-            if len(wanted) == 1 and isinstance(several := next(iter(wanted.values())), list):
-                found = [find(**dict.fromkeys(wanted, one)).get(name) for one in several]
-                guessed = any(isinstance(value, Guess) for value in found)
-                return Guess([v.value if isinstance(v, Guess) else v for v in found]) if guessed else found
-            for source in sources:
+    def get(wanted: dict[str, Any], name: Any) -> Any:
+        if len(wanted) == 1 and isinstance(several := next(iter(wanted.values())), list):
+            found = [get(dict.fromkeys(wanted, one), name) for one in several]
+            guessed = any(isinstance(value, Guess) for value in found)
+            return Guess([v.value if isinstance(v, Guess) else v for v in found]) if guessed else found
+        for number, source in enumerate(sources):
+            search = number, repr(wanted)
+            if search not in matched:
                 rows = source(str(next(iter(wanted.values()), "")))
-                fitting = (
-                    row for row in rows if all(same(row.get(key), item) for key, item in wanted.items())
-                )
-                values = [row[name] for row in fitting if name in row]
-                if values:
-                    return values[0] if all(same(values[0], other) for other in values) else Guess(values[0])
-            raise Unknown
+                matched[search] = [row for row in rows if all(same(row.get(k), v) for k, v in wanted.items())]
+            values = [row[name] for row in matched[search] if name in row]
+            if values:
+                return values[0] if all(same(values[0], other) for other in values) else Guess(values[0])
+        raise Unknown
 
-        return Lookup(get)
-
-    return find
+    return lambda **wanted: Lookup(partial(get, wanted))

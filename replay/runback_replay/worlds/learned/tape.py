@@ -22,7 +22,7 @@ Record: TypeAlias = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    """An accepted write, or an edit to the starting state. `reach` is every id whose record it may have changed."""
+    """An accepted write, or an edit to the start. `reach` is every id whose record it may have changed."""
 
     tool: str
     call: str
@@ -50,7 +50,7 @@ class Write:
 
 @dataclass(slots=True)
 class Entry:
-    """An action with the writes that came before it, and its record before and after, where those were seen."""
+    """An action with the writes that came before it, and its record before and after, where seen."""
 
     action: Recorded
     history: tuple[Write, ...]
@@ -120,7 +120,7 @@ class Tape:
     rereads: list[Reread] = field(default_factory=list)
 
     def untouched_reads(self, rules: Rules) -> list[Recorded]:
-        """The reads to look values up in. One that shows the outcome of a write would give that outcome away."""
+        """The reads to look values up in. One that shows the outcome of a write would give it away."""
         reads = (entry for entry in self.entries if rules.kind(entry.action.tool) == "read")
         return [
             entry.action

@@ -61,7 +61,7 @@ class Trial:
         return self.tape.by_call.get(call_key(tool, arguments), [])
 
     def own_entry(self, tool: str, arguments: JsonObject) -> Entry | None:
-        """This call in the recording, after the same writes. A call that was repeated has its answers in turn."""
+        """This call in the recording, after the same writes. A repeated call has its answers in turn."""
 
         def calls(history: Sequence[Write], entry: Entry | None = None) -> list[str]:
             return [w.call for w in history if entry is None or w.may_change(arguments, entry.action.content)]

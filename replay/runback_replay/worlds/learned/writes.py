@@ -206,7 +206,7 @@ class Writing:
             return
         shown = arguments_in([tool.sets, tool.appends, tool.creates]) - set(tool.logged)
         key = arguments_in(templates.hole(tool.key or "null"))
-        if self._compared.keys() - shown - key:
+        if self._compared.keys() - shown - (key - set(tool.logged)):
             entry = {
                 name: value for name, value in self._compared.items() if name in key or name not in shown
             }

@@ -42,7 +42,7 @@ def _given(cases: Sequence[Case], root: str) -> Iterator[Place]:
 
 
 def learn_effect(cases: Sequence[Case], root: str = "record") -> dict[str, dict[str, Any]]:
-    """`sets` and `appends`. Each case has the record before under `root`, and the record after as its value."""
+    """`sets` and `appends`. Each case has the record before under `root`, and after as its value."""
     places = dict.fromkeys(place for case in cases for place in _changed(case.scope.names[root], case.value))
     places |= dict.fromkeys(_given(cases, root))
     sets, appends, so_far = {}, {}, [case.scope.names[root] for case in cases]
@@ -133,7 +133,8 @@ def _edited_list(cases: Sequence[Case], pairs: Sequence[tuple[Any, Any]], old: s
     fields = [expressions.spell("item", (key,)) for key in sample] if isinstance(sample, dict) else ["item"]
     for argument, value in cases[0].scope.names["args"].items():
         for field in fields:
-            test = f"{field} {'in' if isinstance(value, list) else '=='} {expressions.spell('args', (argument,))}"
+            sign = "in" if isinstance(value, list) else "=="
+            test = f"{field} {sign} {expressions.spell('args', (argument,))}"
             picks = [
                 [c.scope.with_names(item=item).holds(test) for item in old]
                 for c, (old, _) in zip(cases, pairs, strict=True)

@@ -15,10 +15,9 @@ from runback_replay.worlds.learning.cases import ENOUGH
 _MOST_TRIED = 60
 
 
-def following(
-    rules: Rules, memory: Memory, conversations: Sequence[Sequence[Recorded]]
-) -> dict[str, list[str]]:
+def following(rules: Rules, conversations: Sequence[Sequence[Recorded]]) -> dict[str, list[str]]:
     counts: dict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
+    memory = Memory(rules, [])
     for actions in conversations:
         for index, entry in enumerate(read_tape(rules, actions).entries):
             action = entry.action

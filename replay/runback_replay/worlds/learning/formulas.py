@@ -124,14 +124,21 @@ def _lookups(case: Case) -> Iterator[str]:
 
 def lookup(cases: Sequence[Case]) -> tuple[str, bool] | None:
     """The lookup that is right most often, and whether it is never wrong where it finds anything."""
-    best: tuple[tuple[bool, bool, int], str] | None = None
-    candidates = dict.fromkeys(found for case in spread(cases, 6) for found in _lookups(case))
-    for candidate in list(candidates)[:30]:
-        answered = [case for case in cases if case.finds(candidate)]
+
+    def rank(candidate: str, among: Sequence[Case]) -> tuple[bool, bool, int]:
+        answered = [case for case in among if case.finds(candidate)]
         right = [case for case in answered if case.gives(candidate)]
-        if 3 * len(right) >= len(cases) and 2 * len(right) > len(answered):
-            # A price or a count may hang on more than the id, such as on the day, even if no example shows it.
-            careful = is_number(cases[0].value) and candidate.count("=") > 1
-            rank = (len(right) == len(answered) and variety(right) >= ENOUGH, careful, len(right))
-            best = (rank, candidate) if best is None or rank > best[0] else best
-    return (best[1], best[0][0]) if best else None
+        if 3 * len(right) < len(among) or 2 * len(right) <= len(answered):
+            return False, False, 0
+        # A price or a count may hang on more than the id, such as on the day, even if no example shows it.
+        careful = is_number(among[0].value) and candidate.count("=") > 1
+        return len(right) == len(answered) and variety(right) >= ENOUGH, careful, len(right)
+
+    candidates = list(dict.fromkeys(found for case in spread(cases, 6) for found in _lookups(case)))[:30]
+    few = cases[:: 1 + len(cases) // 30]
+    ranks = {
+        found: rank(found, cases)
+        for found in sorted(candidates, key=lambda c: rank(c, few), reverse=True)[:3]
+    }
+    best = max(ranks, key=lambda found: ranks[found], default=None)
+    return (best, ranks[best][0]) if best and ranks[best][2] else None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from runback_proxy.jsontext import Json
 from runback_proxy.messages import ToolSpec
-from runback_replay.grading.values import TIMESTAMP, field_name, leaves
+from runback_replay.grading.values import TIMESTAMP, field_name, is_number, leaves
 from runback_replay.grading.verdict import Kind
 from runback_replay.worlds.learned.expressions import Unknown, arithmetic
 from runback_replay.worlds.learned.names import kind_from_name
@@ -77,11 +77,9 @@ def _from_shape(calls: Sequence[Recorded], fixed: bool) -> Finding:
     if given >= 2 * len(calls) and 2 * given >= told:
         return "write", "returns mostly what it was given"
     blank = {re.sub("|".join(map(re.escape, ids_in(c.arguments))) or "$^", "", c.content) for c in calls}
-    if (
-        fixed
-        and any(call.arguments for call in calls)
-        and (len(blank) == 1 or isinstance(calls[0].value, str))
-    ):
+    informs = len(calls) == 1 and any(is_number(leaf) for _, leaf in leaves(calls[0].value))
+    bare = fixed and not informs and (len(blank) == 1 or isinstance(calls[0].value, str))
+    if bare and any(call.arguments for call in calls):
         return "write", "answers with a bare acknowledgement"
     return "read", "nothing was seen to change, and its name says nothing"
 
@@ -140,14 +138,14 @@ class Changes:
             mentioned |= ids_in(action.value)
 
     def _note_first_sight(self, action: Recorded, key: str, mentioned: set[str]) -> None:
-        """A record is new when it holds what the call said, and was not among the customer's records before."""
+        """A record is new when it was not among the customer's records that had been heard of."""
         if key in mentioned:
             self._fresh[action.tool][False] += 1
         elif len(action.arguments) > 1 and any(len(other) == len(key) for other in mentioned):
             self._fresh[action.tool][True] += 1
 
     def _compare_reads(self, actions: Sequence[Recorded]) -> list[tuple[str, str, bool]]:
-        """Where a call was made twice, a change in its answer is laid to the one tool that could have made it."""
+        """Where a call was made twice, a change in its answer is laid to the one tool that may be why."""
         blames = []
         latest: dict[str, int] = {}
         for index, action in enumerate(actions):

@@ -231,7 +231,7 @@ class _Finder:
         return (share, place) if share >= 0.5 else (0.0, None)
 
     def _aiming(self, tool: str, groups: Mapping[str, _Group]) -> dict[str, Any]:
-        """A tool whose result is no record may still be about one: the one with the most keys, of those it names."""
+        """A tool whose result is no record may be about one: of those that it names, the one that is owned."""
         aims = []
         for name, group in groups.items():
             _, place = self._overlap(tool, group)
@@ -258,7 +258,7 @@ class _Finder:
 
 
 def matching_fields(found: Sequence[tuple[Recorded, Record]]) -> dict[str, str]:
-    """For each argument that always equals one field of the record that was found: the field, and the argument."""
+    """For each argument that always equals one field of the record found: the field and the argument."""
     where = {}
     for name in dict.fromkeys(name for call, _ in found for name in call.arguments):
         given = [(call.arguments[name], record) for call, record in found if name in call.arguments]

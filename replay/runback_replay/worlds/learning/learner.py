@@ -13,17 +13,20 @@ from runback_replay.grading.diff import Comparison
 from runback_replay.grading.values import words
 from runback_replay.worlds.learned import results, templates
 from runback_replay.worlds.learned.expressions import Scope
-from runback_replay.worlds.learned.memory import Memory, Shared
+from runback_replay.worlds.learned.memory import Shared
 from runback_replay.worlds.learned.rules import FILE, RefusalRule, Rules, ToolRules
 from runback_replay.worlds.learned.tape import read_tape
-from runback_replay.worlds.learning import arguments, kinds, refusals, tools
+from runback_replay.worlds.learning import arguments, comparing, kinds, refusals
 from runback_replay.worlds.learning.cases import ENOUGH, Case
+from runback_replay.worlds.learning.checking import is_borne_out
+from runback_replay.worlds.learning.examples import Example, gather
 from runback_replay.worlds.learning.following import following
 from runback_replay.worlds.learning.layout import find_layout
+from runback_replay.worlds.learning.read_rules import learn_read
 from runback_replay.worlds.learning.refusals import Condition
 from runback_replay.worlds.learning.sharing import Sharing
-from runback_replay.worlds.learning.tools import Example
 from runback_replay.worlds.learning.traffic import Traffic, by_tool
+from runback_replay.worlds.learning.write_rules import learn_write
 
 
 class Learner:
@@ -52,7 +55,7 @@ class Learner:
         examples, accepted = self._examples()
         for name, found in accepted.items():
             if found:
-                learn = tools.learn_write if rules.kind(name) == "write" else tools.learn_read
+                learn = learn_write if rules.kind(name) == "write" else learn_read
                 self._tools[name] |= learn(rules, rules.tool(name), found)
         if any("creates" in self._tools[name] and not rules.tools[name].returns for name in accepted):
             # Such a write has turned out to be about the record that it makes, not one that it names.
@@ -61,27 +64,28 @@ class Learner:
         self._learn_comparison(accepted)
         rules = self._rules()
         for name, found in accepted.items():
-            self._tools[name]["trusted"] = _has_rules(rules.tools[name]) and tools.is_borne_out(
-                rules.tools[name], found
-            )
-        sharing = Sharing(rules, self._traffic.conversations)
-        invents = {
-            name
-            for name, tool in rules.tools.items()
-            if any(map(_invents, templates.holes([tool.answer, tool.creates, tool.sets, tool.appends])))
-        }
-        for name in sharing.varying() - invents:
-            self._tools[name]["varies"] = True
-        shared = sharing.answers(invents)
-        rules = self._rules()
-        for name, writes in following(rules, Memory(rules, []), self._sample).items():
+            tool = rules.tools[name]
+            self._tools[name]["trusted"] = _has_rules(tool) and is_borne_out(tool, found)
+        shared = self._share(rules)
+        for name, writes in following(self._rules(), self._sample).items():
             self._tools[name]["follows"] = writes
         return self._rules(), shared
+
+    def _share(self, rules: Rules) -> list[Shared]:
+        sharing = Sharing(rules, self._traffic.conversations)
+        inventive = {
+            name
+            for name, t in rules.tools.items()
+            if comparing.invents([t.answer, t.creates, t.sets, t.appends])
+        }
+        for name in sharing.varying() - inventive:
+            self._tools[name]["varies"] = True
+        return sharing.answers(inventive)
 
     def _examples(self) -> tuple[dict[str, list[Example]], dict[str, list[Example]]]:
         """Each tool's examples, and those of them that were accepted."""
         rules = self._rules(only=("kind",))
-        examples = tools.gather(rules, [read_tape(rules, actions) for actions in self._sample])
+        examples = gather(rules, [read_tape(rules, actions) for actions in self._sample])
         return examples, {
             name: [e for e in found if not e.entry.action.refused] for name, found in examples.items()
         }
@@ -164,7 +168,7 @@ class Learner:
             self._guess_refusals(name, conditions, rules.tools[name].collection in enforced, records)
 
     def _guess_refusals(self, name: str, untried: list[Condition], enforced: bool, accepted: int) -> None:
-        """Agents keep to their policy, so what they never tried may well be allowed, and must show in the grade.
+        """Agents keep to their policy, so what they never tried may be allowed, and must be graded.
 
         It is taken to be refused only with a further reason: the write moves a record out of its status, in a
         backend that was seen to check statuses, or it is given lists that do not pair up.
@@ -188,31 +192,14 @@ class Learner:
             collections[name] = collections[name].model_copy(update={"missing": refusals.says(keyed, ())})
 
     def _learn_comparison(self, accepted: Mapping[str, list[Example]]) -> None:
-        rules = self._rules()
-        ignore = list(
-            dict.fromkeys(place for tool in rules.tools.values() for place in tools.uncompared(tool))
-        )
-        unordered = []
-        for tool in rules.tools.values():
-            for effect in (tool, *tool.also):
-                sets = [
-                    path
-                    for path, made in effect.sets.items()
-                    if any(f"args.{name}" in str(made) for name in tool.unordered) and isinstance(made, str)
-                ]
-                # Two lists that pair up, such as old and new items, keep their meaning only in order.
-                sets = [path for path in sets if len(sets) == 1 or "sorted(" in effect.sets[path]]
-                unordered += [
-                    (effect.collection or "", "*", *paths.parse(path)) for path in (*effect.appends, *sets)
-                ]
-        unordered = list(dict.fromkeys(unordered))
-        self._rest |= {
-            "ignore": list(map(paths.spell, ignore)),
-            "unordered": list(map(paths.spell, unordered)),
-        }
+        tools = self._rules().tools
+        ignore = list(dict.fromkeys(place for tool in tools.values() for place in comparing.uncompared(tool)))
+        unordered = list(dict.fromkeys(at for tool in tools.values() for at in comparing.unordered(tool)))
+        self._rest["ignore"] = list(map(paths.spell, ignore))
+        self._rest["unordered"] = list(map(paths.spell, unordered))
         for name, found in accepted.items():
-            if rules.kind(name) == "write":
-                self._tools[name] |= tools.hidden(rules.tools[name], found, Comparison(ignore, unordered))
+            if tools[name].kind == "write":
+                self._tools[name] |= comparing.hidden(tools[name], found, Comparison(ignore, unordered))
 
 
 def _validated(document: dict[str, Any]) -> Rules:
@@ -227,12 +214,8 @@ def _has_rules(tool: ToolRules) -> bool:
     return tool.answer is not None or tool.key is not None or bool(tool.where)
 
 
-def _invents(expression: str) -> bool:
-    return "new_id(" in expression or "now(" in expression
-
-
 def _statuses(rules: Rules, tool: ToolRules) -> list[str]:
-    """The fields of the tool's records that some write sets to a fixed word or flag, or that are named as states."""
+    """The fields of the tool's records that a write sets to a fixed word or flag, or named as a status."""
     found = [
         path
         for other in rules.tools.values()

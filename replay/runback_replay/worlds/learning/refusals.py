@@ -28,8 +28,8 @@ _ABSENCE = re.compile(r"not found|(not|n't) exist|unknown|invalid|404|\bno \w|\b
 class Condition:
     """Something that was so whenever the tool accepted. `broken` is its opposite.
 
-    `status` is the field, when the condition is on a field that writes move from one state to the next. `pairs`
-    marks two lists of ids that go together, and `assumed` a reference that a backend would be likely to check.
+    `status` is the field, when it is one that writes move from one state to the next. `pairs` marks two
+    lists of ids that go together, and `assumed` a reference that a backend would be likely to check.
     """
 
     holds: str
@@ -139,7 +139,7 @@ def _stems(text: str) -> set[str]:
 
 
 def explain(cases: Sequence[Case], known: Sequence[Condition], accepted: Sequence[Case]) -> list[RefusalRule]:
-    """The rules for refusals that say the same thing. A condition that merely fits a few of them is no reason."""
+    """The rules for refusals that say the same thing. A condition that merely fits a few is no reason."""
     said, message = says(cases, accepted), _stems(str(cases[0].value))
     ranked = []
     for condition in known:

@@ -71,9 +71,9 @@ class Sharing:
         return {tool for tool, count in counts.items() if count[True] > _DISAGREEMENT_ALLOWED * count.total()}
 
     def answers(self, invents: set[str]) -> list[Shared]:
-        """`invents` are the tools that put a new id or the time in their answers, which are never the same again.
+        """`invents` are the tools whose answers hold a new id or the time, and so never come again.
 
-        A test backend starts each conversation afresh. In a live one, what any conversation wrote stays written,
+        A test backend starts each conversation afresh. In a live one, what was written stays written,
         and so an answer about it is true only of its own time.
         """
         resets = self._reset[True] > 0 and not self._reset[False]

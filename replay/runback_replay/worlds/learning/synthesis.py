@@ -1,4 +1,4 @@
-"""The template that gives each example's value. What no rule explains in every example is marked as a guess."""
+"""The template that gives each example's value. What no rule explains in every example is a guess."""
 
 import json
 import re

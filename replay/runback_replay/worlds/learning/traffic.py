@@ -10,7 +10,7 @@ from runback_proxy.traffic import Conversation
 from runback_replay.worlds.learned.recorded import Recorded, recorded_actions
 from runback_replay.worlds.learned.rules import Rules
 
-# Rules are found in, and checked on, at most this many distinct calls of a tool, and this many of each refusal.
+# Rules are found in, and checked on, at most this many distinct calls of a tool.
 MOST_EXAMPLES = 200
 _MOST_REFUSALS = 30
 _MOST_WORDINGS = 12

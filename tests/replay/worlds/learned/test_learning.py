@@ -47,10 +47,15 @@ def test_kinds_come_from_evidence_when_names_say_nothing():
 
 def test_evidence_overrules_a_misleading_name():
     traffic = [
-        talk(n, ("update_view", {"loan_id": 100 + n}, loan(n)), ("get_loan", {"loan_id": 100 + n}, loan(n)),
-             ("update_view", {"loan_id": 100 + n}, loan(n)), ("check_in", {"loan_id": 100 + n}, loan(n, "returned")))
+        talk(
+            n,
+            ("update_view", {"loan_id": 100 + n}, loan(n)),
+            ("get_loan", {"loan_id": 100 + n}, loan(n)),
+            ("update_view", {"loan_id": 100 + n}, loan(n)),
+            ("check_in", {"loan_id": 100 + n}, loan(n, "returned")),
+        )
         for n in range(4)
-    ]  # fmt: skip
+    ]
     backend = backend_of(traffic)
     assert (backend.kind("update_view"), backend.kind("check_in")) == ("read", "write")
 
@@ -81,10 +86,13 @@ def test_a_rule_with_two_examples_is_only_a_guess():
 def test_a_field_that_no_rule_explains_makes_the_answer_a_guess():
     key = {"loan_id": 150}
     traffic = [
-        talk(n, ("get_loan", {"loan_id": 100 + n}, loan(n)),
-             ("close_loan", {"loan_id": 100 + n}, loan(n, "closed") | {"fee": fee}))
+        talk(
+            n,
+            ("get_loan", {"loan_id": 100 + n}, loan(n)),
+            ("close_loan", {"loan_id": 100 + n}, loan(n, "closed") | {"fee": fee}),
+        )
         for n, fee in enumerate([17, 3.5, 91, 40, 8])
-    ]  # fmt: skip
+    ]
     (step,) = answers(backend_of(traffic), talk("new", ("get_loan", key, loan(50))), ("close_loan", key))
     assert (json.loads(step.content)["status"], step.source) == ("closed", "guessed")
 
@@ -123,8 +131,17 @@ def test_other_wording_passes_and_comes_back_in_later_reads():
 
 
 def test_an_address_is_not_free_text():
-    traffic = [talk(n, ("set_address", {"user_id": f"u{n}", "address": f"{n} Elm Street, Flat 2, Austin TX 78712"}, "ok"))
-               for n in range(5)]  # fmt: skip
+    traffic = [
+        talk(
+            n,
+            (
+                "set_address",
+                {"user_id": f"u{n}", "address": f"{n} Elm Street, Flat 2, Austin TX 78712"},
+                "ok",
+            ),
+        )
+        for n in range(5)
+    ]
     assert backend_of(traffic).rules.tools["set_address"].free_text == []
 
 
@@ -152,9 +169,13 @@ def test_a_record_that_a_live_backend_has_since_changed_is_not_vouched_for():
 
 def test_a_backend_that_answers_in_pythons_repr_is_understood_and_imitated():
     traffic = [
-        talk(n, ("get_loan", {"loan_id": 100 + n}, str(loan(n))), ("close_loan", {"loan_id": 100 + n}, str(loan(n, "closed"))))
+        talk(
+            n,
+            ("get_loan", {"loan_id": 100 + n}, str(loan(n))),
+            ("close_loan", {"loan_id": 100 + n}, str(loan(n, "closed"))),
+        )
         for n in range(4)
-    ]  # fmt: skip
+    ]
     key = {"loan_id": 150}
     (step,) = answers(backend_of(traffic), talk("new", ("get_loan", key, str(loan(50)))), ("close_loan", key))
     assert (step.content, step.source) == (str(loan(50, "closed")), "derived")
