@@ -1,6 +1,7 @@
 """The options of commands that call models and run trials."""
 
 import math
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -123,6 +124,25 @@ def limits_of(base: "Limits", **given: float | None) -> "Limits":
     from msgspec.structs import replace
 
     return replace(base, **{name: value for name, value in given.items() if value is not None})
+
+
+def read_prompt(path: Path) -> str:
+    from runback_proxy.textfile import read_text
+
+    text = read_text(path)
+    if not text.strip():
+        raise RunbackError(f"{path} is empty, and --prompt takes the text of the agent's new prompt.")
+    return text
+
+
+def refuse_changes(context: typer.Context, open_to_a_resume: set[str]) -> None:
+    for option in context.command.params:
+        value = context.params[str(option.name)]
+        if option.name not in open_to_a_resume and value is not False and value not in (None, (), []):
+            raise RunbackError(
+                f"A resumed run keeps its settings, so drop {option.opts[0]}. "
+                "Only --concurrency, --rate, --retries, --timeout and --max-cost can change."
+            )
 
 
 def _parameters(pairs: "Sequence[str]") -> "Verbatim":

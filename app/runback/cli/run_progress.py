@@ -38,12 +38,13 @@ class RunDisplay:
             redirect_stdout=False,
         )
         self._tasks: dict[str, tuple[TaskID, Counter[str]]] = {}
+        self._resumed_by: list[str] = []
         self._unsaid: list[str] = []
         self._last_line = time.monotonic()
 
     @property
     def resume_hints(self) -> list[str]:
-        return [f"`runback replay --resume {run}` runs the rest." for run in self._tasks]
+        return [f"`runback {command}` runs the rest." for command in dict.fromkeys(self._resumed_by)]
 
     @property
     def has_results(self) -> bool:
@@ -56,6 +57,7 @@ class RunDisplay:
             name, total=run.planned, completed=len(done), verdicts=_tally(verdicts)
         )
         self._tasks[run.id] = (task, verdicts)
+        self._resumed_by.append(f"pilot --resume {run.pilot}" if run.pilot else f"replay --resume {run.id}")
         cost = f", roughly {dollars(run.estimate)} in all" if run.estimate and not done else ""
         self._unsaid.append(f"{run.id}: {count(run.planned - len(done), 'trial')} to run{cost}")
         if self._live:

@@ -167,7 +167,8 @@ def _print_reasons(run: RunRecord, title: str, trials: Sequence[TrialSummary], l
 def _notes(results: RunResults, marked: bool) -> list[str]:
     scenarios = results.run.scenarios
     notes = []
-    if trusted := sum(scenario.trusted for scenario in scenarios):
+    trusted = sum(scenario.trusted for scenario in scenarios)
+    if trusted and results.run.provenance.conversations is not None:
         where = "A" if trusted == len(scenarios) else f"In {count(trusted, 'scenario')}, a"
         notes.append(f'{where} pass means "correct": the expected state was labelled a success or reviewed.')
     if (share := results.traffic_share) is not None:
@@ -228,7 +229,9 @@ def print_trial(trial: TrialRecord, *, full: bool = False) -> None:
     say(f"{summary.scenario}, trial {summary.number}", style="bold")
     say()
     sources = {
-        step.position: f"({step.source}{', refused' * step.refused})" for step in trial.transcript.steps
+        step.position: f"({step.source}{', refused' * step.refused})"
+        for step in trial.transcript.steps
+        if not step.by_customer
     }
     for position, message in enumerate(trial.transcript.messages):
         if message.role == "tool":

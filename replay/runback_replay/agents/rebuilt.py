@@ -40,7 +40,8 @@ class RebuiltAgent:
             for call in message.tool_calls:
                 result = await self._trial.act(call, self._request.tools)
                 self._used[call.name] += not result.is_error
-            if self._closing_tools and self._closing_tools <= self._used:
+            closed = any(self._used[name] for name in self._trial.setup.closing)
+            if closed or (self._closing_tools and self._closing_tools <= self._used):
                 return None
 
     async def _next_message(self) -> Message:

@@ -8,6 +8,7 @@ from runback_replay.agents.protocol import AgentFactory
 from runback_replay.agents.real import open_real_agents
 from runback_replay.agents.rebuilt import RebuiltAgent
 from runback_replay.agents.settings import RealAgentSettings
+from runback_replay.agents.textual import TextualAgent
 from runback_replay.customers.human import HumanCustomer, Person
 from runback_replay.customers.personas import manner_of
 from runback_replay.customers.protocol import CustomerFactory
@@ -16,9 +17,14 @@ from runback_replay.customers.simulated import SimulatedCustomer
 from runback_replay.runs.settings import AgentSettings, AnyCustomerSettings, SourceSettings
 from runback_replay.scenarios.protocol import ScenarioSet
 from runback_replay.scenarios.suite import load_suite
+from runback_replay.tau.benchmark import Benchmark
+from runback_replay.tau.customer import bench_customers
+from runback_replay.tau.settings import BenchSource
 
 
 def load_scenarios(source: SourceSettings) -> ScenarioSet:
+    if isinstance(source, BenchSource):
+        return Benchmark(source)
     return load_suite(source.folder, source.world)
 
 
@@ -29,11 +35,17 @@ async def open_agents(settings: AgentSettings) -> AsyncIterator[AgentFactory]:
     if isinstance(settings, RealAgentSettings):
         async with open_real_agents(settings) as agents:
             yield agents
-    else:
+    elif (strategy := settings.strategy) == "tool-calling":
         yield lambda trial: nullcontext(RebuiltAgent(trial, settings.model))
+    else:
+        yield lambda trial: nullcontext(TextualAgent(trial, settings.model, strategy))
 
 
-def customers(settings: AnyCustomerSettings, person: Person | None = None) -> CustomerFactory:
+def customers(
+    settings: AnyCustomerSettings, person: Person | None = None, source: SourceSettings | None = None
+) -> CustomerFactory:
+    if isinstance(source, BenchSource):
+        return bench_customers(settings, source)
     for persona in settings.personas:
         manner_of(persona, None)
     if settings.personas and settings.strategy in ("script", "human"):

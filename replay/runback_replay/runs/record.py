@@ -67,11 +67,12 @@ class RunRecord(Struct, frozen=True, kw_only=True):
 
 
 class TimedStep(Step, frozen=True, kw_only=True, omit_defaults=True):
-    """`position` indexes the result in the trial's messages."""
+    """`position` indexes the result in the trial's messages. A step `by_customer` is not among them."""
 
     position: int
     started: datetime
     duration: float
+    by_customer: bool = False
 
 
 class TrialSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):

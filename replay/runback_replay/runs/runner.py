@@ -138,7 +138,7 @@ async def open_runner(
     run: RunRecord, scenarios: ScenarioSet, client: ModelClient, person: Person | None = None
 ) -> AsyncIterator[Runner]:
     require_unchanged(run, scenarios)
-    customers = cast.customers(run.settings.customer, person)
+    customers = cast.customers(run.settings.customer, person, run.settings.source)
     async with cast.open_agents(run.settings.agent) as agents:
         yield Runner(run, scenarios, client, agents, customers)
 

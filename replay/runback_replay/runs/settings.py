@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from runback_replay.agents.settings import RealAgentSettings
 from runback_replay.models.settings import Limits, ModelSettings
+from runback_replay.tau.settings import BenchSource
 from runback_replay.worlds.real.settings import WorldSettings
 
 Strategy: TypeAlias = Literal["llm", "react", "verify", "reflection", "script", "human"]
@@ -26,6 +27,7 @@ class RebuiltAgentSettings(Struct, frozen=True, omit_defaults=True, tag="rebuilt
 
     model: ModelSettings
     prompt: str | None = None
+    strategy: Literal["tool-calling", "react", "act"] = "tool-calling"
 
 
 class CustomerSettings(Struct, frozen=True, kw_only=True, tag="brief", tag_field="kind"):
@@ -41,7 +43,7 @@ class CustomerSettings(Struct, frozen=True, kw_only=True, tag="brief", tag_field
 
 
 # Each of these is a tagged union, and `runs/cast.py` opens each member.
-SourceSettings: TypeAlias = SuiteSource
+SourceSettings: TypeAlias = SuiteSource | BenchSource
 AgentSettings: TypeAlias = RebuiltAgentSettings | RealAgentSettings
 AnyCustomerSettings: TypeAlias = CustomerSettings
 

@@ -78,7 +78,7 @@ class Trial:
     def add(self, *messages: Message) -> None:
         """Put a reply of the agent, or a turn of the customer, in the transcript. That is one step."""
         recorded = len(self.recording.messages) if self.recording else 0
-        limit = self.settings.max_steps or max(_DEFAULT_MAX_STEPS, 2 * recorded)
+        limit = self.setup.max_steps or self.settings.max_steps or max(_DEFAULT_MAX_STEPS, 2 * recorded)
         self.messages.extend(messages)
         self._steps_taken += 1
         if self._steps_taken > limit:
@@ -130,6 +130,13 @@ class Trial:
         return await self.client.send(
             settings, api, model, body, caller="agent", meter=meter, headers=headers
         )
+
+    async def forward(
+        self, settings: ModelSettings, route: str, body: bytes, headers: Mapping[str, str], *, counted: bool
+    ) -> Response:
+        """The agent's request for another of the provider's routes. It is `counted` if a model answers it."""
+        meter = partial(self._count, len(self.messages)) if counted else None
+        return await self.client.forward(settings, route, body, headers, meter)
 
     def _count(self, position: int, call: MeteredCall) -> None:
         self.calls.append(replace(call, position=position))

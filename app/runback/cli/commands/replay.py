@@ -6,8 +6,11 @@ from typing import Annotated, Literal
 import typer
 
 from runback.cli import agent_options as own
+from runback.cli import judge_options as judge
 from runback.cli import run_options as run
+from runback.cli.gates import Gates, print_checks
 from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
+from runback.cli.otlp import Otlp, tracing_trials
 from runback.cli.terminal import print_json
 from runback.cli.world_options import Bind, World, WorldModel, world_settings
 from runback_proxy.errors import RunbackError
@@ -20,6 +23,8 @@ _OPEN_TO_A_RESUME = {
     "retries",
     "timeout",
     "max_cost",
+    "gate",
+    "otlp",
     "db",
     "as_json",
 }
@@ -57,6 +62,11 @@ def command(
     customer_param: run.CustomerParams = None,
     customer_price: run.CustomerPrice = None,
     persona: run.Personas = None,
+    judge_model: judge.JudgeModel = None,
+    judge_base_url: judge.JudgeBaseUrl = None,
+    judge_key_env: judge.JudgeKeyEnv = None,
+    judge_param: judge.JudgeParams = None,
+    judge_price: judge.JudgePrice = None,
     world: World = None,
     bind: Bind = None,
     world_model: WorldModel = None,
@@ -72,6 +82,8 @@ def command(
     resume: Annotated[
         str | None, typer.Option(metavar="RUN", help="Finish a stopped run, given by its id or as `last`.")
     ] = None,
+    gate: Gates = None,
+    otlp: Otlp = None,
     db: Db = DEFAULT_DB,
     as_json: AsJson = False,
 ) -> None:
@@ -81,6 +93,8 @@ def command(
     from runback.cli.run_report import print_run, run_json
     from runback_proxy.store.store import Store
     from runback_replay.models.settings import Limits
+    from runback_replay.pilots.gates import parse_gates
+    from runback_replay.pilots.results import PilotResults
     from runback_replay.runs import replay
     from runback_replay.runs.archive import Archive
     from runback_replay.runs.settings import CustomerSettings, RunSettings, SuiteSource
@@ -96,15 +110,17 @@ def command(
     # An agent in this process may print.
     only_json = redirect_stdout(sys.stderr if as_json else sys.stdout)
     if resume is not None:
-        _refuse_changes(context)
-        with Store.open(db) as store, only_json:
+        run.refuse_changes(context, _OPEN_TO_A_RESUME)
+        with Store.open(db) as store, tracing_trials(otlp) as traced, only_json:
             record = Archive(store).find(resume).run
             person = TerminalPerson() if record.settings.customer.strategy == "human" else None
             new_limits = run.limits_of(record.settings.limits, **limits)
-            suite = load_suite(folder, record.settings.source.world) if folder else None
+            gates = parse_gates(gate or (), trials=record.settings.trials, arms=1)
+            source = record.settings.source
+            suite = load_suite(folder, source.world) if folder and isinstance(source, SuiteSource) else None
             results = watch(
                 lambda display: replay.resume(
-                    store, record, suite, new_limits, observer=display, person=person
+                    store, record, suite, new_limits, observer=traced(display), person=person
                 ),
                 bar=person is None,
             )
@@ -128,7 +144,7 @@ def command(
             source=SuiteSource(str(folder.resolve()), chosen),
             agent=own.agent_settings(
                 agent,
-                _read_prompt(prompt) if prompt else None,
+                run.read_prompt(prompt) if prompt else None,
                 python=agent_code,
                 command=agent_command,
                 url=agent_url,
@@ -139,6 +155,9 @@ def command(
             customer=CustomerSettings(
                 strategy=customer or "llm", model=simulator, personas=tuple(p.lower() for p in persona or ())
             ),
+            judge=judge.judge_settings(
+                judge_model, judge_base_url, judge_key_env, judge_param, judge_price, beside=agent
+            ),
             scenarios=tuple(scenario or ()),
             split=split,
             trials=trials or (1 if customer == "human" else 4),
@@ -147,34 +166,20 @@ def command(
             trial_timeout=trial_timeout,
             limits=run.limits_of(Limits(), **limits),
         )
+        gates = parse_gates(gate or (), trials=settings.trials, arms=1)
         person = TerminalPerson() if customer == "human" else None
-        with Store.open(db, create=True) as store, only_json:
+        with Store.open(db, create=True) as store, tracing_trials(otlp) as traced, only_json:
             results = watch(
-                lambda display: replay.replay(store, settings, suite, observer=display, person=person),
+                lambda display: replay.replay(
+                    store, settings, suite, observer=traced(display), person=person
+                ),
                 bar=person is None,
             )
+    gated = PilotResults.of_run(results, gates)
     if as_json:
-        print_json(run_json(results))
+        print_json(run_json(results) | {"gates": gated.checks})
     else:
         print_run(results)
-    if results.run.status == "capped":
-        raise typer.Exit(3)
-
-
-def _read_prompt(path: Path) -> str:
-    from runback_proxy.textfile import read_text
-
-    text = read_text(path)
-    if not text.strip():
-        raise RunbackError(f"{path} is empty, and --prompt takes the text of the agent's new prompt.")
-    return text
-
-
-def _refuse_changes(context: typer.Context) -> None:
-    for option in context.command.params:
-        value = context.params[str(option.name)]
-        if option.name not in _OPEN_TO_A_RESUME and value is not False and value not in (None, (), []):
-            raise RunbackError(
-                f"A resumed run keeps its settings, so drop {option.opts[0]}. "
-                "Only --concurrency, --rate, --retries, --timeout and --max-cost can change."
-            )
+        print_checks(gated.checks)
+    if code := gated.exit_code or 3 * (results.run.status == "capped"):
+        raise typer.Exit(code)
