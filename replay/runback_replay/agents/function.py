@@ -45,7 +45,7 @@ async def open_function(
 ) -> AsyncIterator[Callable[[AgentTurn], Awaitable[object]]]:
     """One conversation. A class gives it an instance of its own."""
     jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-    instance = cache(agent) if inspect.isclass(agent) else lambda: agent
+    instance: Callable[[], Any] = cache(agent) if inspect.isclass(agent) else lambda: agent
 
     @contextmanager
     def as_the_agent() -> Iterator[None]:

@@ -56,11 +56,11 @@ class RealAgent:
         )
 
     async def respond(self, said: str, /) -> str | None:
-        words = await self.hear(said)
+        trial, words = self._session.trial, await self.hear(said)
         if words is not None:
             self._dialogue.append(("assistant", words))
-            self._session.trial.add(Message.of("assistant", words))
-        return words
+            trial.add(Message.of("assistant", words))
+        return None if any(step.tool in trial.setup.closing for step in trial.steps) else words
 
     async def hear(self, said: str) -> str | None:
         self._dialogue.append(("user", said))
@@ -74,7 +74,8 @@ class RealAgent:
                 f"The agent's reply is of type {type(words).__name__}. It must be the text that the customer "
                 "hears, or null (None) to end the conversation."
             )
-        return words
+        # Frameworks return subclasses of their own, which cannot be stored.
+        return None if words is None else "".join(iter(words))
 
 
 class _Arm:

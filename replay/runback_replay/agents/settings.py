@@ -7,8 +7,10 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from runback_proxy.errors import RunbackError
+from runback_proxy.messages import Api
 from runback_replay.models.settings import ModelSettings
 
 
@@ -37,6 +39,10 @@ class RealAgentSettings(Struct, frozen=True, kw_only=True, omit_defaults=True, t
     @property
     def prompt(self) -> None:
         """A real agent brings its own."""
+
+    def upstream(self, api: Api) -> ModelSettings:
+        """The agent chooses the API, and with it the usual variable for the key."""
+        return self.model if api == self.model.api else replace(self.model, api=api)
 
     def is_live(self, tool: str) -> bool:
         return any(fnmatchcase(tool, pattern) for pattern in self.live)

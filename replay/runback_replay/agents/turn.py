@@ -39,7 +39,8 @@ class AgentTurn:
     @classmethod
     def from_json(cls, body: Mapping[str, Any]) -> "AgentTurn":
         """The turn that a command read or an endpoint was sent."""
-        return cls(**{name: body[name] for name in _SENT} | {"now": datetime.fromisoformat(body["now"])})
+        given = {name: body[name] for name in _SENT if name != "now"}
+        return cls(**given, now=datetime.fromisoformat(body["now"]))
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -17,7 +17,7 @@ from runback_proxy.wire.fields import native, without
 from runback_proxy.wire.normal import normal_form
 from runback_replay.agents.settings import RealAgentSettings
 from runback_replay.gateway.actions import Actions
-from runback_replay.gateway.splicing import Episode, HiddenTurns, cue_of
+from runback_replay.gateway.splicing import Episode, HiddenTurns, cue_of, dropping
 from runback_replay.gateway.tool_rules import unforced
 from runback_replay.models.client import Response
 from runback_replay.runs.trial import Trial
@@ -108,12 +108,12 @@ class ModelCalls:
                 kept = [i for i, choice in enumerate(reply.choices) if not self._sandboxed(choice)]
                 shown = (whole, *(reply.choices[i] for i in kept[1:]))
                 break
-            performed = _dropping(whole, live)
+            performed = dropping(whole, live)
             answers = await self._actions.perform(performed, asked.tools)
             results = [_result(call, answer) for call, answer in zip(sandboxed, answers, strict=True)]
             hidden += (performed, *results)
             if live:
-                kept, shown = [0], (_dropping(whole, sandboxed),)
+                kept, shown = [0], (dropping(whole, sandboxed),)
                 break
         episode = Episode(
             cue_of(asked.messages),
@@ -147,14 +147,17 @@ class ModelCalls:
         request = self._as_the_run_wants(request)
         unchanged = request == incoming.request
         body = incoming.body if unchanged else jsontext.dumps(codec.encode_request(request)).encode()
-        upstream = self._agent.model
-        if upstream.api != request.api and "anthropic" in (upstream.api, request.api):
-            upstream = replace(upstream, api=request.api)
-        if upstream.price and request.model != (upstream.model or self._trial.setup.model):
-            # --price is the main model's. A router's or an embedding's price is looked up.
-            upstream = upstream if request.tools else replace(upstream, price=None)
+        upstream = self._agent.upstream(request.api)
+        if upstream.price and not self._is_main(incoming.request):
+            # --price is the main model's. That of a router or an embedding is looked up.
+            upstream = replace(upstream, price=None)
         response = await self._trial.relay(upstream, request.api, request.model, body, incoming.headers)
         return response, request.stream
+
+    def _is_main(self, request: Request) -> bool:
+        """Whether the run's model and parameters are meant for this call."""
+        named = (self._trial.setup.model, self._agent.model.model)
+        return request.api != "embeddings" and (bool(request.tools) or request.model in named)
 
     def _as_the_run_wants(self, request: Request) -> Request:
         trial, model = self._trial, self._agent.model
@@ -164,7 +167,7 @@ class ModelCalls:
         if request.api == "chat" and not (isinstance(options, dict) and options.get("include_usage")):
             # Such a stream would not say what it cost.
             request = replace(request, stream=False)
-        if request.api != "embeddings" and (request.tools or request.model == trial.setup.model):
+        if self._is_main(request):
             request = replace(request, model=model.model or request.model)
             parameters |= model.parameters
             parameters = without(parameters, {name for name, v in model.parameters.items() if v is None})
@@ -188,10 +191,6 @@ def _with_ids(reply: Message) -> Message:
     nameless = [call for call in reply.tool_calls if not call.id and not _is_legacy(call)]
     parts = (replace(p, id=new_id("call_")) if p in nameless else p for p in reply.parts)
     return replace(reply, parts=tuple(parts))
-
-
-def _dropping(reply: Message, calls: Sequence[ToolCall]) -> Message:
-    return replace(reply, parts=tuple(part for part in reply.parts if part not in calls))
 
 
 def _result(call: ToolCall, answer: ToolResult) -> Message:

@@ -93,11 +93,12 @@ class Gateway:
         elif area == "crossed" or token == self.outworn:
             problem = f"The agent used one conversation's URL in another. The call was refused. {_HOW_TO_TIE}"
         elif token == NO_TRIAL:
-            what = f"the tool {rest.partition('/')[2]}".strip() if area == "world" else "a model"
+            what = f"the tool {rest.partition('/')[2] or 'backend'}" if area == "world" else "a model"
+            otherwise = "" if area == "world" else f" Or else: {_HOW_TO_TIE}"
             problem = (
                 f"The agent called {what} outside any trial: while it was imported, or from a thread, "
-                "process or HTTP library that does not carry the trial. The call was refused. Start threads with "
-                f"contextvars.copy_context().run.{f' Or else: {_HOW_TO_TIE}' * (area != 'world')}"
+                "process or HTTP library that does not carry the trial. The call was refused. Start "
+                f"threads with contextvars.copy_context().run.{otherwise}"
             )
         else:
             return
@@ -135,12 +136,13 @@ async def _serve_side_route(
     if session.rehearsal:
         session.called.set()
         raise Refused("This is Runback's connection check, in which the provider is not called.")
-    target = f"{path}?{http.rel_url.raw_query_string}".removesuffix("?")
+    route = f"{http.method} {path}?{http.rel_url.raw_query_string}"
+    upstream = session.agent.upstream("anthropic" if "anthropic-version" in headers else "chat")
     response = await session.run(
-        lambda: session.trial.forward(session.agent.model, http.method, target, body, headers)
+        lambda: session.trial.forward(upstream, route, body, headers, counted=path == "moderations")
     )
     kind = response.headers.get("content-type", "application/json")
-    return web.Response(status=response.status or 502, body=response.body, headers={"content-type": kind})
+    return web.Response(body=response.body, headers={"content-type": kind})
 
 
 async def _serve_mcp(session: Session, http: web.Request) -> web.Response:

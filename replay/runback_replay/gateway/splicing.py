@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from runback_proxy.messages import Message, Request
+from runback_proxy.messages import Message, Request, ToolCall, ToolResult
 from runback_proxy.wire.normal import normal_form
 
 
@@ -47,14 +47,14 @@ class HiddenTurns:
         # A call that offers no tools is a router's or a guardrail's, and APIs may refuse tool turns there.
         found = self._locate(request.messages) if request.tools else {}
         for position, message in enumerate(request.messages):
-            if (episode := found.get(position)) is None:
-                messages.append(message)
-            elif episode.whole and normal_form(message) in episode.shown:
-                messages += (*episode.hidden, episode.whole, *episode.results)
-            elif episode.whole:
-                messages += (*episode.hidden, without_live_calls(episode), *episode.results, message)
-            else:
-                messages += (*episode.hidden, message)
+            whole = [message]
+            for episode in found.get(position, ()):
+                messages += episode.hidden
+                if episode.whole and normal_form(message) in episode.shown:
+                    whole = [episode.whole, *episode.results]
+                elif episode.whole:
+                    messages += (_without_live_calls(episode.whole, episode.results), *episode.results)
+            messages += whole
         owed = self._owed.get(request.previous_response_id or "", ())
         owed += self._owed.pop(request.provider_conversation or "", ())
         start = int(bool(messages) and messages[0].role == "system")
@@ -63,31 +63,34 @@ class HiddenTurns:
             request if len(messages) == len(request.messages) else replace(request, messages=tuple(messages))
         )
 
-    def _locate(self, messages: Sequence[Message]) -> dict[int, Episode]:
-        """The episode that each reply in a history ended.
+    def _locate(self, messages: Sequence[Message]) -> dict[int, list[Episode]]:
+        """The episodes that led up to each reply in a history.
 
-        The newest are matched first, since agents trim a history at its start. A reply that the agent has
-        reworded or dropped is known by the message that came before it.
+        The newest are matched first, since agents trim a history at its start. An episode whose reply the
+        agent has reworded or dropped is known by the message that came before it.
         """
         waiting = list(reversed(self._episodes.values()))
-        found: dict[int, Episode] = {}
         replies = [i for i in reversed(range(len(messages))) if messages[i].role == "assistant"]
+        found: dict[int, list[Episode]] = {position: [] for position in replies}
         cues = {position: cue_of(messages[:position]) for position in replies}
         for position in replies:
             said = normal_form(messages[position])
             if same := [episode for episode in waiting if said in episode.shown]:
-                found[position] = next((each for each in same if each.cue == cues[position]), same[0])
-                waiting.remove(found[position])
-        for position in replies:
-            if position not in found and (same := [e for e in waiting if e.cue == cues[position]]):
-                found[position] = max(same, key=lambda episode: bool(episode.hidden or episode.results))
-                waiting.remove(found[position])
+                found[position].append(next((each for each in same if each.cue == cues[position]), same[0]))
+                waiting.remove(found[position][0])
+        for position, cue in cues.items():
+            if all(episode.cue != cue for episode in found[position]) and (
+                same := [episode for episode in waiting if episode.cue == cue]
+            ):
+                found[position].insert(0, max(same, key=lambda each: bool(each.hidden or each.results)))
+                waiting.remove(found[position][0])
         return found
 
 
-def without_live_calls(episode: Episode) -> Message:
-    """The mixed reply with only the calls that `results` answer."""
-    assert episode.whole is not None
-    answered = {getattr(result.parts[0], "call_id", None) for result in episode.results}
-    live = [call for call in episode.whole.tool_calls if call.id not in answered]
-    return replace(episode.whole, parts=tuple(part for part in episode.whole.parts if part not in live))
+def _without_live_calls(mixed: Message, results: Sequence[Message]) -> Message:
+    answered = {part.call_id for result in results for part in result.parts if isinstance(part, ToolResult)}
+    return dropping(mixed, [call for call in mixed.tool_calls if call.id not in answered])
+
+
+def dropping(reply: Message, calls: Sequence[ToolCall]) -> Message:
+    return replace(reply, parts=tuple(part for part in reply.parts if part not in calls))

@@ -116,7 +116,7 @@ class ModelClient:
         key = settings.key()
         request = httpx.Request(
             "POST",
-            _url(settings.base_url, api),
+            _model_url(settings.base_url, api),
             content=body,
             headers={**_headers(api, key), **(headers or {})},
             extensions={"timeout": {"connect": _CONNECT_SECONDS}},
@@ -129,22 +129,7 @@ class ModelClient:
             reply = response.reply
             cost = _cost(settings, model, response)
             if meter:
-                meter(
-                    MeteredCall(
-                        id=uuid.uuid4().hex,
-                        caller=caller,
-                        retry=attempt > 0,
-                        api=api,
-                        model=reply.model or model,
-                        status=response.status,
-                        error=reply.error,
-                        started=started,
-                        duration=time.perf_counter() - clock,
-                        response_id=reply.id,
-                        usage=reply.usage,
-                        cost=cost,
-                    )
-                )
+                meter(_metered(caller, attempt, api, model, response, started, clock, cost))
             endpoint.reached |= response.connected
             if reply.error is None:
                 endpoint.succeeded(model)
@@ -162,7 +147,35 @@ class ModelClient:
             await asyncio.sleep(wait)
         raise ModelError(caller, response, attempt + 1)
 
-    async def _attempt(self, base_url: str, request: httpx.Request, api: Api, key: str | None) -> Response:
+    async def forward(
+        self,
+        settings: ModelSettings,
+        route: str,
+        body: bytes,
+        headers: Mapping[str, str],
+        meter: Callable[[MeteredCall], None] | None,
+    ) -> Response:
+        """An agent's request that generates nothing and is free. `route` is like `POST moderations`."""
+        method, _, target = route.partition(" ")
+        key = settings.key()
+        sent = {**_headers(settings.api, key), **headers}
+        request = httpx.Request(method, _url(settings.base_url, target), content=body, headers=sent)
+        for attempt in itertools.count():
+            started, clock = datetime.now(UTC), time.perf_counter()
+            response = await self._attempt(settings.base_url, request, None, key)
+            if meter:
+                meter(_metered("agent", attempt, None, None, response, started, clock, 0.0))
+            if response.reply.error is None:
+                return response
+            wait = wait_before_retry(attempt, response.headers)
+            if not worth_retrying(response.status) or wait is None or attempt >= self._limits.retries:
+                break
+            await asyncio.sleep(wait)
+        raise ModelError("agent", response, attempt + 1)
+
+    async def _attempt(
+        self, base_url: str, request: httpx.Request, api: Api | None, key: str | None
+    ) -> Response:
         try:
             async with asyncio.timeout(self._limits.timeout):
                 # The transport is used bare: a client's cookies, redirects and hooks are all unwanted.
@@ -197,9 +210,14 @@ class ModelClient:
 
 
 @cache
-def _url(base_url: str, api: Api) -> httpx.URL:
-    parts = urlsplit(base_url)
-    return httpx.URL(parts._replace(path=f"{parts.path.rstrip('/')}/{_PATHS[api]}").geturl())
+def _model_url(base_url: str, api: Api) -> httpx.URL:
+    return _url(base_url, _PATHS[api])
+
+
+def _url(base_url: str, target: str) -> httpx.URL:
+    parts, (path, _, query) = urlsplit(base_url), target.partition("?")
+    query = "&".join(filter(None, (parts.query, query)))
+    return httpx.URL(parts._replace(path=f"{parts.path.rstrip('/')}/{path}", query=query).geturl())
 
 
 def _headers(api: Api, key: str | None) -> dict[str, str]:
@@ -209,10 +227,12 @@ def _headers(api: Api, key: str | None) -> dict[str, str]:
     return headers | ({"authorization": f"Bearer {key}"} if key else {})
 
 
-def _decode(api: Api, raw: httpx.Response, body: bytes) -> Reply:
-    """The reply, with `error` set whenever it is of no use."""
+def _decode(api: Api | None, raw: httpx.Response, body: bytes) -> Reply:
+    """The reply, with `error` set whenever it is of no use. Without an `api`, only an error is read."""
+    if api is None and raw.is_success:
+        return Reply()
     try:
-        reply = decode_reply(api, raw.status_code, raw.headers.get("content-type", ""), body)
+        reply = decode_reply(api or "chat", raw.status_code, raw.headers.get("content-type", ""), body)
     except ValueError as error:
         problem = f"the answer is not a model's reply: {error}"
         return Reply(error=problem if raw.is_success else raw.reason_phrase or "no reason given")
@@ -225,6 +245,33 @@ def _decode(api: Api, raw: httpx.Response, body: bytes) -> Reply:
     if not reply.choices and api != "embeddings":
         return replace(reply, error="the reply holds no message")
     return reply
+
+
+def _metered(
+    caller: Caller,
+    attempt: int,
+    api: Api | None,
+    model: str | None,
+    response: Response,
+    started: datetime,
+    clock: float,
+    cost: float | None,
+) -> MeteredCall:
+    reply = response.reply
+    return MeteredCall(
+        id=uuid.uuid4().hex,
+        caller=caller,
+        retry=attempt > 0,
+        api=api,
+        model=reply.model or model,
+        status=response.status,
+        error=reply.error,
+        started=started,
+        duration=time.perf_counter() - clock,
+        response_id=reply.id,
+        usage=reply.usage,
+        cost=cost,
+    )
 
 
 def _cost(settings: ModelSettings, model: str | None, response: Response) -> float | None:

@@ -1,6 +1,5 @@
 """Which model to call and how hard to press it. These are stored with each run, so they hold no key."""
 
-import os
 import re
 from urllib.parse import parse_qsl, urlsplit
 
@@ -8,6 +7,7 @@ from msgspec import Struct
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Api, Verbatim
+from runback_replay.variables import own_variable
 
 DEFAULT_KEY_VARIABLES: dict[Api, str] = {"anthropic": "ANTHROPIC_API_KEY"}
 _SECRET_QUERY = re.compile(r"key|token|secret|sig|auth|password|^code$", re.IGNORECASE)
@@ -45,7 +45,7 @@ class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def key(self) -> str | None:
         """None when the usual variable is unset, as it is for a local server."""
-        key = os.environ.get(self.key_variable, "").strip()
+        key = own_variable(self.key_variable).strip()
         if not key and self.key_env:
             name = self.key_env if self.key_env.isupper() else "that was named for the key"
             raise RunbackError(f"The environment variable {name} is not set.")
@@ -66,7 +66,7 @@ class Limits(Struct, frozen=True, kw_only=True):
 
 def find_base_url(given: str | None) -> str:
     """There is no default, so that no run spends money at a provider that nobody named."""
-    url = (given or os.environ.get("OPENAI_BASE_URL", "")).strip()
+    url = (given or own_variable("OPENAI_BASE_URL")).strip()
     if not url:
         raise RunbackError(
             "No model endpoint was named. Give --base-url, such as https://api.openai.com/v1, "
