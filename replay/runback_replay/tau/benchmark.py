@@ -111,6 +111,12 @@ class Benchmark:
                 self.entries[entry.id] = entry
                 self.scenarios.append(_scenario(entry, sides.get(task.id)))
 
+    @property
+    def judged(self) -> int:
+        """How many of the tasks have a reward that depends on a judge."""
+        criteria = [entry.task.criteria for entry in self.entries.values()]
+        return sum(bool(each.nl_assertions) and "NL_ASSERTION" in each.reward_basis for each in criteria)
+
     @cached_property
     def versions(self) -> dict[Domain, str]:
         """A digest of each domain's chosen tasks, since task sets carry no version of their own."""

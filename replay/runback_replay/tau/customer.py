@@ -27,7 +27,11 @@ def bench_customers(settings: CustomerSettings, source: BenchSource) -> Customer
     if source.solo:
         return NoCustomer
     model = settings.model
-    if settings.strategy in ("script", "human") or settings.personas or model is None:
+    if (
+        settings.strategy not in ("llm", "react", "verify", "reflection")
+        or settings.personas
+        or model is None
+    ):
         raise RunbackError(
             "τ-bench's customer is played by a model, from the benchmark's own instructions and with no "
             "persona. Choose from llm, react, verify and reflection."
@@ -43,8 +47,7 @@ class BenchCustomer:
         self._tools = world.entry.installed.customer_tools
         if self._tools and strategy != "llm":
             raise RunbackError(f"Telecom's customer has tools, which the `{strategy}` customer cannot use.")
-        defaults = {} if world.rules.original else {"temperature": 0.0}
-        self._model = replace(model, parameters=defaults | model.parameters)
+        self._model = replace(model, parameters=world.rules.customer_parameters | model.parameters)
         self._voice = Voice(trial, self._model, strategy)
         self._dialogue = [Message.of("system", world.entry.customer_prompt)]
 

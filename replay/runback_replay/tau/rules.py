@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from runback_proxy.messages import Message
+from runback_proxy.messages import Message, Verbatim
 from runback_replay.tau.protocol import DONE, HAND_OFF
 
 # As τ² spells them. Only the first two earn a reward.
@@ -32,6 +32,10 @@ class Rules:
     @property
     def closing(self) -> tuple[str, ...]:
         return (DONE,) if self.solo else (HAND_OFF,) if self.original else ()
+
+    @property
+    def customer_parameters(self) -> Verbatim:
+        return {} if self.original else {"temperature": 0.0}
 
     def overrun(
         self, messages: Sequence[Message], customer_rounds: int, errors: int, *, ended: bool

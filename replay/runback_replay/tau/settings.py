@@ -1,5 +1,7 @@
 """Which of τ-bench's tasks a run takes. This is stored with the run, and imports no benchmark."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
 from msgspec import Struct
@@ -8,6 +10,7 @@ from runback_proxy.errors import RunbackError
 
 Domain: TypeAlias = Literal["retail", "airline", "telecom"]
 PackageName: TypeAlias = Literal["tau2", "tau_bench"]
+AgentStrategy: TypeAlias = Literal["tool-calling", "react", "act"]
 DOMAINS: tuple[Domain, ...] = get_args(Domain)
 
 
@@ -31,6 +34,32 @@ class BenchSource(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="ta
         for name, value in (("limit", self.limit), ("max_steps", self.max_steps)):
             if value is not None and value < 1:
                 raise RunbackError(f"{name} must be at least 1, not {value}.")
+        if self.package not in (None, *get_args(PackageName)):
+            raise RunbackError(f"There is no package {self.package!r}. Choose from tau2 and tau_bench.")
+
+
+def bench_source(
+    domains: Iterable[str] | str,
+    split: str | None,
+    task_ids: Iterable[str | int] | str,
+    tasks: str | Path | None,
+    *,
+    limit: int | None,
+    solo: bool,
+    max_steps: int | None,
+    package: PackageName | None,
+) -> BenchSource:
+    """From options as people write them: in any case, and with several values between commas."""
+    return BenchSource(
+        domains=tuple(map(domain_named, _listed(domains))),
+        split=split.strip().lower() if split else None,
+        task_ids=_listed(task_ids),
+        limit=limit,
+        tasks=str(Path(tasks).resolve()) if tasks else None,
+        solo=solo,
+        max_steps=max_steps,
+        package=package,
+    )
 
 
 def domain_named(name: str) -> Domain:
@@ -38,3 +67,8 @@ def domain_named(name: str) -> Domain:
         if domain == name.strip().lower():
             return domain
     raise RunbackError(f"There is no domain {name!r}. Choose from {', '.join(DOMAINS)}.")
+
+
+def _listed(values: Iterable[str | int] | str) -> tuple[str, ...]:
+    texts = [values] if isinstance(values, str) else map(str, values)
+    return tuple(dict.fromkeys(part.strip() for text in texts for part in text.split(",") if part.strip()))

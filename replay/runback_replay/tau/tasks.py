@@ -85,7 +85,7 @@ class _Original(Struct):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Task:
-    """`definition` is the whole task in τ²'s spelling. `original` says that it came from the first τ-bench."""
+    """`definition` is the whole task in τ²'s spelling. `original`: it came from the first τ-bench."""
 
     id: str
     definition: Verbatim
