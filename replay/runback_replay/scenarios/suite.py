@@ -13,6 +13,7 @@ from runback_proxy.messages import Message
 from runback_proxy.textfile import read_text
 from runback_proxy.traffic import Conversation
 from runback_replay import yamlfile
+from runback_replay.grading.judge import judged
 from runback_replay.grading.verdict import Evidence, Grade
 from runback_replay.scenarios import layout
 from runback_replay.scenarios.protocol import AgentSetup, Provenance
@@ -81,7 +82,8 @@ class Suite:
         return self._worlds.open(scenario, self.recording(scenario))
 
     async def grade(self, scenario: Scenario, evidence: Evidence, world: World) -> Grade:
-        return await self._worlds.grade(scenario, self.recording(scenario), evidence, world)
+        grade = await self._worlds.grade(scenario, self.recording(scenario), evidence, world)
+        return await judged(grade, scenario.expect.judge, evidence.messages)
 
     def _load_scenario(self, path: Path) -> Scenario:
         scenario = yamlfile.load(path, Scenario)

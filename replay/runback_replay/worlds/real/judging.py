@@ -12,6 +12,7 @@ from runback_replay.grading.diff import ABSENT, Comparison, Difference
 from runback_replay.grading.expectation import Expectation
 from runback_replay.grading.values import Place, same
 from runback_replay.grading.verdict import Evidence, Grade, ToolTraits
+from runback_replay.worlds.real.noise import with_links_masked
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,11 +34,13 @@ class Reference:
     traits: ToolTraits
     handed_off: bool | None
     aside: Sequence[Place]
+    masks_links: bool
     unseen: Counter[str]
     notes: tuple[str, ...]
     drift: tuple[str, ...]
 
     def grade(self, evidence: Evidence, moves: Sequence[Move]) -> Grade:
+        evidence = with_links_masked(evidence) if self.masks_links else evidence
         handoffs = [move for move in moves if self.traits.kind(move.tool) == "handoff"]
         expectation = self._allowing([change for move in handoffs for change in move.changes], evidence)
         grade = grader.grade(expectation, evidence, self.traits, recorded_handoff=self.handed_off)

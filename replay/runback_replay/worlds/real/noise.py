@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -19,6 +20,7 @@ from runback_replay.grading.values import (
     is_timestamp,
     leaves,
     names_an_id,
+    same,
     words,
 )
 from runback_replay.grading.verdict import Evidence, Step, ToolTraits
@@ -40,7 +42,7 @@ def general(place: Place) -> Place:
 def differences(before: JsonObject, after: JsonObject) -> list[Difference]:
     """What changed between two snapshots, with lists in any order."""
     # A snapshot may be a whole database, and `==` passes over the bulk of it quickly.
-    changed = [key for key in before | after if before.get(key, ABSENT) != after.get(key, ABSENT)]
+    changed = [key for key in {**before, **after} if before.get(key, ABSENT) != after.get(key, ABSENT)]
     old, new = ({key: state[key] for key in changed if key in state} for state in (before, after))
     found = diff.changes(old, new).items()
     lists = {general(place) for path, value in found for place, _ in _lists(value, paths.parse(path))}
@@ -68,28 +70,46 @@ def made_up(evidence: Evidence, rules: Rules, comparison: Comparison) -> set[Pla
     asked = jsontext.dumps([step.arguments for step in evidence.steps])
     prose = [text for step in evidence.steps for text in _free_text(step, rules)]
     found: set[Place] = set()
-    new_rows: list[tuple[Place, dict[str, Json]]] = []
     for difference in comparison.differences(evidence.start, evidence.end):
-        if difference.expected == ABSENT and isinstance(difference.got, dict):
-            new_rows.append((difference.place, difference.got))
         for place, leaf in leaves(difference.got, difference.place):
             quotes = isinstance(leaf, str) and any(t == leaf or (" " in t and t in leaf) for t in prose)
             if quotes or (_is_now(leaf) and str(leaf) not in asked):
                 found.add(general(place))
     # A counter gives the same ids in every rehearsal, and others once the writes come in another order.
-    for place, row in new_rows:
-        table = field_name(place) if isinstance(place[-1], int) else field_name(place[:-1])
-        for name, value in row.items():
-            own = name.lower() == "id" or _points_at(name, table)
-            if own and is_id(value, name) and (name.lower() == "id" or not mentions(asked, value)):
-                found.add(general((*place, name)))
-                found |= {
-                    general((*where, key))
-                    for where, other in new_rows
-                    for key, item in other.items()
-                    if item == value and _points_at(key, table)
-                }
-    return found
+    return found | {general(place) for place, _, _ in _new_ids(evidence)}
+
+
+def with_links_masked(evidence: Evidence) -> Evidence:
+    """Each reference to a new row becomes `<new id>`. To ignore it would let one to an old row pass."""
+    new = list(_new_ids(evidence))
+    own = {place for place, _, _ in new}
+    end: Any = evidence.end
+    for difference in differences(evidence.start, evidence.end) if new else ():
+        for place, leaf in leaves(difference.got, difference.place):
+            tables = [table for _, table, value in new if same(value, leaf) and place not in own]
+            if any(isinstance(leaf, str) or _points_at(field_name(place), table) for table in tables):
+                end = paths.put(end, place, "<new id>")
+    return evidence if end is evidence.end else replace(evidence, end=end)
+
+
+def _new_ids(evidence: Evidence) -> Iterator[tuple[Place, str, Json]]:
+    """The place, table and value of each id that the backend gave to a new row."""
+
+    def is_chosen(value: Json) -> bool:
+        for step in evidence.steps if isinstance(value, str) else ():
+            asked = mentions(jsontext.dumps(step.arguments), value)
+            if asked or mentions(step.content, value):
+                return asked
+        return False
+
+    for difference in differences(evidence.start, evidence.end):
+        place, row = difference.place, difference.got
+        if difference.expected == ABSENT and isinstance(row, dict):
+            table = field_name(place[:-1])
+            for name, value in row.items():
+                own = name.lower() == "id" or _points_at(name, table)
+                if own and is_id(value, name) and not is_chosen(value):
+                    yield (*place, name), table, value
 
 
 def unrepeated(

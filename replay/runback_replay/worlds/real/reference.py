@@ -59,7 +59,8 @@ async def find_reference(
         written = dict(expect.state)
         actions = list(takewhile(lambda action: rules.kind(action.tool) != "write", actions))
     first = await rehearse(actions)
-    evidence = first.evidence
+    played = first.evidence
+    evidence = noise.with_links_masked(played)
     learned_start = await learned.open(scenario, recording).snapshot()
     _require_places([*written, *(test.path for test in expect.assertions)], learned_start, evidence)
 
@@ -77,7 +78,7 @@ async def find_reference(
     ignore = [*aside, *map(paths.parse, (*rules.ignore, *expect.ignore))]
     ignore += noise.made_up(evidence, rules, Comparison(ignore, unordered))
     if diff.changes(evidence.start, evidence.end):
-        second = (await rehearse(actions)).evidence
+        second = noise.with_links_masked((await rehearse(actions)).evidence)
         generated, others = noise.unrepeated(evidence, second, learned.traits, Comparison(ignore, unordered))
         if others:
             raise InvalidScenario(
@@ -113,6 +114,7 @@ async def find_reference(
         ToolTraits(learned.kind, learned.traits.free_text, rules.ignore),
         handed_off,
         list(aside),
+        evidence is not played,
         Counter(step.tool for step in first.steps if step.tool in tools),
         tuple(dict.fromkeys(notes)),
         tuple(_drift(actions, first.steps, rules))[:1],

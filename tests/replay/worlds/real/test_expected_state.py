@@ -56,6 +56,28 @@ async def test_a_hand_off_hides_nothing_in_a_list_that_writes_share(desk):
         assert (await attempt(suite, task, actions)).verdict == verdict, (task, actions)
 
 
+@pytest.mark.parametrize("new_id", ["len(state['jobs']) + 1", "uuid.uuid4().hex"])
+async def test_a_reference_to_a_new_row_is_not_met_by_one_to_an_old_row(desk, new_id):
+    source = f"""
+        def reset(trial):
+            return {{"jobs": [{{"id": 1, "reference": "J00000001"}}], "trips": []}}
+        def get_device(state, serial):
+            return {{"serial": serial}}
+        def book_repair(state, serial, speed, note):
+            state["jobs"].append({{"id": {new_id}, "reference": "J" + uuid.uuid4().hex[:7] + "1"}})
+            return {{"reference": state["jobs"][-1]["reference"]}}
+        def set_courier(state, reference, courier):
+            [job] = [job for job in state["jobs"] if job["reference"] == reference]
+            state["trips"].append({{"job_id": job["id"], "courier": courier}})
+    """
+    suite = desk.load(desk.variant(source))
+    assert (await attempt(suite, "chain", [book(), courier()])).verdict == "pass"
+    old = "set_courier", {"reference": "J00000001", "courier": "bike"}
+    assert (
+        await attempt(suite, "chain", [book(), old])
+    ).reason == 'trips[0].job_id: expected "<new id>", got 1'
+
+
 async def test_a_failure_names_the_place_in_the_real_state(desk):
     grade = await attempt(desk.load(), "one", [book(speed="slow")])
     assert (grade.reason, grade.failure) == (
