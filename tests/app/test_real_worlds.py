@@ -131,3 +131,17 @@ def test_grade_takes_bindings_from_the_configuration_beside_it(cli, tmp_path):
 
     assert verdicts("--config", "project/runback.toml") == {"error"}
     assert verdicts("--config", "project/runback.toml", "--world", DESK) == {"pass"}
+
+
+def test_the_calls_of_a_model_that_fills_gaps_are_counted(cli, tmp_path):
+    desk = Desk(tmp_path)
+    scenario = scenario_of(load_suite(desk.folder), "nothing").id
+
+    def stray(body):
+        return says("Done.") if body["messages"][-1]["role"] == "tool" else calls(*look("D777"))
+
+    with model_server(stray, lambda body: says('{"serial": "D777", "status": "broken"}')) as model:
+        flags = ("--customer", "script", "--trials", 1, "--scenario", scenario, "--world-model", "guesser")
+        cli("replay", desk.folder, "--base-url", model.url, *flags)
+    [trial] = last_trials(tmp_path)
+    assert (list(trial.sources), trial.spend["world"].calls) == (["guessed"], 1)

@@ -76,7 +76,7 @@ class _McpSession:
         if settings.is_remote:
             http = httpx2.AsyncClient(headers=self._headers, timeout=settings.timeout, trust_env=False)
             return streamable_http_client(settings.address, http_client=await stack.enter_async_context(http))
-        command, *arguments = shlex.split(settings.address) or [""]
+        command, *arguments = shlex.split(settings.address)
         server = StdioServerParameters(
             command=command, args=arguments, env=dict(os.environ), cwd=settings.folder
         )

@@ -58,6 +58,8 @@ class WorldSettings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbi
                 "The world's database URL holds a password, and a run's settings are stored. "
                 "Set PGPASSWORD, or put the URL in a variable and name that as database_env under [world]."
             )
+        if self.backend is not None and not self.address.strip():
+            raise RunbackError("A world is FILE.py, a module, a URL, mcp:URL, mcp:COMMAND or `learned`.")
         if not 0 < self.timeout < math.inf:
             raise RunbackError("The world's timeout must be a number of seconds above 0.")
 

@@ -110,6 +110,7 @@ async def test_files_inside_a_suite_name_no_world(desk):
         ("nowhere.py", "there is no file"),
         ("no_such_module_here", "there is no module"),
         ("localhost:8000/api", "there is no module localhost"),
+        ("mcp: ", "A world is FILE.py"),
         ("two words", "does not name Python code"),
         (f"{DESK}:nothing", "there is no nothing in .* It defines .*get_device"),
         (f"{DESK}:reset", "a module or a dict of functions"),
