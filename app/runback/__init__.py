@@ -10,17 +10,21 @@ if TYPE_CHECKING:
     from runback_proxy.errors import RunbackError
     from runback_replay.agents.decorator import tool
     from runback_replay.agents.turn import AgentTurn
+    from runback_replay.models.settings import ModelSettings
     from runback_replay.scenarios.suite import load_suite
+    from runback_replay.tau.running import bench
     from runback_replay.worlds.real.calling import Refused
     from runback_replay.worlds.real.session import TrialInfo
 
-__all__ = ["AgentTurn", "Refused", "RunbackError", "TrialInfo", "load_suite", "tool"]
+__all__ = ["AgentTurn", "ModelSettings", "Refused", "RunbackError", "TrialInfo", "bench", "load_suite", "tool"]
 
 _HOMES = {
     "AgentTurn": "runback_replay.agents.turn",
+    "ModelSettings": "runback_replay.models.settings",
     "Refused": "runback_replay.worlds.real.calling",
     "RunbackError": "runback_proxy.errors",
     "TrialInfo": "runback_replay.worlds.real.session",
+    "bench": "runback_replay.tau.running",
     "load_suite": "runback_replay.scenarios.suite",
     "tool": "runback_replay.agents.decorator",
 }

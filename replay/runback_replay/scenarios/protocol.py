@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from runback_proxy.messages import Api, Message, ToolSpec, Verbatim
@@ -35,12 +35,13 @@ class Provenance:
     """What a report says about where its scenarios came from.
 
     `digest` changes with any edit that could change a verdict. `conversations` counts all the traffic that
-    was there to mine, and is None for a benchmark.
+    was there to mine, and is None for a benchmark; `jobs` counts it by job.
     """
 
     name: str
     digest: str
     conversations: int | None = None
+    jobs: dict[str, int] = field(default_factory=dict)
 
 
 class ScenarioSet(Protocol):
