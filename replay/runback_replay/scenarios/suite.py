@@ -42,13 +42,15 @@ class Suite:
         self._scenarios = tuple(self._load_scenario(path) for path in _scenario_files(folder))
         if not self._scenarios:
             raise RunbackError(f"{folder / layout.SCENARIOS} holds no scenarios")
-        self._agents = {scenario.agent: scenario for scenario in self._scenarios}
-        self._recorded = {name: self._load_agent(user) for name, user in self._agents.items()}
+        users = {scenario.agent: scenario for scenario in self._scenarios}
+        self._recorded = {name: self._load_agent(user) for name, user in users.items()}
         self._recording = lru_cache(_RECORDINGS_HELD)(self._load_recording)
         tools = {tool.name for agent, _ in self._recorded.values() for tool in agent.tools}
         kind = AssistedBackend if world.kind == "learned" else RealBackend
         self._worlds = kind(world, self.backend, tools | self.backend.rules.tools.keys())
-        self._provenance = Provenance(str(folder), self._digest(world), self.traffic.conversations)
+        self._provenance = Provenance(
+            str(folder), self._digest(world), self.traffic.conversations, self.traffic.jobs
+        )
 
     @property
     def scenarios(self) -> Sequence[Scenario]:
