@@ -35,6 +35,7 @@ async def plan_run(settings: RunSettings, scenarios: ScenarioSet, *, pilot: str 
                 model=model,
                 instruction=recording.instruction if recording else None,
                 trusted=scenario.source.trusted,
+                outcome=scenario.source.outcome,
                 do_nothing=await passes_doing_nothing(scenario, scenarios),
                 estimate=estimate_trial(settings, scenario, setup, recording),
             )

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from runback_proxy.messages import Message, Verbatim
+from runback_proxy.traffic import Outcome
 from runback_replay.grading.verdict import Grade, Step
 from runback_replay.models.metering import Caller, MeteredCall, Spend
 from runback_replay.runs.settings import RunSettings
@@ -33,6 +34,7 @@ class PlannedScenario(Struct, frozen=True, kw_only=True, omit_defaults=True):
     model: str | None = None
     instruction: str | None = None
     trusted: bool = False
+    outcome: Outcome = "unknown"
     do_nothing: bool = False
     estimate: float | None = None
 
