@@ -16,7 +16,7 @@ from runback_proxy.gateway.refusals import Refused
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Outcome
 
-_OWN_PATHS = ("/runback/", "/healthz", "/readyz")
+_OWN_PATHS = ("/runback/", "/healthz", "/readyz", "/metrics")
 _MAX_LABEL_BYTES = 1 << 16
 
 
@@ -29,7 +29,11 @@ def refusal_response(refusal: Refused) -> Response:
 
 
 def own_routes(
-    access: Access, handover: Handover, status: Callable[[], JsonObject], stopping: Callable[[], bool]
+    access: Access,
+    handover: Handover,
+    status: Callable[[], JsonObject],
+    metrics: Callable[[], str],
+    stopping: Callable[[], bool],
 ) -> FastAPI:
     app = FastAPI(openapi_url=None)
 
@@ -48,6 +52,10 @@ def own_routes(
 
     async def check_access(request: Request) -> None:
         access.check_own_route(request.headers.raw)
+
+    @app.get("/metrics", dependencies=[Depends(check_access)])
+    async def get_metrics() -> Response:
+        return Response(metrics(), media_type="text/plain; version=0.0.4")
 
     guarded = APIRouter(prefix="/runback", dependencies=[Depends(check_access)])
 

@@ -33,9 +33,16 @@ _OUTAGES = (RunbackError, OSError)
 
 class RecorderProcess:
     def __init__(
-        self, db: str, spool: Path, redactor: Callable[[], Redactor | None], counters: Counters
+        self,
+        db: str,
+        spool: Path,
+        redactor: Callable[[], Redactor | None],
+        counters: Counters,
+        *,
+        traced: bool = False,
     ) -> None:
         self._db = db
+        self._traced = traced
         self._spool = spool
         self._redactor = redactor
         self._counters = counters
@@ -79,7 +86,7 @@ class RecorderProcess:
         strikes = Strikes(self._spool)
         with Store.open(self._db, create=True) as store:
             identity = self._file_identity()
-            recorder = Recorder(store, self._redactor())
+            recorder = Recorder(store, self._redactor(), traced=self._traced)
             while True:
                 batch = self._reader.read(self._until(stop))
                 if batch.records:

@@ -1,1 +1,1 @@
-"""`runback serve`: a supervisor, its gateway workers and its recorder, each a process."""
+"""`runback serve`: a supervisor, its gateway workers, its recorder and any tracer, each a process."""

@@ -31,7 +31,11 @@ def main() -> None:
     gc.set_threshold(20_000)
     counters = Counters(orders.counters, orders.row)
     # Each role imports only its own libraries, which are most of its start-up time and memory.
-    if orders.listener is None:
+    if sys.argv[1] == "tracer":
+        from runback_proxy.service.tracing import run_tracer
+
+        run_tracer(orders.settings, counters, stop)
+    elif orders.listener is None:
         from runback_proxy.service.recording import run_recorder
 
         run_recorder(orders.settings, counters, stop)

@@ -6,7 +6,7 @@ from runback_proxy.service.settings import Settings
 
 
 class Orders(Struct, frozen=True):
-    """`counters` and `listener` are inherited file descriptors. The recorder has no listener."""
+    """`counters` and `listener` are inherited file descriptors. Only a worker has a listener."""
 
     settings: Settings
     counters: int

@@ -20,4 +20,5 @@ def run_recorder(settings: Settings, counters: Counters, stop: threading.Event) 
     gc.freeze()
     # When cores are short, a call goes first: the spool can wait.
     os.nice(5)
-    RecorderProcess(settings.db, Path(settings.spool), redactor, counters).run(stop)
+    traced = settings.telemetry is not None
+    RecorderProcess(settings.db, Path(settings.spool), redactor, counters, traced=traced).run(stop)

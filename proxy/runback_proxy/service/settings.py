@@ -18,9 +18,11 @@ from runback_proxy.gateway.routing import RESERVED
 from runback_proxy.gateway.upstreams import DEFAULT, Upstream, UpstreamTable, is_loopback, make_upstream
 from runback_proxy.redaction.key import load_key
 from runback_proxy.redaction.settings import RedactionSettings
+from runback_proxy.telemetry.settings import Telemetry, load_telemetry
 
 _SQLITE = b"SQLite format 3\0"
 _Seconds = Annotated[int, Meta(ge=0)]
+_Wait = Annotated[float, Meta(ge=0, le=86_400)]
 _Megabytes = Annotated[float, Meta(gt=0, lt=1e12)]
 
 
@@ -36,6 +38,8 @@ class ServeTable(Struct, frozen=True, forbid_unknown_fields=True):
     shutdown_delay: _Seconds = 0
     shutdown_timeout: _Seconds = 900
     reuse_port: bool = False
+    trace_settle: _Wait = 5
+    trace_idle: _Wait = 300
 
 
 class Settings(Struct, frozen=True):
@@ -45,6 +49,7 @@ class Settings(Struct, frozen=True):
     db: str
     spool: str
     redaction: RedactionSettings | None
+    telemetry: Telemetry | None = None
 
     @property
     def folder(self) -> Path:
@@ -57,7 +62,13 @@ class Settings(Struct, frozen=True):
 
 
 def load_settings(
-    file: Path | None, *, upstream: str | None, db: str, redact: bool, **flags: str | int | None
+    file: Path | None,
+    *,
+    upstream: str | None,
+    db: str,
+    redact: bool,
+    otlp: str | None = None,
+    **flags: str | int | None,
 ) -> Settings:
     """`flags` are keys of `[serve]`, with None for one that was not given."""
     given = {name: value for name, value in flags.items() if value is not None}
@@ -72,6 +83,7 @@ def load_settings(
         db,
         str(Path(serve.spool or _default_spool(db)).expanduser().absolute()),
         redaction or (RedactionSettings() if redact else None),
+        load_telemetry(otlp),
     )
     _check_store(db)
     if settings.redaction:

@@ -1,4 +1,4 @@
-"""Keeps the gateway workers and the recorder running, and stops them in order."""
+"""Keeps the gateway workers, the recorder and any tracer running, and stops them in order."""
 
 import contextlib
 import errno
@@ -22,6 +22,7 @@ from runback_proxy.service.orders import Orders
 from runback_proxy.service.settings import ServeTable, Settings
 from runback_proxy.spool.counters import Counters
 from runback_proxy.spool.segments import make_folder
+from runback_proxy.telemetry.settings import DRAIN_SECONDS
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
@@ -100,16 +101,17 @@ class _Supervisor:
             if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
                 signal.signal(number, self._count_signal)
         workers = settings.serve.workers
-        self._counters = Counters.create(workers + 2)
+        self._counters = Counters.create(workers + 3)
         shared = self._counters.descriptor
         self._workers = [
             _Child("worker", Orders(settings, shared, 2 + n, listener.fileno())) for n in range(workers)
         ]
         self._recorder = _Child("recorder", Orders(settings, shared, 1, None))
         self._recorder_counters = Counters(shared, 1)
+        self._tracer = settings.telemetry and _Child("tracer", Orders(settings, shared, workers + 2, None))
 
     def run(self, on_ready: Callable[[], None]) -> Counters:
-        children = [*self._workers, self._recorder]
+        children = [*self._workers, self._recorder, *filter(None, [self._tracer])]
         try:
             self._wait(lambda: self._signals > 0 or all(worker.ready() for worker in self._workers))
             if not self._signals:
@@ -118,6 +120,8 @@ class _Supervisor:
                 on_ready()
             self._wait(lambda: self._signals > 0, reviving=children)
             self._shut_down()
+            if self._tracer:
+                self._drain_spans(self._tracer)
         finally:
             for child in children:
                 child.process.kill()
@@ -137,6 +141,14 @@ class _Supervisor:
             self._wait(lambda: not self._recorder.running)
             if self._recorder.process.returncode in (0, None):
                 return
+
+    def _drain_spans(self, tracer: _Child) -> None:
+        """The tracer keeps to this time by itself, unless a request or the store hangs."""
+        if not tracer.running:
+            tracer.start()
+        tracer.ask_to_finish()
+        deadline = time.monotonic() + DRAIN_SECONDS + 10
+        self._wait(lambda: not tracer.running or time.monotonic() > deadline)
 
     def _wait(self, done: Callable[[], bool], reviving: list[_Child] | None = None) -> None:
         """A second signal ends every wait."""

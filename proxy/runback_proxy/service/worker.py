@@ -8,6 +8,7 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -24,6 +25,7 @@ from runback_proxy.service.settings import Settings
 from runback_proxy.spool.counters import Counters
 from runback_proxy.spool.segments import measure_backlog
 from runback_proxy.spool.writer import SpoolWriter
+from runback_proxy.telemetry.prometheus import exposition
 
 # Longer than clients and load balancers keep an idle connection, so that it is they who close it.
 _KEEP_ALIVE_SECONDS = 620
@@ -61,7 +63,8 @@ async def _serve(
 ) -> None:
     spool = SpoolWriter(Path(settings.spool), settings.spool_cap)
     handover = Handover(spool, counters)
-    own = own_routes(settings.access, handover, lambda: _status(settings, counters), stop.is_set)
+    status, metrics = partial(_status, settings, counters), partial(_metrics, settings, counters)
+    own = own_routes(settings.access, handover, status, metrics, stop.is_set)
     async with open_session() as session:
         max_body = int(settings.serve.max_body_mb * 1e6)
         config = uvicorn.Config(
@@ -84,6 +87,11 @@ async def _serve(
         await server.serve([listener])
         # Calls that the time-out cancelled still have to reach the spool.
         await asyncio.gather(*server.server_state.tasks, return_exceptions=True)
+
+
+def _metrics(settings: Settings, counters: Counters) -> str:
+    backlog = measure_backlog(Path(settings.spool))
+    return exposition(counters, backlog, settings.spool_cap, tracing=settings.telemetry is not None)
 
 
 def _status(settings: Settings, counters: Counters) -> JsonObject:

@@ -13,6 +13,10 @@ Counter: TypeAlias = Literal[
     "unrecordable",  # Calls stored without their bodies, because recording them failed.
     "restarts",
     "recording",  # 1 while the recorder holds the spool and can write to the store.
+    "tracing",  # 1 unless the tracer's last attempt failed.
+    "untraced",  # Stored calls whose spans are yet to be sent.
+    "spans_sent",
+    "spans_rejected",
 ]
 _COLUMNS = {name: column for column, name in enumerate(get_args(Counter))}
 

@@ -60,11 +60,12 @@ class Closing:
                         yield bundle
 
     def _wait(self, turn: Turn, *, last: bool) -> timedelta:
-        if not last:
-            return _AT_ONCE
-        if turn.failure:
+        if last and turn.awaits_tools and not turn.failure:
+            return self.idle
+        # A reply without a call went through a proxy that has yet to store it, or through none.
+        if (last and turn.failure) or turn.replies_seen > len(turn.replies):
             return min(self.idle, RETRY_WAIT)
-        return self.idle if turn.awaits_tools else _AT_ONCE
+        return _AT_ONCE
 
     def _has_closed(self, calls: Sequence[Call], wait: timedelta) -> bool:
         stored = [self.due.waiting[call.id].stored for call in calls if call.id in self.due.waiting]

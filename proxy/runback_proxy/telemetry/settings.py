@@ -17,6 +17,8 @@ from runback_proxy.errors import RunbackError
 
 Signal: TypeAlias = Literal["traces", "metrics"]
 CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+# How long a proxy that is stopping goes on sending spans.
+DRAIN_SECONDS = 30.0
 _GRPC_PORT = 4317
 _HEADER = re.compile(r"([\w.!#$%&'*+^`|~-]+)[ \t]*=[ \t]*([\t -~]*)", re.ASCII)
 _FILES = ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")

@@ -1,7 +1,7 @@
 """A conversation's calls, divided into the customer's turns. This imports no OpenTelemetry."""
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -17,12 +17,14 @@ class Turn:
     """The agent's answer to one turn of the customer. `number` counts from 1; an opening greeting has 0.
 
     `said` is what the customer wrote. `calls` are in order, and include those whose reply is not part of the
-    dialogue: failed attempts, guardrails, sub-agents and embeddings.
+    dialogue: failed attempts, guardrails, sub-agents and embeddings. `replies_seen` counts the agent's
+    messages in this turn, whether or not their calls were recorded.
     """
 
     number: int
     said: tuple[Message, ...]
     calls: list[Call]
+    replies_seen: int
 
     @property
     def replies(self) -> list[Call]:
@@ -84,7 +86,8 @@ def turns_of(conversation: Conversation) -> list[Turn]:
         else:
             owner = number
         grouped[owner].append(call)
-    return [Turn(number, tuple(said[number]), grouped[number]) for number in sorted(grouped)]
+    seen = Counter(n for n, message in zip(numbers, messages, strict=True) if message.role == "assistant")
+    return [Turn(n, tuple(said[n]), grouped[n], seen[n]) for n in sorted(grouped)]
 
 
 def start_of(call: Call) -> datetime:

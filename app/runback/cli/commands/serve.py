@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runback.cli.options import DEFAULT_DB, Config, Db, Redact
+from runback.cli.otlp import Otlp
 from runback.cli.terminal import count, printable, warn
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ def command(
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.  [default: 8787]")
     ] = None,
+    otlp: Otlp = None,
     workers: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Forwarding processes.  [default: 1]")
     ] = None,
@@ -40,7 +42,15 @@ def command(
     from runback_proxy.service.supervisor import serve
 
     settings = load_settings(
-        config, upstream=upstream, db=db, redact=redact, host=host, port=port, workers=workers, spool=spool
+        config,
+        upstream=upstream,
+        db=db,
+        redact=redact,
+        otlp=otlp,
+        host=host,
+        port=port,
+        workers=workers,
+        spool=spool,
     )
     counters = serve(settings, lambda url: _announce(settings, url))
     if dropped := counters.total("dropped"):
@@ -57,6 +67,11 @@ def _announce(settings: "Settings", url: str) -> None:
         lines.append(f"  {url}{'' if name == DEFAULT else '/' + name}/v1  in place of  {upstream.url}")
     store = "PostgreSQL" if "://" in settings.db else settings.db
     lines.append(f"Recording to {store}, {'with' if settings.redaction else 'without'} redaction.")
+    if (telemetry := settings.telemetry) and telemetry.traces:
+        content = "with" if telemetry.content else "without"
+        lines.append(f"Tracing to {telemetry.traces.name}, {content} messages, arguments and results.")
     print(printable("\n".join(lines)), flush=True)
     if not (settings.access.loopback or settings.access.token):
-        warn(f"The status and outcome routes are closed: on this address they need {TOKEN_VARIABLE}.")
+        warn(
+            f"The status, metrics and outcome routes are closed: on this address they need {TOKEN_VARIABLE}."
+        )
