@@ -19,7 +19,9 @@ from runback_proxy.spool.counters import Counters
 
 def main() -> None:
     stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    tracer = sys.argv[1] == "tracer"
+    # A service manager may signal every process, and the tracer must not close turns that are still going on.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN if tracer else lambda *_: stop.set())
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     line = sys.stdin.buffer.readline()
     if not line:
@@ -31,7 +33,7 @@ def main() -> None:
     gc.set_threshold(20_000)
     counters = Counters(orders.counters, orders.row)
     # Each role imports only its own libraries, which are most of its start-up time and memory.
-    if sys.argv[1] == "tracer":
+    if tracer:
         from runback_proxy.service.tracing import run_tracer
 
         run_tracer(orders.settings, counters, stop)

@@ -52,7 +52,7 @@ class Emitter:
             self._sampler = TracerProvider(resource=self.resource, shutdown_on_exit=False).sampler
             provider = TracerProvider(ALWAYS_ON, self.resource, False, id_generator=self._ids)
         except ValueError as error:
-            raise RunbackError(f"An OTEL_* variable for sampling or limits is not valid: {error}") from None
+            raise RunbackError(f"An OTEL_* variable for sampling or limits is not valid: {error}.") from None
         self._tracer = provider.get_tracer("runback", version("runback"), names.SCHEMA_URL)
 
     def sampled(self, place: Place) -> bool:
