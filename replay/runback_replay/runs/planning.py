@@ -33,7 +33,7 @@ async def plan_run(settings: RunSettings, scenarios: ScenarioSet, *, pilot: str 
                 task=scenario.task,
                 job=scenario.job,
                 model=model,
-                instruction=recording.instruction if recording else None,
+                instruction=recording.instruction if recording else scenario.customer.goal,
                 trusted=scenario.source.trusted,
                 outcome=scenario.source.outcome,
                 do_nothing=await passes_doing_nothing(scenario, scenarios),
