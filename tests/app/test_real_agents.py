@@ -12,9 +12,11 @@ from runback.demo.jobs import visits
 from runback.demo.server import answer
 from runback.demo.shop import PROMPT, Shop
 from runback.demo.standin import MODELS, next_message
+from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Message, ToolResult
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
+from runback_proxy.traffic import pair_actions
 from runback_replay.gateway.limits import SANDBOX_LIMITS
 from runback_replay.runs.replay import replay
 from runback_replay.scenarios.mining import mine
@@ -118,10 +120,15 @@ async def test_a_hand_off_between_sub_agents_is_named_as_live(demo, run_store):
     def model(request):
         if request.tools[0].name == "transfer_to_shop":
             return use(call("transfer_to_shop", {}))
-        return next_message(request.messages, MODELS["stand-in-flawless"], 0)
+        # The stand-in would take the hand-off's result for that of a write.
+        handed = {a.answered_at for a in pair_actions(request.messages) if a.call.name == "transfer_to_shop"}
+        history = [m for i, m in enumerate(request.messages) if i not in handed and i + 1 not in handed]
+        return next_message(history, MODELS["stand-in-flawless"], 0)
 
     refund = next(s for s in demo.suite.scenarios if asks_for(s, "refund for the teapot"))
     agent, chosen = f"{frameworks.__name__}:handing_off", {"scenarios": (refund.id,)}
+    with pytest.raises(RunbackError, match="--live transfer_to_shop"):
+        await replay_agent(run_store, demo.suite.folder, agent, model, run=chosen)
     run = await replay_agent(run_store, demo.suite.folder, agent, model, live=("transfer_to_*",), run=chosen)
 
     assert (run.grade.verdict, run.actions) == ("pass", ["find_customer", "get_order", "refund_item"])

@@ -3,6 +3,7 @@
 import inspect
 import itertools
 import json
+import os
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -12,11 +13,13 @@ from runback_proxy.messages import Message, Reply, ToolCall, Usage
 from runback_proxy.traffic import pair_actions
 from runback_proxy.wire import codec
 from runback_replay.agents.settings import RealAgentSettings
+from runback_replay.gateway.addresses import WORLD_VARIABLE
 from runback_replay.models.settings import Limits, ModelSettings
 from runback_replay.runs.archive import Archive
 from runback_replay.runs.replay import replay
 from runback_replay.runs.settings import CustomerSettings, RunSettings, SuiteSource
 from tests.support.bike_hire import ASK_CONSENT, ASK_ID, DONE
+from tests.support.proxy import wait_for
 from tests.support.servers import serving
 
 RENTAL = {"rental_id": "R1001"}
@@ -116,7 +119,11 @@ def real_settings(suite, url, agent, *, form="python", upstream=None, run=None, 
 async def replay_agent(store, suite, agent, model=cancelling, **options):
     """Gives `.results`, what was `.seen`, and the first trial's `.grade`, `.transcript` and `.actions`."""
     with provider(model) as seen:
-        results = await replay(store, real_settings(suite, seen.url, agent, **options))
+        try:
+            results = await replay(store, real_settings(suite, seen.url, agent, **options))
+        finally:
+            # The thread of an agent that was cut off keeps the replay's environment until it ends.
+            wait_for(lambda: WORLD_VARIABLE not in os.environ)
     first = Archive(store).trial(results.run, results.trials[0].scenario, results.trials[0].number)
     return SimpleNamespace(
         results=results,

@@ -10,7 +10,7 @@ from runback_replay.agents.settings import RealAgentSettings
 from runback_replay.gateway.actions import Actions
 from runback_replay.gateway.addresses import Address
 from runback_replay.gateway.model_calls import Incoming, ModelCalls, Outgoing, encoded
-from runback_replay.gateway.tool_rules import refuse_unsafe_tools
+from runback_replay.gateway.tool_rules import refuse_unsafe_tools, require_live_control_tools
 from runback_replay.models.client import ModelError
 from runback_replay.models.endpoint import worth_retrying
 from runback_replay.runs.trial import AgentFault, StepLimit, Trial
@@ -163,6 +163,7 @@ class Session:
     async def _answer(self, incoming: Incoming) -> Outgoing:
         request = incoming.request
         refuse_unsafe_tools(request, self.agent)
+        require_live_control_tools(request, self.agent)
         if not self.rehearsal:
             outgoing = await self._model_calls.answer(incoming, self._turn)
             self._rejection = None

@@ -23,6 +23,17 @@ def refuse_unsafe_tools(request: Request, agent: RealAgentSettings) -> None:
             )
 
 
+def require_live_control_tools(request: Request, agent: RealAgentSettings) -> None:
+    """Sandboxed, a framework's own tools would fail every trial, and nothing would say why."""
+    for tool in request.tools:
+        steers = tool.name.startswith("final_result") or tool.description.startswith("Handoff to the ")
+        if steers and not agent.is_live(tool.name):
+            raise RunbackError(
+                f"{tool.name} is how the agent's framework hands off or gives structured output, so no "
+                f"world can answer it. Let it through with --live {tool.name}."
+            )
+
+
 def _beyond_the_gateway(request: Request) -> Iterator[tuple[str, str]]:
     for tool in request.tools:
         kind = str((tool.raw or {}).get("type") or "function")

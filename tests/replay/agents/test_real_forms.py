@@ -109,7 +109,7 @@ async def test_only_the_gateway_has_the_key(run_store, cancel_suite, monkeypatch
     assert {headers["authorization"] for headers in run.seen.headers} == {f"Bearer {KEY}"}
     assert turns[-1].prompt == PROMPT
     assert [message["content"] for message in turns[-1].messages][1::2] == [ASK_ID, ASK_CONSENT]
-    wait_for(lambda: os.environ["OPENAI_API_KEY"] == KEY and "OPENAI_BASE_URL" not in os.environ)
+    assert (os.environ["OPENAI_API_KEY"], os.environ.get("OPENAI_BASE_URL")) == (KEY, None)
 
 
 async def test_arms_that_share_a_client_built_at_import_are_counted_apart(run_store, cancel_suite, tmp_path):

@@ -6,18 +6,21 @@ import json
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import openai
 import pytest
+from aiohttp import web
 from mcp import Client
 from pydantic import BaseModel
 
 import runback
 from runback_proxy.errors import RunbackError
+from runback_replay.runs.replay import replay
 from tests.support.bike_hire import ASK_CONSENT, ASK_ID, DONE, TOOLS, cancellation, mine_suite
-from tests.support.real_agents import RENTAL, call, replay_agent, use
+from tests.support.real_agents import RENTAL, call, provider, real_settings, replay_agent, use
 
 pytestmark = pytest.mark.anyio
 
@@ -184,16 +187,19 @@ async def test_a_thread_that_outlives_its_run_still_cannot_reach_the_real_tool(r
 
     def agent(turn):
         errors.append(threading.current_thread())
+        with suppress(Exception):
+            POOL.post(f"{turn.base_url}/chat/completions", json={"model": "m", "messages": turn.messages})
         run_over.wait(60)
         late = threading.Thread(target=attempt)
         late.start()
         late.join()
 
-    run = await replay_agent(run_store, cancel_suite, agent, check=False, run={"trial_timeout": 0.5})
+    with provider(lambda _: web.Response(status=503)) as seen:
+        results = await replay(run_store, real_settings(cancel_suite, seen.url, agent, check=False))
     run_over.set()
     errors[0].join()
 
-    assert (run.grade.verdict, len(errors)) == ("error", 2)
+    assert (results.trials[0].grade.verdict, len(errors)) == ("error", 2)
 
 
 def test_outside_a_replay_the_decorator_changes_nothing_and_imports_little():
