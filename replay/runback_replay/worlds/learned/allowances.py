@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from runback_replay.grading import paths
 from runback_replay.grading.checks import matches
-from runback_replay.grading.diff import Comparison
 from runback_replay.grading.expectation import Expectation
 from runback_replay.grading.values import Place, is_shallow
 from runback_replay.grading.verdict import Evidence, Step
@@ -16,9 +15,7 @@ from runback_replay.worlds.learned.tape import Tape
 
 
 def as_meant(rules: Rules, expectation: Expectation, evidence: Evidence, *, mined: bool) -> Expectation:
-    ignore = list(_needless_log(rules, expectation, evidence, mined))
-    if mined and any(step.source == "live" for step in evidence.steps):
-        ignore += _beyond_the_rules(rules, expectation, evidence)
+    ignore = _needless_log(rules, expectation, evidence, mined)
     return expectation.model_copy(update={"ignore": [*expectation.ignore, *map(paths.spell, ignore)]})
 
 
@@ -39,24 +36,6 @@ def _needless_log(rules: Rules, expectation: Expectation, evidence: Evidence, mi
         )
         if listed.isdisjoint([(LOG,), (LOG, name)]) and (required or (shows and changed and not mined)):
             yield LOG, name
-
-
-def _beyond_the_rules(rules: Rules, expectation: Expectation, evidence: Evidence) -> Iterator[Place]:
-    """A bound function may change more than the traffic showed, and so more than a mined scenario lists.
-
-    The write itself is still graded, by the fields that its rules know of and by the log.
-    """
-    graded: list[Place] = [(LOG,), *map(paths.parse, expectation.state)]
-    for tool in rules.tools.values():
-        graded += [(tool.collection or "", "*")] if tool.creates is not None or tool.deletes else []
-        for effect in (tool, *tool.also):
-            graded += [
-                (effect.collection or "", "*", *paths.parse(path)) for path in effect.sets | effect.appends
-            ]
-    for difference in Comparison().differences(evidence.start, evidence.end):
-        place = difference.place
-        if not any(paths.covers(pattern[: len(place)], place) for pattern in graded):
-            yield place
 
 
 def vouched(tape: Tape, steps: Sequence[Step]) -> list[Step]:

@@ -36,7 +36,7 @@ class Records:
         self._unsure: set[Address] = set()
         self._partial: set[Address] = set()
         self.edits = [
-            Write("", "", address, frozenset(address[1:]), frozenset(address[1:]))
+            Write.of("", {}, address)
             for address, record in self._given.items()
             if not same(record, self._recorded(address))
         ]

@@ -29,6 +29,9 @@ _ERROR_KEYS = ("error", "errors", "errorMessage", "error_message", "errorCode", 
 
 def read(content: str) -> Json:
     """The value in a result. Text, even in quotes, stays as it was."""
+    if "$" in content and any(f"{key}{quote}" in content for key in templates.LIST_KEYS for quote in "\"'"):
+        # No rule could spell such an object.
+        return content
     value = jsontext.parse_or_text(content)
     if isinstance(value, str) and content.startswith(("{'", "['", "[{'", "[[{'")):
         try:

@@ -22,18 +22,26 @@ Record: TypeAlias = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    """An accepted write, or an edit to the start. `reach` is every id whose record it may have changed."""
+    """An accepted write, or an edit to the start.
+
+    `subjects` are the ids that it is about, `named` adds those in its lists, and `reach` is every id whose
+    record it may have changed.
+    """
 
     tool: str
     call: str
     address: Address | None
+    subjects: frozenset[str]
     named: frozenset[str]
     reach: frozenset[str]
 
     @classmethod
     def of(cls, tool: str, arguments: JsonObject, address: Address | None, *records: Json) -> "Write":
-        named = ids_in(arguments) | frozenset(address[1:] if address else ())
-        return cls(tool, call_key(tool, arguments), address, named, named.union(*map(ids_in, records)))
+        single = {name: value for name, value in arguments.items() if not isinstance(value, list)}
+        subjects = ids_in(single).union(address[1:] if address else ())
+        named = subjects | ids_in(arguments)
+        reach = named.union(*map(ids_in, records))
+        return cls(tool, call_key(tool, arguments), address, subjects if address else named, named, reach)
 
     def answered(self, content: str) -> "Write":
         """A write that names no record reaches whatever its result names, such as a record that it made."""
@@ -44,8 +52,7 @@ class Write:
         asked = ids_in(arguments)
         if not self.named or not arguments or not asked.isdisjoint(self.reach):
             return True
-        clues = self.named if not asked else self.address[1:] if self.address else ()
-        return any(clue in content for clue in clues)
+        return any(clue in content for clue in (self.subjects if asked else self.named))
 
 
 @dataclass(slots=True)

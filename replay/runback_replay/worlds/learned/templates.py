@@ -12,7 +12,7 @@ from runback_replay.worlds.learned.expressions import Guess, Scope, Unknown
 
 HOLE = re.compile(r"""\$\{((?:"(?:[^"\\]|\\.)*"|'[^']*'|[^}"'])*)\}""")
 NOT_KNOWN = "${unknown}"
-_LIST_KEYS = ("$each", "$if", "$make")
+LIST_KEYS = ("$each", "$if", "$make")
 
 
 def hole(expression: str) -> str:
@@ -22,8 +22,6 @@ def hole(expression: str) -> str:
 def literal(value: Json) -> Any:
     """The template that gives exactly this value, whatever text the traffic put in it."""
     if isinstance(value, dict):
-        if any(key in value for key in _LIST_KEYS):
-            return NOT_KNOWN
         return {key: literal(item) for key, item in value.items()}
     if isinstance(value, list):
         return [literal(item) for item in value]
@@ -45,7 +43,7 @@ def fill(template: Any, scope: Scope) -> Any:
 
 def _fill_list(template: dict[str, Any], scope: Scope) -> Any:
     try:
-        items = scope.value(template["$each"]) if "$each" in template else [None]
+        items = scope.value(str(template["$each"])) if "$each" in template else [None]
     except Unknown:
         return Guess([])
     if not isinstance(items, list):
@@ -53,7 +51,7 @@ def _fill_list(template: dict[str, Any], scope: Scope) -> Any:
     made = []
     for index, item in enumerate(items):
         inner = scope.with_names(item=item, index=index) if "$each" in template else scope
-        wanted = inner.holds(template.get("$if", "true"))
+        wanted = inner.holds(str(template.get("$if", "true")))
         if wanted is not False:
             value = fill(template["$make"], inner)
             made.append(value if wanted else Guess(value))
@@ -100,8 +98,17 @@ def arguments_in(template: Any) -> set[str]:
 
 
 def check(template: Any) -> Any:
-    for expression in holes(template):
-        expressions.parse(expression)
+    if isinstance(template, dict) and not template.keys().isdisjoint(LIST_KEYS):
+        if "$make" not in template or not template.keys() <= set(LIST_KEYS):
+            raise ValueError("a list is built with `$make`, and at most `$each` and `$if` beside it")
+        for key in template.keys() - {"$make"}:
+            expressions.parse(str(template[key]))
+    if isinstance(template, (dict, list)):
+        for item in template.values() if isinstance(template, dict) else template:
+            check(item)
+    elif isinstance(template, str):
+        for expression in HOLE.findall(template):
+            expressions.parse(expression)
     return template
 
 

@@ -231,7 +231,7 @@ class _Finder:
         return (share, place) if share >= 0.5 else (0.0, None)
 
     def _aiming(self, tool: str, groups: Mapping[str, _Group]) -> dict[str, Any]:
-        """A tool whose result is no record may be about one: of those that it names, the one that is owned."""
+        """A tool whose result is no record may be about one. Of an order and its owner, take the order."""
         aims = []
         for name, group in groups.items():
             _, place = self._overlap(tool, group)

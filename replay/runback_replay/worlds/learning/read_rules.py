@@ -32,8 +32,8 @@ def learn_read(rules: Rules, tool: ToolRules, examples: Sequence[Example]) -> di
 
 def _list_answer(place: Place, examples: Sequence[Example]) -> Any:
     outer = place[: place.index("*")]
-    lists: list[Any] = [paths.get(example.case.value, outer) or [] for example in examples]
-    names = list(next((item for items in lists for item in items), {}))
+    lists = [[item for _, item in paths.select(example.case.value, place)] for example in examples]
+    names = list(next((item for items in lists for item in items if isinstance(item, dict)), {}))
     each: dict[str, Any] = {
         "$each": "records",
         "$make": {name: hole(expressions.spell("item", (name,))) for name in names},

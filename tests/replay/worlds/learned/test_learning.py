@@ -181,6 +181,17 @@ def test_a_backend_that_answers_in_pythons_repr_is_understood_and_imitated():
     assert (step.content, step.source) == (str(loan(50, "closed")), "derived")
 
 
+def test_prose_that_a_write_may_have_overtaken_is_only_a_guess():
+    recording = talk("a", ("list_loans", {"user_id": "u1"}, "Loan L-17 is open"))
+    _, read = answers(
+        backend_of([recording]),
+        recording,
+        ("close_loan", {"loan": "L-17"}),
+        ("list_loans", {"user_id": "u1"}),
+    )
+    assert read.source == "guessed"
+
+
 def test_a_deleted_record_is_gone():
     traffic = [
         talk(

@@ -191,14 +191,14 @@ def test_trials_share_no_state(backend, scenario):
 
 def test_a_bound_function_answers_and_later_reads_show_what_it_did(backend, scenario):
     async def cancel(state, arguments):
-        state["orders"][arguments["order_id"]] |= {"status": "cancelled", "by": "function"}
+        state["orders"][arguments["order_id"]]["status"] = "cancelled"
         return Answer("done", "live")
 
     bound = {"cancel_order": cancel}
     steps, grade = play(backend, scenario, RECORDING, [*CANCEL, ("get_order", key(1))], bound=bound)
-    assert (steps[0].source, json.loads(steps[2].content)["by"], grade.verdict) == (
+    assert (steps[0].source, json.loads(steps[2].content), grade.verdict) == (
         "live",
-        "function",
+        order(1, "cancelled"),
         "pass",
     )
     assert (
