@@ -1,0 +1,202 @@
+"""What a run cannot tell its reader. Each point is made only where it is true of that run."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from runback_replay.agents.settings import RealAgentSettings
+from runback_replay.gateway.limits import limits_of
+from runback_replay.pilots.results import PilotResults
+from runback_replay.reports.decision import Notice, notices
+from runback_replay.reports.setup import models_of
+from runback_replay.reports.wording import count, excerpt, listed, percent
+from runback_replay.runs.results import RunResults
+from runback_replay.runs.settings import SuiteSource
+from runback_replay.tau.settings import BenchSource
+
+_LONGEST_REASON = 200
+
+
+def caveats(results: PilotResults) -> list[Notice]:
+    topics = (_customers, _traffic, _references, _world, _open_trials, _agents, _statistics, _prices)
+    return [*notices(results), *(caveat for topic in topics for caveat in topic(results))]
+
+
+def _by_arm(results: PilotResults, say: Callable[[RunResults], str]) -> str:
+    """What is said of each arm, under its name if there are several."""
+    if len(results.arms) == 1:
+        return say(results.arms[0])
+    return "; ".join(f"{say(arm)} for {name}" for name, arm in zip(results.names, results.arms, strict=True))
+
+
+def _customers(results: PilotResults) -> Iterator[Notice]:
+    run = results.arms[0].run
+    customer, source = run.settings.customer, run.settings.source
+    if isinstance(source, BenchSource) and source.solo:
+        yield Notice("There was no customer", "The agent worked from a ticket, so no dialogue was tested.")
+    elif customer.strategy == "script":
+        yield Notice(
+            "The customers were scripted",
+            "They repeat their recorded words. An agent that asks something new gets no real answer, and "
+            "nobody reacts to its tone or loses patience.",
+        )
+    elif customer.strategy == "human":
+        yield Notice(
+            "A person played the customers", "They worked from a brief, and knew that it was a test."
+        )
+    else:
+        models = models_of(run)["customer"]
+        text = f"A model ({listed(models)}) played them from a brief. Real customers may behave otherwise."
+        if any(set(models) & set(models_of(arm.run)["agent"]) for arm in results.arms):
+            text += " The same model played an agent, and may be unusually easy for it to understand."
+        yield Notice("The customers were simulated", text)
+    if blamed := sum((arm.blamed for arm in results.arms), Counter[str]()):
+
+        def reruns(arm: RunResults) -> str:
+            return count(sum(min(len(trial.blamed), customer.reruns) for trial in arm.trials), "rerun")
+
+        kinds = ", ".join(f"{kind}: {number:,}" for kind, number in blamed.most_common())
+        yield Notice(
+            "The customer strayed from its brief",
+            f"That happened in {count(blamed.total(), 'attempt')} ({kinds}), and led to "
+            f"{_by_arm(results, reruns)}. Only a trial's last attempt is graded, so what the agent did in "
+            "the others is not in the score.",
+        )
+
+
+def _traffic(results: PilotResults) -> Iterator[Notice]:
+    arm = results.arms[0]
+    run = arm.run
+    if isinstance(run.settings.source, BenchSource):
+        yield Notice(
+            "These are a benchmark's tasks",
+            "They are not your traffic, and a model may have met them in training.",
+        )
+        return
+    tested = Counter(scenario.job for scenario in run.scenarios if scenario.job)
+    traffic, total = run.provenance.jobs, run.provenance.conversations
+    if arm.traffic_share is None or total is None:
+        text = "The suite does not say how much traffic it was mined from."
+    else:
+        text = (
+            f"The {count(len(run.scenarios), 'scenario')} stand for {percent(arm.traffic_share)} of the "
+            f"{count(total, 'recorded conversation')}."
+        )
+    if tested:
+        text += f" Jobs covered: {listed([f'{job} ({size:,})' for job, size in tested.most_common()])}."
+    if missing := sorted((job for job in traffic if job not in tested), key=lambda job: -traffic[job]):
+        share = percent(sum(traffic[job] for job in missing) / (sum(traffic.values()) or 1))
+        text += f" No scenario covers {listed(missing)}: {share} of the traffic."
+    yield Notice(
+        "Only these jobs were tested", f"{text} Every scenario weighs the same, however common its job."
+    )
+    if all(scenario.outcome == "success" for scenario in run.scenarios):
+        text = (
+            "Every scenario is a conversation that the recorded agent got right. That flatters it: the "
+            "conversations that it gets wrong are missing, so expect a lower rate on live traffic."
+        )
+        text += " A candidate gets no credit for solving those." * (len(results.arms) > 1)
+        yield Notice("Only successes were tested", text)
+    if run.settings.split != "test":
+        yield Notice(
+            "The scenarios were not held out",
+            "The run was not limited to the test split. An agent tuned on this traffic may have met them.",
+        )
+
+
+def _references(results: PilotResults) -> Iterator[Notice]:
+    arm = results.arms[0]
+    scenarios = arm.run.scenarios
+    if unlabelled := sum(not scenario.trusted for scenario in scenarios):
+        text = (
+            f"In {unlabelled:,} of {count(len(scenarios), 'scenario')}, nobody has labelled the recording a "
+            'success or reviewed it. There a pass means "same result as recorded", not "correct": an agent '
+            "that puts a recorded mistake right fails."
+        )
+        text += " So this report does not say which arm is right." * (len(results.arms) > 1)
+        yield Notice("The references are unlabelled", text)
+    idle = sum(scenario.do_nothing for scenario in scenarios)
+    text = (
+        f"It passes {idle:,} of {count(len(scenarios), 'scenario')}, in which nothing had to change. Read "
+        "every score against that, not against 0."
+        if idle
+        else "It passes none of the scenarios."
+    )
+    yield Notice(f"An agent that does nothing scores {arm.do_nothing:.3f}", text)
+    if any("judge" in own.spend for own in results.arms):
+        yield Notice("A model judged some checks", "Nothing here measures how often that judge is right.")
+
+
+def _world(results: PilotResults) -> Iterator[Notice]:
+    source = results.arms[0].run.settings.source
+    if not isinstance(source, SuiteSource):
+        return
+
+    def sources(arm: RunResults) -> str:
+        return listed([f"{number:,} {name}" for name, number in arm.sources.most_common()]) or "none"
+
+    answers = f"Its answers to tools: {_by_arm(results, sources)}."
+    if source.world.kind != "learned":
+        yield Notice("The world was a test backend", f"Production may answer otherwise. {answers}")
+        return
+    yield Notice(
+        "The world was learned from traffic",
+        f"{answers} A learned world favours the agent that it was learned from: one that takes another path "
+        "gets more answers that are guessed or unknown. How often a derived answer is wrong was not measured "
+        'here; "runback fidelity" does that.',
+    )
+
+
+def _open_trials(results: PilotResults) -> Iterator[Notice]:
+    titles = {"inconclusive": "Some trials were inconclusive", "error": "Some trials ended in an error"}
+    for verdict, title in titles.items():
+        reasons = Counter(
+            t.grade.reason for arm in results.arms for t in arm.trials if t.grade.verdict == verdict
+        )
+        if not reasons:
+            continue
+
+        def share(arm: RunResults, verdict: str = verdict) -> str:
+            return f"{sum(t.grade.verdict == verdict for t in arm.trials):,} of {len(arm.trials):,}"
+
+        text = f"{_by_arm(results, share)}. They count as not passed, though they might have."
+        text += " The decision allows for both." * (len(results.arms) > 1)
+        reason = excerpt(reasons.most_common(1)[0][0], _LONGEST_REASON)
+        yield Notice(title, f"{text} For example: {reason.rstrip('.')}.")
+
+
+def _agents(results: PilotResults) -> Iterator[Notice]:
+    arms: dict[tuple[str, str], list[str]] = {}
+    for name, arm in zip(results.names, results.arms, strict=True):
+        agent = arm.run.settings.agent
+        if isinstance(agent, RealAgentSettings):
+            title = "The backend was swapped" if agent.served else "The agent ran in a sandbox"
+            arms.setdefault((title, " ".join(limits_of(agent))), []).append(name)
+        elif isinstance(arm.run.settings.source, SuiteSource):
+            text = "A prompt and the recorded tools ran in a plain loop. None of your agent's own code ran."
+            arms.setdefault(("The agent was rebuilt", text), []).append(name)
+    for (title, text), names in arms.items():
+        yield Notice(title + f" for {listed(names)}" * (len(names) < len(results.arms)), text)
+
+
+def _statistics(results: PilotResults) -> Iterator[Notice]:
+    if (candidates := len(results.arms) - 1) > 1:
+        yield Notice(
+            f"{candidates} candidates met one baseline",
+            "Each interval holds by itself, so the chance that one of them misleads is above 5%. The "
+            "candidates were not tested against each other. Confirm the one you pick in a new pilot.",
+        )
+    if results.arms[0].run.settings.trials == 1:
+        yield Notice("Each scenario ran once", "That says nothing about whether a pass would repeat.")
+
+
+def _prices(results: PilotResults) -> Iterator[Notice]:
+    def unpriced(arm: RunResults) -> str:
+        return count(sum(spend.unpriced for spend in arm.spend.values()), "call")
+
+    callers = {caller: None for arm in results.arms for caller, spend in arm.spend.items() if spend.unpriced}
+    if callers:
+        yield Notice(
+            "Some costs are unknown",
+            f"The price or the usage is unknown for calls of the {listed(list(callers))}: "
+            f"{_by_arm(results, unpriced)}. A cost with one in it is shown as unknown or a lower bound.",
+        )

@@ -1,0 +1,226 @@
+"""What a report says first: the answer in plain words, and whatever a reader must know before any figure."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec.structs import replace
+
+from runback_replay.comparison import Comparison
+from runback_replay.pilots.costs import Costs
+from runback_replay.pilots.gates import Check
+from runback_replay.pilots.results import PilotResults
+from runback_replay.reports.setup import models_of
+from runback_replay.reports.wording import count, dollars, listed, percent
+from runback_replay.scores import Score
+from runback_replay.stats.decision import Finding
+
+Tone = Literal["good", "bad", "open", "plain"]
+_STAND_IN = "stand-in"
+# Where a pass means only "same result as recorded", more passes are not better.
+_HEADLINES: dict[Finding, tuple[str, str]] = {
+    "higher": ("{b} is better than {a}", "{b} matches the recordings more often than {a}"),
+    "lower": ("{b} is worse than {a}", "{b} matches the recordings less often than {a}"),
+    "within margin": (
+        "{b} is no worse than {a}, within {margin}",
+        "{b} matches the recordings as often as {a}, within {margin}",
+    ),
+    "undecided": (
+        "Undecided: this pilot cannot tell whether {b} is as good as {a}",
+        "Undecided: this pilot cannot tell whether {b} matches the recordings as often as {a}",
+    ),
+}
+_TONES: dict[Finding, Tone] = {"higher": "good", "within margin": "good", "lower": "bad", "undecided": "open"}
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    tone: Tone
+    headline: str
+    sentences: Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    title: str
+    text: str
+
+
+def decisions(results: PilotResults) -> list[Decision]:
+    """One for each candidate, or one for a single run."""
+    if len(results.arms) == 1:
+        return [_score(results.scores[0], results.costs[0], results.finished)]
+    return [_candidate(results, arm) for arm in range(1, len(results.arms))]
+
+
+def notices(results: PilotResults) -> list[Notice]:
+    return list(filter(None, [stand_in_notice(results), unfinished_notice(results)]))
+
+
+def stand_in_notice(results: PilotResults) -> Notice | None:
+    roles: dict[str, set[str]] = {}
+    for arm in results.arms:
+        for role, models in models_of(arm.run).items():
+            if found := {model for model in models if model.lower().startswith(_STAND_IN)}:
+                roles.setdefault(role, set()).update(found)
+    if not roles:
+        return None
+    names = sorted(set().union(*roles.values()))
+    text = (
+        f"A few rules with seeded mistakes ({listed(names)}) played the {listed(list(roles))}. Their scores, "
+        "tokens and times say nothing about any real model, and any prices are nominal."
+    )
+    return Notice("A stand-in, not a real model", text)
+
+
+def unfinished_notice(results: PilotResults) -> Notice | None:
+    if results.finished:
+        return None
+    done, planned = sum(len(arm.trials) for arm in results.arms), sum(arm.run.planned for arm in results.arms)
+    run = results.arms[0].run
+    why = {"running": "It is still running", "capped": "It reached its spending cap"}.get(
+        run.status, "It was stopped"
+    )
+    resume = f"pilot --resume {run.pilot}" if run.pilot else f"replay --resume {run.id}"
+    rest = "" if run.status == "running" else f' "runback {resume}" runs the rest.'
+    return Notice(
+        "Unfinished", f"{why}: {done:,} of {count(planned, 'trial')} are done, and figures may change.{rest}"
+    )
+
+
+def gate_checks(results: PilotResults) -> list[Check]:
+    """The checks, with arms under their names where a comparison says A and B."""
+    checks = results.checks
+    for comparison in filter(None, results.comparisons):
+        plain = _ruling(comparison)
+        checks = [
+            replace(check, reason=check.reason.replace(comparison.explanation, plain))
+            if check.arm == comparison.b.name
+            else check
+            for check in checks
+        ]
+    return checks
+
+
+def gates_summary(checks: Sequence[Check]) -> tuple[Tone, str]:
+    failed, undecided = (sum(c.status == status for c in checks) for status in ("failed", "undecided"))
+    gates = count(len(checks), "gate")
+    if failed:
+        return "bad", f"{failed} of {gates} failed"
+    return ("open", f"{undecided} of {gates} could not decide") if undecided else ("good", f"{gates} passed")
+
+
+def _score(score: Score | None, costs: Costs | None, finished: bool) -> Decision:
+    if score is None or not score.curve:
+        return Decision("open", "There is no score: no trial ran to its end", [])
+    first, last = score.curve[0], score.curve[-1]
+    did = "matches the recordings in" if score.unlabelled else "passes"
+    sentences = [
+        f"The 95% interval runs from {percent(first.estimate.low)} to {percent(first.estimate.high)}."
+    ]
+    if first.at_most != first.estimate:
+        sentences.append(
+            f"It would be {percent(first.at_most.value)} if the inconclusive and errored trials had passed."
+        )
+    if last.k > 1:
+        sentences.append(
+            f"The chance that a scenario passes {last.k} times out of {last.k} (pass^{last.k}) is "
+            f"{percent(last.estimate.value)}."
+        )
+    if costs and costs.dollars is not None:
+        sentences.append(f"A conversation costs {dollars(costs.dollars)}.")
+    start = "The" if finished else "So far, the"
+    return Decision("plain", f"{start} agent {did} {percent(first.estimate.value)} of trials", sentences)
+
+
+def _candidate(results: PilotResults, arm: int) -> Decision:
+    a, b, comparison = results.names[0], results.names[arm], results.comparisons[arm]
+    if comparison is None or not (comparison.a.score.curve and comparison.b.score.curve):
+        return Decision("open", f"Undecided: {b} and {a} have no finished trials to compare", [])
+    finding, regressed = comparison.ruling.finding, comparison.regressed_jobs
+    headline = _HEADLINES[finding][not comparison.labelled].format(
+        a=a, b=b, margin=_points(comparison.margin)
+    )
+    tone = _TONES[finding]
+    sentences = [*_rates(comparison), *_costs(results.costs[0], results.costs[arm], a, b)]
+    if regressed:
+        # An average must not hide a job that broke.
+        lower = _HEADLINES["lower"][not comparison.labelled].format(a=a, b=b)
+        where = f"“{regressed[0]}”" if len(regressed) == 1 else count(len(regressed), "job")
+        headline = f"{lower}, {'overall and ' * (finding == 'lower')}at {where}"
+        tone = "bad"
+        sentences = [*_regressed(comparison), *sentences]
+    if not results.finished:
+        return Decision("open", f"So far: {headline.replace('Undecided: ', '', 1)}", sentences)
+    return Decision(tone if comparison.labelled or tone == "open" else "plain", headline, sentences)
+
+
+def _regressed(comparison: Comparison) -> Iterator[str]:
+    drops = [
+        f"“{job.job}” from {percent(job.a)} to {percent(job.b)} ({count(job.pairs, 'scenario')})"
+        for job in comparison.jobs
+        if job.regressed
+    ]
+    rate = "pass rate" if comparison.labelled else "rate of matching"
+    yield f"The {rate} fell by more than chance explains in {listed(drops, 4)}."
+
+
+def _rates(comparison: Comparison) -> Iterator[str]:
+    a, b = (arm.score.curve[0].estimate.value for arm in (comparison.a, comparison.b))
+    did = "passed" if comparison.labelled else "matched the recordings in"
+    yield (
+        f"Over {count(len(comparison.pairs), 'scenario')}, {comparison.b.name} {did} {percent(b)} of trials "
+        f"and {comparison.a.name} {percent(a)}. {_ruling(comparison)}"
+    )
+
+
+def _ruling(comparison: Comparison) -> str:
+    ruling, a, b = comparison.ruling, comparison.a.name, comparison.b.name
+    open_trials = ruling.worst != ruling.best
+    proviso = ", whichever way the inconclusive and errored trials fall" * open_trials
+    span = f"{_side(ruling.worst.low)} to {_side(ruling.best.high)}"
+    text = f"With 95% confidence, {b} is anywhere from {span} {a}{proviso}."
+    margin = f"the margin of {_points(comparison.margin)}"
+    if ruling.finding == "within margin":
+        return f"{text} That is inside {margin}."
+    if ruling.finding != "undecided":
+        return text
+    if ruling.more_scenarios is not None:
+        more = count(ruling.more_scenarios, "more scenario")
+        return (
+            f"{text} That leaves the overall result undecided; at these rates, about {more} would decide it."
+        )
+    if open_trials:
+        return f"{text} More scenarios will not decide it while so many trials stay open."
+    return f"{text} The difference is too near {margin} for more scenarios to decide it."
+
+
+def _costs(baseline: Costs | None, candidate: Costs | None, a: str, b: str) -> Iterator[str]:
+    if baseline is None or candidate is None:
+        return
+    if baseline.dollars is None or candidate.dollars is None:
+        yield (
+            f"A conversation takes {candidate.calls:.2f} model calls with {b} and {baseline.calls:.2f} "
+            f"with {a}. Not every price is known."
+        )
+        return
+    text = (
+        f"A conversation costs {dollars(candidate.dollars)} with {b} and {dollars(baseline.dollars)} with {a}"
+    )
+    if baseline.dollars and abs(change := candidate.dollars / baseline.dollars - 1) >= 0.005:
+        text += f", so {percent(abs(change))} {'more' if change > 0 else 'less'}"
+    if candidate.dollars_per_pass is not None and baseline.dollars_per_pass is not None:
+        text += (
+            f". Per passed job, that is {dollars(candidate.dollars_per_pass)} "
+            f"against {dollars(baseline.dollars_per_pass)}"
+        )
+    yield f"{text}."
+
+
+def _side(difference: float) -> str:
+    return f"{_points(abs(difference))} {'below' if difference < 0 else 'above'}"
+
+
+def _points(share: float) -> str:
+    number = f"{share * 100:.1f}".removesuffix(".0")
+    return f"{number} point{'s' * (number != '1')}"
