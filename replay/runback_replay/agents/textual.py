@@ -14,6 +14,8 @@ from runback_replay.runs.trial import Trial
 
 _RESPOND = "respond"
 _LABEL = re.compile(r"[*_#]*\bAction[*_]*:[*_]*", re.IGNORECASE)
+# Before plain words, only a label that starts its line is one.
+_LINE_LABEL = re.compile(rf"^\W*{_LABEL.pattern}", re.IGNORECASE | re.MULTILINE)
 _THOUGHT = re.compile(r"^\W*thought\W*:[*_]*\s*(.*)", re.IGNORECASE)
 _THINK = "Thought:\n<one line on what you know and what to do next; the customer does not see it>\n"
 _FORMAT = """\
@@ -78,7 +80,7 @@ def read_action(written: str, call_id: str) -> Message:
         start = label.end() if label else 0
         if part := _action(written[start:], call_id):
             return _with_thought(written[: label.start()] if label else "", part)
-    *before, rest = _LABEL.split(written)
+    *before, rest = _LINE_LABEL.split(written)
     if not before and (thought := _THOUGHT.match(written)):
         before, rest = [thought.group()], written[thought.end() :]
     return _with_thought("".join(before), Text(rest.strip()))

@@ -109,7 +109,7 @@ class Benchmark:
                 rules = Rules(task.original or self.package.original, source.solo, source.max_steps)
                 entry = Entry(domain, task, installed[domain], rules)
                 self.entries[entry.id] = entry
-                self.scenarios.append(_scenario(entry, sides.get(task.id)))
+                self.scenarios.append(_scenario(entry, sides.get(task.id), alone=len(domains) == 1))
 
     @property
     def judged(self) -> int:
@@ -157,17 +157,16 @@ class Benchmark:
         return await grade_trial(entry.task, entry.gold, own, evidence.messages, ending, current_judge())
 
 
-def _scenario(entry: Entry, split: Literal["train", "test"] | None) -> Scenario:
+def _scenario(entry: Entry, split: Literal["train", "test"] | None, *, alone: bool) -> Scenario:
+    """Task ids repeat from one domain to the next, so a bare one is used only if the domain is `alone`."""
     return Scenario(
         version=1,
         id=entry.id,
-        task=entry.task.id,
+        task=entry.task.id if alone else f"{entry.domain}-{entry.task.id}",
         job=entry.domain,
-        # Task ids repeat from one domain to the next.
-        group=entry.id,
         split=split,
         source=Origin(reviewed=True),
-        customer=Brief(goal=entry.task.goal),
+        customer=Brief(goal=entry.task.instruction),
         expect=Expectation(),
     )
 

@@ -64,10 +64,7 @@ class _Domain:
         return self.policy, self._tools
 
     def customer_prompt(self, task: Task, /) -> str:
-        told = task.definition["user_scenario"]["instructions"]
-        if not isinstance(told, str):
-            told = "\n".join(text for name, text in told.items() if text and name != "domain")
-        return str(self._opening(told)[0]["content"])
+        return str(self._opening(task.instruction)[0]["content"])
 
     def reads(self, tool: str, /) -> bool:
         return tool.startswith(_READS)

@@ -100,8 +100,8 @@ def _tasks_for(path: Path, own: TaskFile, other_path: str | None) -> tuple[TaskF
     if other_path is None:
         return own, []
     other = read_tasks(Path(other_path))
-    goals = {task.id: task.goal for task in other.tasks}
-    pairs = ((task.id, task.goal, goals.get(task.id)) for task in own.tasks)
+    others = {task.id: task.instruction for task in other.tasks}
+    pairs = ((task.id, task.instruction, others.get(task.id)) for task in own.tasks)
     warning = check_instructions(pairs, str(path), other_path)
     return TaskFile(other.tasks, other.domain or own.domain), [warning] if warning else []
 

@@ -54,6 +54,13 @@ class _Instructions(Struct):
     domain: str
     reason_for_call: str
     task_instructions: str
+    known_info: str | None = None
+    unknown_info: str | None = None
+
+    def __str__(self) -> str:
+        """In the order of an imported conversation's instruction, so that the two can be compared."""
+        parts = (self.known_info, self.reason_for_call, self.unknown_info, self.task_instructions)
+        return "\n".join(filter(None, parts))
 
 
 class _Customer(Struct):
@@ -90,7 +97,7 @@ class Task:
     id: str
     definition: Verbatim
     criteria: Criteria
-    goal: str
+    instruction: str
     ticket: str | None
     domain: str | None
     original: bool
@@ -114,7 +121,7 @@ def decode_task(definition: Json, *, original: bool = False) -> Task:
         id=str(task.id),
         definition=msgspec.convert(definition, Verbatim) | {"id": str(task.id)},
         criteria=task.evaluation_criteria or Criteria(),
-        goal=told if isinstance(told, str) else told.reason_for_call,
+        instruction=str(told),
         ticket=task.ticket,
         domain=None if isinstance(told, str) else told.domain.strip().lower(),
         original=original,

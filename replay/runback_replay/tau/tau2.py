@@ -128,11 +128,13 @@ class _Environment:
         if self._thinks and action.name == _THINK:
             return Answer("", "live")
         native = self._native
+        # Working solo, the agent has the customer's tools too.
+        requestor = "assistant" if native.solo_mode else action.requestor
         try:
             with only_reading(dict(native.tools.db), action.name in self._reads):
                 # A tool may keep its arguments in the database.
                 arguments = copy.deepcopy(action.arguments)
-                result = native.make_tool_call(action.name, requestor=action.requestor, **arguments)
+                result = native.make_tool_call(action.name, requestor=requestor, **arguments)
             if settle:
                 native.sync_tools()
         except Exception as error:
