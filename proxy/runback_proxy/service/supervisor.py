@@ -17,9 +17,10 @@ from pathlib import Path
 import msgspec
 
 from runback_proxy.errors import RunbackError
+from runback_proxy.service.listening import listen
 from runback_proxy.service.logs import start_logging
 from runback_proxy.service.orders import Orders
-from runback_proxy.service.settings import ServeTable, Settings
+from runback_proxy.service.settings import Settings
 from runback_proxy.spool.counters import Counters
 from runback_proxy.spool.segments import make_folder
 from runback_proxy.telemetry.settings import DRAIN_SECONDS
@@ -167,7 +168,8 @@ def serve(settings: Settings, on_ready: Callable[[str], None]) -> Counters:
     os.umask(0o077)
     _raise_file_limit()
     start_logging()
-    with _listen(settings.serve) as listener:
+    # The supervisor holds the socket, so that connections wait while a worker is restarted.
+    with listen(settings.serve.host, settings.serve.port, reuse_port=settings.serve.reuse_port) as listener:
         try:
             make_folder(Path(settings.spool))
         except OSError as error:
@@ -176,22 +178,6 @@ def serve(settings: Settings, on_ready: Callable[[str], None]) -> Counters:
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         return _Supervisor(settings, listener).run(lambda: on_ready(url))
-
-
-def _listen(serve: ServeTable) -> socket.socket:
-    """The supervisor holds the socket, so that connections wait while a worker is restarted."""
-    family = socket.AF_INET6 if ":" in serve.host else socket.AF_INET
-    try:
-        return socket.create_server(
-            (serve.host, serve.port), family=family, backlog=4096, reuse_port=serve.reuse_port
-        )
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise RunbackError(
-                f"Port {serve.port} on {serve.host} is already in use. Choose another with --port."
-            ) from None
-        reason = os.strerror(error.errno).lower() if error.errno and error.errno > 0 else "unknown host"
-        raise RunbackError(f"Cannot listen on {serve.host}, port {serve.port}: {reason}.") from None
 
 
 def _raise_file_limit() -> None:
