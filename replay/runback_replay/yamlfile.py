@@ -12,6 +12,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import Node
 from ruamel.yaml.representer import SafeRepresenter
+from ruamel.yaml.tag import Tag
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.textfile import read_text
@@ -19,6 +20,8 @@ from runback_proxy.textfile import read_text
 FORMAT_VERSION = 1
 REMOVE = object()
 _WIDTH = 110
+# Given as text, a tag is decoded afresh for every node, which is a third of the time of a dump.
+_STR, _MAP, _SEQ = (Tag(suffix=f"tag:yaml.org,2002:{name}") for name in ("str", "map", "seq"))
 
 
 class Section(BaseModel):
@@ -54,18 +57,18 @@ class _Representer(SafeRepresenter):
     def text(self, text: str) -> Node:
         # libyaml cannot write a lone surrogate; the suite's recordings keep the exact text.
         text = text.encode("utf-8", "replace").decode()
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
+        return self.represent_scalar(_STR, text, style="|" if "\n" in text else None)
 
     def mapping(self, value: dict[str, object]) -> Node:
         # Given as pairs, the keys keep their order.
         inline = _fits_a_line(value.values())
-        return self.represent_mapping("tag:yaml.org,2002:map", list(value.items()), inline)
+        return self.represent_mapping(_MAP, list(value.items()), inline)
 
     def document(self, value: _Document) -> Node:
-        return self.represent_mapping("tag:yaml.org,2002:map", list(value.items()), False)
+        return self.represent_mapping(_MAP, list(value.items()), False)
 
     def sequence(self, value: Sequence[object]) -> Node:
-        return self.represent_sequence("tag:yaml.org,2002:seq", value, _fits_a_line(value))
+        return self.represent_sequence(_SEQ, value, _fits_a_line(value))
 
 
 _Representer.add_representer(str, _Representer.text)

@@ -1,16 +1,16 @@
-import json
 import re
 
 from runback.demo.server import stand_in
 from tests.support.servers import free_port
 
 
-def test_the_demo_records_mines_replays_and_explains_a_failure(cli, tmp_path):
+def test_the_demo_records_mines_replays_explains_a_failure_and_ends_in_a_pilot(cli, tmp_path):
     shown = cli("demo").stdout
     assert "stand-in" in shown and "Recorded 72 conversations" in shown
     assert re.search(r"pass\^4 +0\.\d+", shown)
     assert re.search(r"fail \(.*\): orders\.K\d+\.\S+: expected", shown)
-    assert len(json.loads(cli("jobs", "--db", ".runback/demo/runback.db", "--json").stdout)) == 5
+    assert "Gate regression: failed. pass^1 fell in this job: refund item." in shown
+    assert "stand-in" in (tmp_path / ".runback/demo/report.html").read_text()
 
 
 def test_the_demo_takes_a_named_model_as_agent_and_customer(cli):

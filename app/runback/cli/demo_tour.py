@@ -1,9 +1,13 @@
 """The demo's steps, told as they happen."""
 
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
-from runback.cli.run_progress import watch
+from msgspec.structs import replace
+
+from runback.cli.pilot_report import print_pilot
+from runback.cli.run_progress import RunDisplay, watch
 from runback.cli.run_report import print_trial
 from runback.cli.scores import print_score
 from runback.cli.terminal import count, say
@@ -13,18 +17,23 @@ from runback.demo.shop import CUSTOMERS
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
-from runback_replay.models.settings import ModelSettings
+from runback_replay.models.settings import ModelSettings, Price
+from runback_replay.pilots.gates import Gate
+from runback_replay.pilots.results import PilotResults
+from runback_replay.pilots.running import plan_pilot, run_pilot
+from runback_replay.reports.writing import write_report
 from runback_replay.runs.archive import Archive
 from runback_replay.runs.replay import replay
-from runback_replay.runs.results import RunResults
+from runback_replay.runs.scheduler import execute
 from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
 from runback_replay.scenarios.mining import mine
 from runback_replay.scores import summarise
 
 _STAND_IN = (
-    "The model is a rule-based stand-in that makes seeded mistakes, so these figures show how Runback works "
-    "and say nothing about any real model."
+    "The model is a rule-based stand-in that makes seeded mistakes, and its prices are made up. These "
+    "figures show how Runback works, and say nothing about any real model."
 )
+_SHORT_PROMPT = "You are the support agent of a tea shop.\nDo what customers ask."
 # A real model is paid for, so it serves each of the dozen jobs once.
 _REAL_CUSTOMERS = 12
 
@@ -33,29 +42,34 @@ def tour(folder: Path, real: ModelSettings | None) -> None:
     key = (real.key() if real else None) or "none"
     recording.clear(folder)
     say("Runback demo: the support agent of a small tea shop", style="bold")
-    say(f"The model is {real.model}. Expect about 500 calls." if real else _STAND_IN)
+    say(f"The model is {real.model}. Expect about 1,000 calls." if real else _STAND_IN)
     with nullcontext(real.base_url) if real else stand_in() as url:
-        model = real or ModelSettings(base_url=url, model="stand-in")
+        model = real or ModelSettings(base_url=url, model="stand-in", price=Price(2, 8))
         _step("1. Record", "The agent runs on the openai SDK, with its base URL pointed at `runback serve`.")
         recording.record(folder, url, model.model or "", _REAL_CUSTOMERS if real else CUSTOMERS, key=key)
+        settings = RunSettings(
+            source=SuiteSource(str((folder / "suite").resolve())),
+            agent=RebuiltAgentSettings(model),
+            customer=CustomerSettings(strategy="llm" if real else "script", model=real),
+            split=None if real else "train",
+            seed=None if real else 1,
+        )
         with Store.open(str(folder / recording.DB)) as store:
             _mine(store, folder / "suite")
-            customer = CustomerSettings(strategy="llm" if real else "script", model=real)
-            _step("3. Replay", f"Four trials of each scenario, with the {customer.strategy} customer.")
-            settings = RunSettings(
-                source=SuiteSource(str((folder / "suite").resolve())),
-                agent=RebuiltAgentSettings(model),
-                customer=customer,
-                seed=None if real else 1,
-            )
-            results = watch(lambda display: replay(store, settings, observer=display))
-            print_score(summarise(results.results))
-            say(f"An agent that does nothing would score {results.do_nothing:.3f}.")
-            _explain_a_failure(store, results)
+            _replay(store, settings)
+            if real:
+                change, candidate = "a two-line prompt", RebuiltAgentSettings(real, _SHORT_PROMPT)
+            else:
+                change = "a cheaper model, which has a fault planted in one job"
+                candidate = RebuiltAgentSettings(replace(model, model="stand-in-mini", price=Price(0.4, 1.6)))
+            _step("5. Pilot", f"Can we ship {change}? Both arms take the held-out scenarios.\n")
+            results = watch(lambda display: _pilot(store, settings, candidate, display))
+            print_pilot(results)
+            write_report(store, results, folder / "report.html")
     _step("Look around", "" if real else _STAND_IN)
-    for arguments in ("conversations", "jobs", f"runs {results.run.id}"):
-        say(f"  runback {arguments} --db {folder / recording.DB}")
-    say(f"  ls {folder / 'suite' / 'scenarios'}")
+    say(f"  The pilot's report: {(folder / 'report.html').resolve().as_uri()}")
+    say(f"  The scenarios:      {folder / 'suite' / 'scenarios'}")
+    say(f"  The web app:        runback ui --db {folder / recording.DB} --suite {folder / 'suite'}")
 
 
 def _step(title: str, text: str) -> None:
@@ -81,9 +95,20 @@ def _mine(store: Store, suite: Path) -> None:
     say(f"Wrote {count(len(mined.scenarios), 'scenario')}. Tools that the traffic shows to write: {writes}.")
 
 
-def _explain_a_failure(store: Store, results: RunResults) -> None:
-    failed = [trial for trial in results.trials if trial.grade.verdict == "fail"]
-    if failed:
+def _replay(store: Store, settings: RunSettings) -> None:
+    which = "each scenario on the train side" if settings.split else "each scenario"
+    _step("3. Replay", f"Four trials of {which}, with the {settings.customer.strategy} customer.")
+    results = watch(lambda display: replay(store, settings, observer=display))
+    print_score(summarise(results.results))
+    say(f"An agent that does nothing would score {results.do_nothing:.3f}.")
+    if failed := [trial for trial in results.trials if trial.grade.verdict == "fail"]:
         _step("4. One failure", "")
         clearest = min(failed, key=lambda trial: trial.grade.failure != "wrong argument")
         print_trial(Archive(store).trial(results.run, clearest.scenario, clearest.number))
+
+
+async def _pilot(
+    store: Store, settings: RunSettings, candidate: RebuiltAgentSettings, display: RunDisplay
+) -> PilotResults:
+    plan = await plan_pilot(settings, {"today": settings.agent, "candidate": candidate}, [Gate("regression")])
+    return await run_pilot(store, plan, partial(execute, observer=display))

@@ -34,8 +34,9 @@ def _settings(run: RunRecord) -> Iterator[tuple[str, str]]:
     settings = msgspec.to_builtins(run.settings)
     del settings["name"]
     # Naming the recorded model changes nothing.
-    settings["agent"]["model"]["model"] = ", ".join(sorted({s.model for s in run.scenarios if s.model}))
-    return _flatten(settings, "")
+    yield "agent.model.model", ", ".join(sorted({s.model for s in run.scenarios if s.model}))
+    settings["agent"]["model"].pop("model", None)
+    yield from _flatten(settings, "")
 
 
 def _flatten(value: object, path: str) -> Iterator[tuple[str, str]]:
