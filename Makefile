@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint check-phoenix
+.PHONY: demo test lint docs check-phoenix
 
 demo: .venv/.core
 	$(BIN)/runback demo
@@ -16,6 +16,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.core
+	$(BIN)/python docs/generate_cli.py
 
 check-phoenix: .venv/.dev
 	benchmarks/tracing/phoenix.sh

@@ -39,7 +39,7 @@ _REAL_CUSTOMERS = 12
 
 
 def tour(folder: Path, real: ModelSettings | None) -> None:
-    key = (real.key() if real else None) or "none"
+    key = real.key() if real else None
     recording.clear(folder)
     say("Runback demo: the support agent of a small tea shop", style="bold")
     say(f"The model is {real.model}. Expect about 1,000 calls." if real else _STAND_IN)

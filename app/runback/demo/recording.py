@@ -1,6 +1,5 @@
-"""A day in the demo's shop: its agent serves customers through the real proxy."""
+"""Recording a day in the demo's shop through the real proxy."""
 
-import asyncio
 import os
 import re
 import shutil
@@ -8,21 +7,14 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 
-import openai
-
-from runback.demo.agent import ShopAgent
-from runback.demo.jobs import Visit, visits
-from runback.demo.shop import Shop
+from runback.demo.day import serve_customers
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
-from runback_proxy.traffic import Outcome
 
 DB = "runback.db"
 _MARKER = ".runback-demo"
-_AT_ONCE = 8
 
 
 def clear(folder: Path) -> None:
@@ -38,15 +30,10 @@ def clear(folder: Path) -> None:
         raise RunbackError(f"Cannot use {folder} for the demo: {error.strerror}") from None
 
 
-def record(folder: Path, upstream: str, model: str, customers: int, *, key: str = "none") -> None:
+def record(folder: Path, upstream: str, model: str, customers: int, *, key: str | None = None) -> None:
     """Record and label conversations in the store `DB` in `folder`."""
     with _proxy(folder, upstream) as base_url:
-        try:
-            outcomes = asyncio.run(_serve(base_url, model, key, visits(customers)))
-        except openai.APIError as error:
-            cause = error.body.get("message") if isinstance(error.body, dict) else None
-            text = str(cause or error.message).replace(key, "(the key)") if key != "none" else cause or error
-            raise RunbackError(f"The demo's agent could not use {model}: {text}") from None
+        outcomes = serve_customers(base_url, model, customers, key)
     with Store.open(str(folder / DB)) as store:
         store.label(outcomes)
 
@@ -77,26 +64,3 @@ def _proxy(folder: Path, upstream: str) -> Iterator[str]:
         finally:
             process.terminate()
             process.communicate()
-
-
-async def _serve(base_url: str, model: str, key: str, queue: list[Visit]) -> dict[str, Outcome]:
-    """Each conversation's outcome, by its last response's id: the shop knows what each customer was due."""
-    now = datetime.now(UTC)
-    shop, correct = Shop(now), Shop(now)
-    outcomes: dict[str, Outcome] = {}
-    waiting = iter(queue)
-
-    async def desk(client: openai.AsyncOpenAI) -> None:
-        for visit in waiting:
-            agent = ShopAgent(client, model, shop, now)
-            for turn in visit.turns:
-                await agent.reply(turn)
-            for tool, arguments in visit.writes:
-                correct.call(tool, arguments)
-            right = shop.orders_of(visit.customer) == correct.orders_of(visit.customer)
-            outcomes[agent.response_id] = "success" if right else "failure"
-
-    direct = openai.DefaultAsyncHttpxClient(trust_env=False)
-    async with openai.AsyncOpenAI(base_url=base_url, api_key=key, http_client=direct) as client:
-        await asyncio.gather(*(desk(client) for _ in range(_AT_ONCE)))
-    return outcomes

@@ -1,0 +1,128 @@
+"""The manual's examples, run or read by the product itself."""
+
+import ast
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+import typer
+
+from docs.generate_cli import PAGE, reference
+from runback.cli import pilot_file
+from runback.cli.main import build_app
+from runback_proxy.config import read_table
+from runback_proxy.redaction.settings import RedactionSettings
+from runback_proxy.service.settings import load_settings
+from runback_replay import yamlfile
+from runback_replay.scenarios.scenario import Scenario
+from runback_replay.worlds.learned.rules import Rules
+from runback_replay.worlds.real.settings import configured_world
+from tests.support.proxy import wait_for
+from tests.support.servers import free_port
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language, pages=PAGES):
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.S | re.M)
+    return [block for page in pages for block in pattern.findall(page.read_text())]
+
+
+def commands(pages=PAGES):
+    return [line for block in blocks("sh", pages) for line in block.replace("\\\n", " ").splitlines() if line]
+
+
+def test_the_cli_reference_is_up_to_date():
+    assert PAGE.read_text() == reference(), "run `make docs`"
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor and target.exists() else []
+            anchors = {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+
+
+def test_every_command_in_an_example_is_one_that_the_cli_takes():
+    group = typer.main.get_command(build_app())
+    examples = [shlex.split(line, comments=True) for line in commands() if line.startswith("runback ")]
+    assert len(examples) > 40
+    for _, name, *arguments in examples:
+        end = next((i for i, word in enumerate(arguments) if word in ("&", ">", "|")), None)
+        group.commands[name].make_context(name, arguments[:end])
+
+
+def test_python_examples_parse():
+    assert all(ast.parse(block).body for block in blocks("python"))
+
+
+@pytest.mark.parametrize("block", blocks("yaml"), ids=lambda block: block.split(":")[0])
+def test_suite_examples_load(block):
+    document = yamlfile.parse(block, Path("example"))
+    if "services" in document:
+        assert document["services"].keys() <= yamlfile.read(ROOT / "docker-compose.yml")["services"].keys()
+    elif "tools" in document:
+        assert Rules.model_validate({"version": 1} | document).tools
+    else:
+        least = {"version": 1, "id": "example", "customer": {"goal": "Help."}, "expect": {}}
+        assert Scenario.model_validate(least | document).model_fields_set >= document.keys()
+
+
+@pytest.mark.parametrize("block", blocks("toml"), ids=lambda block: block.split()[0])
+def test_settings_examples_load(block, tmp_path, monkeypatch):
+    path, tables = tmp_path / "example.toml", tomllib.loads(block)
+    path.write_text(block)
+    for variable in ("RUNBACK_TOKEN", *re.findall(r'_env = "(\w+)"', block)):
+        monkeypatch.setenv(variable, "x" * 32)
+    if "arms" in tables:
+        assert len(pilot_file.gather(path, [], {}, {"strategy": None}).pilot.arms) > 1
+    elif "upstreams" in tables:
+        flags = dict.fromkeys(["upstream", "host", "port", "workers", "spool", "otlp"])
+        assert load_settings(path, db=str(tmp_path / "db"), redact=False, **flags).upstreams
+    elif "redact" in tables:
+        assert read_table(path, "redact", RedactionSettings)
+    else:
+        assert configured_world(path) != configured_world()
+
+
+@contextmanager
+def in_its_own_terminal(line, **where):
+    with subprocess.Popen(f"exec {line}", shell=True, stdout=subprocess.PIPE, text=True, **where) as server:
+        try:
+            assert "http://127.0.0.1" in server.stdout.readline()
+            yield
+        finally:
+            server.terminate()
+            server.communicate()
+
+
+def test_the_first_pilot_goes_as_written(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    where = {"cwd": tmp_path, "env": os.environ | {"PATH": path}}
+    proxy, model, shown = str(free_port()), str(free_port()), ""
+    servers = {"runback demo": "", "runback serve": f" --port {proxy}", "runback ui": " --port 0"}
+    with ExitStack() as terminals:
+        for line in commands([ROOT / "docs" / "first-pilot.md"]):
+            line = re.sub("878[78]", lambda port: proxy if port[0] == "8787" else model, line)
+            if (port := servers.get(" ".join(line.split()[:2]))) is not None:
+                terminals.enter_context(in_its_own_terminal(line + port, **where))
+                continue
+            done = subprocess.run(line, shell=True, capture_output=True, text=True, **where)
+            assert done.returncode == 0, f"{line}\n{done.stderr}"
+            shown += done.stdout
+            # A person is slower than the recorder.
+            wait_for(lambda: not list(tmp_path.glob(".runback/*.spool/*.spool1")))
+    assert "Regressed: refund item" in shown and (tmp_path / "report.html").exists()
