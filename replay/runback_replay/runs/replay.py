@@ -12,7 +12,7 @@ from runback_replay.runs.planning import plan_run
 from runback_replay.runs.record import RunRecord
 from runback_replay.runs.results import RunResults
 from runback_replay.runs.runner import require_unchanged
-from runback_replay.runs.scheduler import Observer, execute
+from runback_replay.runs.scheduler import Observer, Scheduler, execute
 from runback_replay.runs.settings import RunSettings
 from runback_replay.scenarios.protocol import ScenarioSet
 
@@ -24,6 +24,7 @@ async def replay(
     *,
     observer: Observer | None = None,
     person: Person | None = None,
+    scheduler: Scheduler = execute,
 ) -> RunResults:
     """Run and store k trials of each scenario. `scenarios` saves loading `settings.source` again."""
     scenarios = scenarios or load_scenarios(settings.source)
@@ -31,7 +32,7 @@ async def replay(
     run = await plan_run(settings, scenarios)
     archive.add(run)
     try:
-        [run] = await execute(archive, [run], scenarios, observer=observer, person=person)
+        [run] = await scheduler(archive, [run], scenarios, observer=observer, person=person)
     except RunbackError:
         archive.discard_if_empty(run)
         raise
@@ -46,11 +47,12 @@ async def resume(
     *,
     observer: Observer | None = None,
     person: Person | None = None,
+    scheduler: Scheduler = execute,
 ) -> RunResults:
     """Run the trials that are missing or ended in an error. Only the limits may have changed."""
     scenarios = scenarios or load_scenarios(run.settings.source)
     require_unchanged(run, scenarios)
     archive = Archive(store)
     run = archive.reopen(replace(run, settings=replace(run.settings, limits=limits or run.settings.limits)))
-    [run] = await execute(archive, [run], scenarios, observer=observer, person=person)
+    [run] = await scheduler(archive, [run], scenarios, observer=observer, person=person)
     return RunResults(run, archive.summaries(run))

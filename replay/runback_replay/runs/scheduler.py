@@ -27,6 +27,21 @@ class Observer(Protocol):
     def finished(self, run: RunRecord, trial: TrialRecord, /) -> None: ...
 
 
+class Scheduler(Protocol):
+    """`execute`, or the queue's counterpart of it."""
+
+    async def __call__(
+        self,
+        archive: Archive,
+        runs: Sequence[RunRecord],
+        scenarios: ScenarioSet,
+        /,
+        *,
+        observer: Observer | None = None,
+        person: Person | None = None,
+    ) -> list[RunRecord]: ...
+
+
 async def execute(
     archive: Archive,
     runs: Sequence[RunRecord],
@@ -40,14 +55,13 @@ async def execute(
     The runs share the first one's limits, its spending cap included.
     """
     done = {run.id: archive.summaries(run) for run in runs}
-    spent = sum(spend.known_cost for run in runs for spend in total_spend(run, done[run.id]).values())
     limits = runs[0].settings.limits
     writer = _Writer(archive, runs)
     runners: dict[str, Runner] = {}
     status: Status = "stopped"
     try:
         async with AsyncExitStack() as stack:
-            client = await stack.enter_async_context(ModelClient(limits, spent=spent))
+            client = await stack.enter_async_context(ModelClient(limits, spent=spent_so_far(runs, done)))
             for run in runs:
                 runners[run.id] = await stack.enter_async_context(open_runner(run, scenarios, client, person))
             if observer:
@@ -66,6 +80,10 @@ async def execute(
         writer.flush()
         ended = [_close(archive, run, status, runners.get(run.id)) for run in runs]
     return ended
+
+
+def spent_so_far(runs: Sequence[RunRecord], done: dict[str, list[TrialSummary]]) -> float:
+    return sum(spend.known_cost for run in runs for spend in total_spend(run, done[run.id]).values())
 
 
 def interleave(

@@ -11,6 +11,7 @@ from runback.cli import run_options as run
 from runback.cli.gates import Gates, print_checks
 from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
 from runback.cli.otlp import Otlp, tracing_trials
+from runback.cli.queue_option import Queue, require_queue, scheduler_for
 from runback.cli.terminal import print_json
 from runback.cli.world_options import Bind, World, WorldModel, world_settings
 from runback_proxy.errors import RunbackError
@@ -25,6 +26,7 @@ _OPEN_TO_A_RESUME = {
     "max_cost",
     "gate",
     "otlp",
+    "queue",
     "db",
     "as_json",
 }
@@ -82,6 +84,7 @@ def command(
     resume: Annotated[
         str | None, typer.Option(metavar="RUN", help="Finish a stopped run, given by its id or as `last`.")
     ] = None,
+    queue: Queue = False,
     gate: Gates = None,
     otlp: Otlp = None,
     db: Db = DEFAULT_DB,
@@ -100,6 +103,8 @@ def command(
     from runback_replay.runs.settings import CustomerSettings, RunSettings, SuiteSource
     from runback_replay.scenarios.suite import load_suite
 
+    if queue:
+        require_queue(db)
     limits = {
         "concurrency": concurrency,
         "rate": rate,
@@ -120,7 +125,13 @@ def command(
             suite = load_suite(folder, source.world) if folder and isinstance(source, SuiteSource) else None
             results = watch(
                 lambda display: replay.resume(
-                    store, record, suite, new_limits, observer=traced(display), person=person
+                    store,
+                    record,
+                    suite,
+                    new_limits,
+                    observer=traced(display),
+                    person=person,
+                    scheduler=scheduler_for(queue, store, display.note),
                 ),
                 bar=person is None,
             )
@@ -171,7 +182,12 @@ def command(
         with Store.open(db, create=True) as store, tracing_trials(otlp) as traced, only_json:
             results = watch(
                 lambda display: replay.replay(
-                    store, settings, suite, observer=traced(display), person=person
+                    store,
+                    settings,
+                    suite,
+                    observer=traced(display),
+                    person=person,
+                    scheduler=scheduler_for(queue, store, display.note),
                 ),
                 bar=person is None,
             )

@@ -1,0 +1,1 @@
+"""Trials on other machines, through Procrastinate on the store's PostgreSQL."""

@@ -1,0 +1,238 @@
+"""Runs on the queue. The model is the demo's seeded stand-in, and the workers are tasks of this process."""
+
+import asyncio
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import psycopg
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from msgspec.structs import replace
+from sqlmodel import SQLModel
+
+from runback_proxy.errors import RunbackError
+from runback_proxy.store.store import Store
+from runback_replay.queue import board, dispatch
+from runback_replay.queue.schema import ensure_schema
+from runback_replay.queue.shift import find_scenarios
+from runback_replay.runs.planning import plan_run
+from runback_replay.runs.scheduler import execute
+from runback_replay.runs.settings import CustomerSettings
+from runback_replay.scenarios.suite import Suite, load_suite
+from tests.support.workers import Queued, mined_shop, serving_model, settings_for, shifts, until
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(scope="module")
+def suite(tmp_path_factory):
+    return mined_shop(tmp_path_factory.getbasetemp())
+
+
+@pytest.fixture
+def model():
+    with serving_model() as model:
+        yield model
+
+
+@pytest.fixture
+def store(postgres, monkeypatch):
+    monkeypatch.setattr(dispatch, "_SECONDS_FOR_A_WORKER", 0.3)
+    with Store.open(postgres.new_database(), create=True) as store:
+        yield store
+
+
+def test_the_schema_is_made_once_by_simultaneous_starts_and_apart_from_the_store(postgres):
+    db = postgres.new_database()
+    with Store.open(db, create=True) as store, store.engine.connect() as connection:
+        before = len(compare_metadata(MigrationContext.configure(connection), SQLModel.metadata))
+        with ThreadPoolExecutor(4) as threads:
+            [name] = set(threads.map(ensure_schema, [db] * 4, ["the store"] * 4))
+        assert len(compare_metadata(MigrationContext.configure(connection), SQLModel.metadata)) == before
+    with psycopg.connect(db, autocommit=True) as connection:
+        connection.execute(f"COMMENT ON SCHEMA {name} IS 'another version'")
+    with pytest.raises(RunbackError, match="not made by this version"):
+        ensure_schema(db, "the store")
+
+
+async def test_it_waits_for_a_worker_and_the_concurrency_limit_holds_across_them(store, suite, model):
+    queued = Queued(store, settings_for(suite, model, concurrency=4))
+    waiting = asyncio.create_task(queued.wait())
+    await until(lambda: queued.said("No worker has come yet"))
+    model.holds = lambda key: True
+    async with shifts(store, 3) as begun:
+        await until(lambda: len(model.waiting) >= 4 and len(begun) == 3)
+        model.holds = lambda key: False
+        await waiting
+    assert model.most_at_once == 4
+    assert queued.run.status == "finished"
+    assert sorted(queued.heard) == [(trial.scenario, trial.number) for trial in queued.trials]
+    assert len(queued.heard) == queued.run.planned
+    assert (queued.spend.calls, queued.run.abandoned) == (len(model.answered), {})
+
+
+async def test_a_world_that_cannot_isolate_runs_one_trial_at_a_time_even_across_runs(
+    store, suite, model, monkeypatch
+):
+    monkeypatch.setattr(Suite, "isolated", False)
+    few = tuple(scenario.id for scenario in load_suite(suite).scenarios[:3])
+    both = [Queued(store, replace(settings_for(suite, model), scenarios=few)) for _ in range(2)]
+    async with shifts(store, 2, batch=0), shifts(store, 1, batch=1):
+        await asyncio.gather(*(queued.wait() for queued in both))
+    assert model.most_at_once == 1
+    assert [scenario for scenario, _ in both[0].heard] == list(few)
+    assert len(both[1].trials) == 3
+
+
+async def test_the_cap_holds_across_workers_and_a_higher_one_goes_on(store, suite, model):
+    queued = Queued(store, settings_for(suite, model, concurrency=3, max_cost=0.01))
+    async with shifts(store, 3):
+        await queued.wait()
+    assert queued.run.status == "capped"
+    assert queued.spend.calls == len(model.answered)
+    dearest = max(trial.spend["agent"].known_cost for trial in queued.trials)
+    assert 0.01 <= queued.spend.known_cost <= 0.01 + 3 * dearest < 0.03
+
+    queued.settings = settings_for(suite, model, max_cost=10)
+    async with shifts(store):
+        await queued.wait()
+    assert (queued.run.status, len(queued.trials)) == ("finished", queued.run.planned)
+    assert queued.spend.calls == len(model.answered)
+
+
+async def test_the_rate_is_shared(store, suite, model):
+    queued = Queued(store, settings_for(suite, model, rate=600))
+    async with shifts(store, 3):
+        waiting = asyncio.create_task(queued.wait())
+        await until(lambda: len(model.answered) >= 10)
+        began, before = time.monotonic(), len(model.answered)
+        await until(lambda: len(model.answered) >= before + 12)
+        # Each at the full rate, they would take 0.4 s. A slow machine can only make this longer.
+        assert time.monotonic() - began > 0.7
+        waiting.cancel()
+        with suppress(asyncio.CancelledError):
+            await waiting
+
+
+async def test_ctrl_c_stops_the_spending_and_the_run_goes_on_locally(store, suite, model):
+    queued = Queued(store, settings_for(suite, model, concurrency=2))
+    model.holds = lambda key: len(model.answered) >= 12
+    async with shifts(store, 2):
+        waiting = asyncio.create_task(queued.wait())
+        await until(lambda: len(model.answered) >= 12 and len(model.waiting) == 2)
+        waiting.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await waiting
+        await until(lambda: not model.waiting)
+    assert queued.run.status == "interrupted"
+    assert queued.spend.calls == len(model.answered)
+
+    model.holds = lambda key: False
+    await execute(queued.archive, [queued.run], queued.scenarios)
+    assert len(queued.trials) == queued.run.planned
+
+
+async def test_workers_stop_when_the_waiting_command_is_gone_and_a_resume_takes_over(
+    store, suite, model, monkeypatch
+):
+    queued = Queued(store, settings_for(suite, model, concurrency=2))
+    model.holds = lambda key: len(model.answered) >= 3
+    step, frozen = dispatch._Dispatcher._step, []
+
+    async def step_unless_frozen(self):
+        await until(lambda: asyncio.current_task() not in frozen)
+        return await step(self)
+
+    monkeypatch.setattr(dispatch._Dispatcher, "_step", step_unless_frozen)
+    monkeypatch.setattr(dispatch, "_SECONDS_TO_STOP", 0.2)
+    async with shifts(store):
+        first = asyncio.create_task(queued.wait())
+        await until(lambda: len(model.answered) >= 3 and len(model.waiting) == 2)
+        frozen.append(first)
+        with monkeypatch.context() as patch:
+            patch.setattr(board, "SILENCE", 0.7)
+            await until(lambda: not model.waiting)
+    model.holds = lambda key: False
+    second = asyncio.create_task(queued.wait())
+    await until(lambda: queued.said("No worker has come yet"))
+    async with shifts(store):
+        await second
+    frozen.clear()
+    with pytest.raises(RunbackError, match="Another command has resumed"):
+        await first
+    assert (queued.run.status, len(queued.trials)) == ("finished", queued.run.planned)
+    assert queued.spend.calls == len(model.answered)
+
+
+async def test_a_restart_of_the_database_loses_nothing(postgres, store, suite, model):
+    queued = Queued(store, settings_for(suite, model, concurrency=3))
+    model.holds = lambda key: len(model.answered) >= 10
+    async with shifts(store, 2) as begun:
+        waiting = asyncio.create_task(queued.wait())
+        await until(lambda: len(model.answered) >= 10 and len(begun) == 2)
+        await asyncio.to_thread(postgres.stop)
+        try:
+            model.holds = lambda key: False
+            await until(lambda: queued.said("Trying again"))
+        finally:
+            await asyncio.to_thread(postgres.start)
+        await waiting
+    assert queued.said("answers again")
+    assert not queued.said(postgres.password)
+    assert len(queued.heard) == len(queued.trials) == queued.run.planned
+    assert queued.spend.calls == len(model.answered)
+
+
+async def test_a_run_that_no_worker_can_serve_stops_with_their_reasons(store, suite, model, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "bad-key")
+    queued = Queued(store, settings_for(suite, model))
+    async with shifts(store):
+        with pytest.raises(
+            RunbackError, match=r"Worker task-0 gave up: .*Check the key in OPENAI_API_KEY"
+        ) as e:
+            await queued.wait()
+    assert "bad-key" not in str(e.value)
+    assert (queued.run.status, queued.trials) == ("stopped", [])
+
+
+async def test_a_worker_that_yields_only_errors_gives_up(store, suite, model):
+    model.holds = lambda key: True
+    queued = Queued(store, replace(settings_for(suite, model, trials=8), trial_timeout=0.05))
+    async with shifts(store):
+        with pytest.raises(RunbackError, match="trials in a row ended in an error"):
+            await queued.wait()
+    assert 10 <= len(queued.trials) <= 10 + 2 * 8 < queued.run.planned
+
+
+async def test_a_person_cannot_be_the_customer(store, suite, model):
+    queued = Queued(store, replace(settings_for(suite, model), customer=CustomerSettings(strategy="human")))
+    with pytest.raises(RunbackError, match="without --queue"):
+        await queued.wait()
+
+
+async def test_a_suite_is_found_by_its_digest_wherever_it_is(suite, model, tmp_path):
+    original, copy, edited = (shutil.copytree(suite, tmp_path / name) for name in ("gone", "copy", "edited"))
+    run = await plan_run(settings_for(original, model), load_suite(original))
+    shutil.rmtree(original)
+    next((edited / "scenarios").rglob("*.yaml")).unlink()
+    assert find_scenarios(run, [edited, copy]).folder == copy
+    with pytest.raises(RunbackError, match=r"edited differs from .* no folder .*gone.* --suite DIR"):
+        find_scenarios(run, [edited])
+
+
+async def test_a_worker_that_must_leave_hands_its_trials_back(store, suite, model):
+    queued = Queued(store, settings_for(suite, model, concurrency=2))
+    model.holds = lambda key: True
+    async with shifts(store) as begun:
+        waiting = asyncio.create_task(queued.wait())
+        await until(lambda: len(model.waiting) == 2)
+        begun[0].leave_within(0)
+        await until(lambda: queued.said("No worker is left"))
+    model.holds = lambda key: False
+    async with shifts(store):
+        await waiting
+    assert len(queued.trials) == queued.run.planned
+    assert not queued.said("lost")
