@@ -109,7 +109,8 @@ class _Supervisor:
         ]
         self._recorder = _Child("recorder", Orders(settings, shared, 1, None))
         self._recorder_counters = Counters(shared, 1)
-        self._tracer = settings.telemetry and _Child("tracer", Orders(settings, shared, workers + 2, None))
+        orders = Orders(settings, shared, workers + 2, None)
+        self._tracer = _Child("tracer", orders) if settings.telemetry else None
 
     def run(self, on_ready: Callable[[], None]) -> Counters:
         children = [*self._workers, self._recorder, *filter(None, [self._tracer])]

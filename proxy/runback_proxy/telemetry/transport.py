@@ -4,6 +4,7 @@ OpenTelemetry's exporters say only that an export failed, and we must know wheth
 """
 
 import gzip
+import os
 import ssl
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias
@@ -81,10 +82,7 @@ class _Http:
         except httpx.TimeoutException:
             raise NotAccepted(destination, "outage", f"did not answer in {destination.timeout:g} s") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            cause = (
-                "has a certificate that is not trusted" if "CERTIFICATE" in str(error) else "is out of reach"
-            )
-            raise NotAccepted(destination, "outage", cause) from None
+            raise NotAccepted(destination, "outage", _unreachable(str(error))) from None
         status = response.status_code
         if not response.is_success:
             cause = f"answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
@@ -101,6 +99,8 @@ class _Http:
 
 class _Grpc:
     def __init__(self, destination: Destination) -> None:
+        # Its core would log every failed handshake.
+        os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
         import grpc
 
         self._destination = destination
@@ -116,7 +116,8 @@ class _Grpc:
             )
             credentials = grpc.ssl_channel_credentials(authority, key, certificate)
             self._channel = grpc.secure_channel(url.netloc, credentials, options, compression)
-        self._export = self._channel.unary_unary(_GRPC_METHODS[destination.signal])
+        method = _GRPC_METHODS[destination.signal]
+        self._export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(method)
 
     def send(self, request: bytes) -> bytes:
         import grpc
@@ -128,9 +129,15 @@ class _Grpc:
             code = error.code().name
             too_large = code == "RESOURCE_EXHAUSTED" and "larger than max" in (error.details() or "")
             blame = "request" if too_large else _GRPC_BLAME.get(code, "outage")
-            cause = "is out of reach" if code == "UNAVAILABLE" else f"gave the status {code}"
+            cause = (
+                _unreachable(error.details() or "") if code == "UNAVAILABLE" else f"gave the status {code}"
+            )
             raise NotAccepted(destination, blame, cause) from None
         return response
 
     def close(self) -> None:
         self._channel.close()
+
+
+def _unreachable(error: str) -> str:
+    return "has a certificate that is not trusted" if "CERTIFICATE_VERIFY" in error else "is out of reach"
