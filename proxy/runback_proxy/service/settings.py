@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from runback_proxy import config
-from runback_proxy.errors import RunbackError
+from runback_proxy.errors import RunbackError, needs_extra
 from runback_proxy.gateway.access import TOKEN_VARIABLE, Access
 from runback_proxy.gateway.routing import RESERVED
 from runback_proxy.gateway.upstreams import DEFAULT, Upstream, UpstreamTable, is_loopback, make_upstream
@@ -97,7 +97,7 @@ def _check_store(db: str) -> None:
         if not db.lower().startswith("postgres"):
             raise RunbackError("--db: expected the path of a SQLite file, or a postgresql:// URL.")
         if importlib.util.find_spec("psycopg") is None:
-            raise RunbackError("PostgreSQL needs an extra: pip install 'runback[postgres]'")
+            raise needs_extra("PostgreSQL", "postgres")
         return
     try:
         with Path(db).open("rb") as file:

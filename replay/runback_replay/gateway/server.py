@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 from aiohttp import web
 
-from runback_proxy.errors import RunbackError
+from runback_proxy.errors import RunbackError, needs_extra
 from runback_proxy.wire import codec
 from runback_replay.agents.settings import RealAgentSettings
 from runback_replay.gateway.addresses import NO_TRIAL, PREFIX, Address
@@ -147,9 +147,9 @@ async def _serve_side_route(
 
 async def _serve_mcp(session: Session, http: web.Request) -> web.Response:
     if find_spec("mcp") is None:
-        problem = "Serving the world over MCP needs the `mcp` extra: pip install 'runback[mcp]'"
-        session.fail(RunbackError(problem))
-        raise Refused(problem, 501)
+        problem = needs_extra("Serving the world over MCP", "mcp")
+        session.fail(problem)
+        raise Refused(str(problem), 501)
     from runback_replay.gateway.served_mcp import serve_mcp
 
     return await serve_mcp(session, http)

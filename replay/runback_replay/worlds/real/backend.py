@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
-from runback_proxy.errors import RunbackError
+from runback_proxy.errors import RunbackError, needs_extra
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Conversation
 from runback_replay.grading.verdict import Evidence, Grade
@@ -155,7 +155,5 @@ def _connector(settings: WorldSettings, learned: Backend, tools: Collection[str]
     try:
         from runback_replay.worlds.real.mcp import connect_mcp
     except ImportError:
-        raise RunbackError(
-            "An MCP world needs the MCP SDK, 2.0 or later: pip install 'runback[mcp]'"
-        ) from None
+        raise needs_extra("An MCP world", "mcp") from None
     return partial(connect_mcp, settings)

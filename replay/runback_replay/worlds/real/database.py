@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from runback_proxy.errors import RunbackError
+from runback_proxy.errors import RunbackError, needs_extra
 from runback_proxy.jsontext import Json
 from runback_replay.grading.sql import SqlCheck
 from runback_replay.grading.verdict import Grade
@@ -42,7 +42,7 @@ def check_address(address: str) -> None:
         try:
             import psycopg  # noqa: F401
         except ImportError:
-            raise RunbackError("SQL checks on PostgreSQL need: pip install 'runback[postgres]'") from None
+            raise needs_extra("A SQL check on PostgreSQL", "postgres") from None
 
 
 async def with_sql(grade: Grade, checks: Sequence[SqlCheck], address: str | None, timeout: float) -> Grade:
