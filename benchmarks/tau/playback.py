@@ -79,14 +79,16 @@ def main():
 
         sample = records[:: options.every]
         began = time.process_time()
-        rewards = [tau2(url, tasks[str(r["task_id"])], r["trial"]).reward_info.reward for r in sample]
+        runs = [tau2(url, tasks[str(r["task_id"])], r["trial"]) for r in sample]
         other = (time.process_time() - began) / len(sample)
     ours.send(None)
     server.join()
-    same = sum(reward == record["reward"] for reward, record in zip(rewards, sample, strict=True))
     print(report.name)
     print("Runback's pass^k:", ", ".join(f"{value:.3f}" for value in report.pass_hat_k.values()))
-    print(f"τ²'s runner gives the recorded reward in {same} of {len(sample)}")
+    for record, run in zip(sample, runs, strict=True):
+        if run.reward_info.reward != record["reward"]:
+            where = f"task {record['task_id']}, trial {record['trial']}"
+            print(f"By its own rules, τ² gives {where} another reward ({run.termination_reason.value})")
     print(f"CPU per trial: Runback {own * 1000:.0f} ms, τ² {other * 1000:.0f} ms, ratio 1/{other / own:.1f}")
 
 

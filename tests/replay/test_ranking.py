@@ -90,6 +90,16 @@ async def test_the_command_keeps_published_entries_apart_and_reads_its_own_file(
     ]
 
 
+@pytest.mark.parametrize("unknown", [None, "", " N/A ", float("nan")])
+def test_an_unknown_price_is_never_zero(tmp_path, unknown):
+    entry = {"model_id": "a", "input_cost_per_million": unknown, "output_cost_per_million": "0"}
+    (tmp_path / "board.json").write_text(json.dumps({"entries": [entry]}))
+
+    [read] = read_leaderboard(tmp_path / "board.json").entries
+
+    assert (read.input_cost_per_million, read.output_cost_per_million) == (None, 0)
+
+
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [

@@ -67,9 +67,12 @@ def read_leaderboard(path: Path) -> Leaderboard:
 
 
 def _tidy(fields: Json) -> Json:
-    """A sheet that became JSON has padded cells, and empty ones for what is unknown."""
+    """A sheet or a data frame that became JSON has padded cells, and its own ways of saying unknown."""
     if not isinstance(fields, dict):
         return fields
-    return {
-        name: value.strip() or None if isinstance(value, str) else value for name, value in fields.items()
-    }
+    values = {name: value.strip() if isinstance(value, str) else value for name, value in fields.items()}
+    return {name: None if _is_unknown(value) else value for name, value in values.items()}
+
+
+def _is_unknown(value: Json) -> bool:
+    return isinstance(value, (str, float)) and str(value).lower() in ("", "-", "nan", "n/a", "na")

@@ -1,3 +1,5 @@
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -121,7 +123,7 @@ def command(
         domain or (), split, task or (), tasks, limit=limit, solo=solo, max_steps=max_steps, package=package
     )
     if regrade is not None:
-        _allow_only(context, _OPEN_TO_A_REGRADE, "--regrade runs no agent and no customer")
+        _refuse_all_but_regrading(context)
         judge = judging.judge_settings(*judge_options, beside=None)
         chosen = run.limits_of(Limits(), **limits)
         _print_regrading(
@@ -132,7 +134,7 @@ def command(
         raise RunbackError(f"{out} is a folder, and --out takes the name of a file.")
 
     if resume is not None:
-        _allow_only(context, _OPEN_TO_A_RESUME, "A resumed run keeps its settings")
+        run.refuse_changes(context, _OPEN_TO_A_RESUME)
         with Store.open(db) as store:
             record = Archive(store).find(resume).run
         if not isinstance(record.settings.source, BenchSource):
@@ -177,14 +179,16 @@ def command(
                 f"The reward of {benchmark.judged} of these tasks needs a judge. Without --judge-model, "
                 "their trials can fail but not pass."
             )
-    with Store.open(db, create=True) as store, tracing_trials(otlp) as traced:
-        results = watch(
-            lambda display: (
-                replay.replay(store, settings, benchmark, observer=traced(display))
-                if resume is None
-                else replay.resume(store, record, benchmark, new_limits, observer=traced(display))
+    with Store.open(db, create=True) as store:
+        # A team's own agent may print.
+        with redirect_stdout(sys.stderr if as_json else sys.stdout), tracing_trials(otlp) as traced:
+            results = watch(
+                lambda display: (
+                    replay.replay(store, settings, benchmark, observer=traced(display))
+                    if resume is None
+                    else replay.resume(store, record, benchmark, new_limits, observer=traced(display))
+                )
             )
-        )
         _print_run(benchmark, results, as_json)
         for path in write_results(out, Archive(store), results, benchmark) if out else ():
             if not as_json:
@@ -231,7 +235,9 @@ def _print_regrading(regrading: "Regrading", as_json: bool) -> None:
         print_agreement(regrading.conversations)
 
 
-def _allow_only(context: typer.Context, names: set[str], why: str) -> None:
+def _refuse_all_but_regrading(context: typer.Context) -> None:
     for name, value in context.params.items():
-        if name not in names and value is not False and value not in (None, (), []):
-            raise RunbackError(f"{why}, so drop --{name.replace('_', '-')}.")
+        if name not in _OPEN_TO_A_REGRADE and value is not False and value not in (None, (), []):
+            raise RunbackError(
+                f"--regrade runs no agent and no customer, so drop --{name.replace('_', '-')}."
+            )
