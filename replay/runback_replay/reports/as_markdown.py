@@ -15,7 +15,7 @@ _MOST_CASES = 10
 _LONGEST_REASON = 200
 # GitHub takes 65,536 characters in a comment, and prompts are the one long thing that a report quotes.
 _PROMPT_CHARACTERS = 16_000
-_MARKUP = re.compile(r"[\\`*_\[\]<>|~&$]|^[-+=#]|(?<=\s)#+$")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|~&$]|^(?:[-+](?![\d.])|[=#])|(?<=\s)#+$")
 _NUMBERED = re.compile(r"^(\d+)([.)])(?=\s|$)")
 # No backslash stops a host from notifying @name or linking #12 and addresses, but a zero-width space does.
 _LINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//)|www(?=\.)", re.IGNORECASE)

@@ -89,13 +89,15 @@ def _traffic(results: PilotResults) -> Iterator[Notice]:
     yield Notice(
         "Only these jobs were tested", f"{text} Every scenario weighs the same, however common its job."
     )
-    if all(scenario.outcome == "success" for scenario in run.scenarios):
+    outcomes = Counter(scenario.outcome for scenario in run.scenarios)
+    if outcomes["success"] and not outcomes["failure"]:
         text = (
-            "Every scenario is a conversation that the recorded agent got right. That flatters it: the "
-            "conversations that it gets wrong are missing, so expect a lower rate on live traffic."
+            f"{outcomes['success']:,} of {count(len(run.scenarios), 'scenario')} came from conversations "
+            "labelled a success, and none from a failure. That flatters the recorded agent: whatever it gets "
+            "wrong on live traffic is missing."
         )
-        text += " A candidate gets no credit for solving those." * (len(results.arms) > 1)
-        yield Notice("Only successes were tested", text)
+        text += " A candidate gets no credit for solving that." * (len(results.arms) > 1)
+        yield Notice("No recorded failure was tested", text)
     if run.settings.split != "test":
         yield Notice(
             "The scenarios were not held out",

@@ -12,7 +12,6 @@ from runback_replay.pilots.gates import Check
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports.setup import models_of
 from runback_replay.reports.wording import count, dollars, listed, percent
-from runback_replay.scores import Score
 from runback_replay.stats.decision import Finding
 
 Tone = Literal["good", "bad", "open", "plain"]
@@ -49,7 +48,7 @@ class Notice:
 def decisions(results: PilotResults) -> list[Decision]:
     """One for each candidate, or one for a single run."""
     if len(results.arms) == 1:
-        return [_score(results.scores[0], results.costs[0], results.finished)]
+        return [_score(results)]
     return [_candidate(results, arm) for arm in range(1, len(results.arms))]
 
 
@@ -110,7 +109,8 @@ def gates_summary(checks: Sequence[Check]) -> tuple[Tone, str]:
     return ("open", f"{undecided} of {gates} could not decide") if undecided else ("good", f"{gates} passed")
 
 
-def _score(score: Score | None, costs: Costs | None, finished: bool) -> Decision:
+def _score(results: PilotResults) -> Decision:
+    score, costs = results.scores[0], results.costs[0]
     if score is None or not score.curve:
         return Decision("open", "There is no score: no trial ran to its end", [])
     first, last = score.curve[0], score.curve[-1]
@@ -127,10 +127,13 @@ def _score(score: Score | None, costs: Costs | None, finished: bool) -> Decision
             f"The chance that a scenario passes {last.k} times out of {last.k} (pass^{last.k}) is "
             f"{percent(last.estimate.value)}."
         )
+    sentences += _floor(results)
     if costs and costs.dollars is not None:
         sentences.append(f"A conversation costs {dollars(costs.dollars)}.")
-    start = "The" if finished else "So far, the"
-    return Decision("plain", f"{start} agent {did} {percent(first.estimate.value)} of trials", sentences)
+    start = "The" if results.finished else "So far, the"
+    return Decision(
+        "plain", f"{start} agent {did} {percent(first.estimate.value)} of trials", [" ".join(sentences)]
+    )
 
 
 def _candidate(results: PilotResults, arm: int) -> Decision:
@@ -142,44 +145,52 @@ def _candidate(results: PilotResults, arm: int) -> Decision:
         a=a, b=b, margin=_points(comparison.margin)
     )
     tone = _TONES[finding]
-    sentences = [*_rates(comparison), *_costs(results.costs[0], results.costs[arm], a, b)]
+    rates = " ".join([_rates(comparison), *_floor(results)])
+    sentences = [rates, *_costs(results.costs[0], results.costs[arm], a, b)]
     if regressed:
         # An average must not hide a job that broke.
         lower = _HEADLINES["lower"][not comparison.labelled].format(a=a, b=b)
         where = f"“{regressed[0]}”" if len(regressed) == 1 else count(len(regressed), "job")
-        headline = f"{lower}, {'overall and ' * (finding == 'lower')}at {where}"
+        headline = f"{lower}{', overall and' * (finding == 'lower')} at {where}"
         tone = "bad"
-        sentences = [*_regressed(comparison), *sentences]
+        sentences = [_regressed(comparison), *sentences]
     if not results.finished:
         return Decision("open", f"So far: {headline.replace('Undecided: ', '', 1)}", sentences)
     return Decision(tone if comparison.labelled or tone == "open" else "plain", headline, sentences)
 
 
-def _regressed(comparison: Comparison) -> Iterator[str]:
+def _regressed(comparison: Comparison) -> str:
     drops = [
-        f"“{job.job}” from {percent(job.a)} to {percent(job.b)} ({count(job.pairs, 'scenario')})"
+        f"from {percent(job.a)} to {percent(job.b)} in “{job.job}” ({count(job.pairs, 'scenario')})"
         for job in comparison.jobs
         if job.regressed
     ]
     rate = "pass rate" if comparison.labelled else "rate of matching"
-    yield f"The {rate} fell by more than chance explains in {listed(drops, 4)}."
+    return f"The {rate} fell {listed(drops, 4)}, which is more than chance explains."
 
 
-def _rates(comparison: Comparison) -> Iterator[str]:
+def _rates(comparison: Comparison) -> str:
     a, b = (arm.score.curve[0].estimate.value for arm in (comparison.a, comparison.b))
     did = "passed" if comparison.labelled else "matched the recordings in"
-    yield (
-        f"Over {count(len(comparison.pairs), 'scenario')}, {comparison.b.name} {did} {percent(b)} of trials "
-        f"and {comparison.a.name} {percent(a)}. {_ruling(comparison)}"
+    return (
+        f"Over {count(len(comparison.pairs), 'scenario')}, {comparison.b.name} {did} {percent(b)} of trials, "
+        f"against {percent(a)} for {comparison.a.name}. {_ruling(comparison)}"
     )
 
 
+def _floor(results: PilotResults) -> list[str]:
+    share = results.arms[0].do_nothing
+    return [f"For scale, an agent that does nothing would score {percent(share)}."] * bool(share)
+
+
 def _ruling(comparison: Comparison) -> str:
-    ruling, a, b = comparison.ruling, comparison.a.name, comparison.b.name
+    ruling = comparison.ruling
     open_trials = ruling.worst != ruling.best
     proviso = ", whichever way the inconclusive and errored trials fall" * open_trials
-    span = f"{_side(ruling.worst.low)} to {_side(ruling.best.high)}"
-    text = f"With 95% confidence, {b} is anywhere from {span} {a}{proviso}."
+    low, high = (
+        ("+" if end > 0 else "−") * bool(end) + _size(end) for end in (ruling.worst.low, ruling.best.high)
+    )
+    text = f"With 95% confidence, the difference is between {low} and {high} points{proviso}."
     margin = f"the margin of {_points(comparison.margin)}"
     if ruling.finding == "within margin":
         return f"{text} That is inside {margin}."
@@ -217,10 +228,13 @@ def _costs(baseline: Costs | None, candidate: Costs | None, a: str, b: str) -> I
     yield f"{text}."
 
 
-def _side(difference: float) -> str:
-    return f"{_points(abs(difference))} {'below' if difference < 0 else 'above'}"
-
-
 def _points(share: float) -> str:
-    number = f"{share * 100:.1f}".removesuffix(".0")
-    return f"{number} point{'s' * (number != '1')}"
+    return f"{_size(share)} point{'s' * (_size(share) != '1')}"
+
+
+def _size(difference: float) -> str:
+    """In percentage points, and never rounded to 0: a decision can rest on its sign."""
+    points = abs(difference) * 100
+    return (
+        f"{points:.1f}".removesuffix(".0") if points >= 0.05 else f"{max(points, 0.001 * bool(points)):.1g}"
+    )

@@ -62,7 +62,7 @@ def outcomes(results: PilotResults) -> Table:
         totals = (len(arm.trials) for arm in results.arms)
         return [
             name,
-            *(Cell(f"{n:,}", percent(n / t) if t else "") for n, t in zip(numbers, totals, strict=True)),
+            *(f"{n:,} ({percent(n / t)})" if n else "0" for n, t in zip(numbers, totals, strict=True)),
         ]
 
     verdicts = [Counter(trial.grade.verdict for trial in arm.trials) for arm in results.arms]
@@ -114,10 +114,16 @@ def jobs(results: PilotResults) -> Table | None:
             yield " / ".join(_point(curve.get(job, ()), k).text for curve in curves)
 
     notes = ["Figures are pass^1, with 95% intervals."]
-    if changes:
+    if changes and k > 1:
+        notes.append(f"The last column is for {' / '.join(results.names)}.")
+    if any(job.regressed for change in changes for job in change.values()):
         notes.append(
             "A job is marked as dropped by a test of these scenarios' own trials, which allows for the "
             "number of jobs. Its interval is about the job at large, so it can include 0 even then."
+        )
+    elif changes:
+        notes.append(
+            "No job fell by more than chance explains, but a job with few scenarios can hide a drop."
         )
     if len(sizes) > _MOST_JOBS:
         notes.append(f"Left out: {count(len(sizes) - _MOST_JOBS, 'job')} that fell least or passed most.")

@@ -54,7 +54,8 @@ def seconds(duration: float) -> str:
 
 
 def signed(value: float) -> str:
-    return f"{value:+.3f}" if value else "0.000"
+    """A value just beside 0 keeps a digit, since a decision can rest on its sign."""
+    return f"{value:+.{3 if abs(value) >= 0.0005 else 5}f}" if value else "0.000"
 
 
 def interval(estimate: "Estimate") -> str:

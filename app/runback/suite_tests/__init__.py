@@ -1,0 +1,1 @@
+"""A suite as pytest tests. `runback.pytest_plugin` loads this only for a session that names a suite."""

@@ -1,0 +1,168 @@
+"""Suites as collectors, and scenarios as their tests."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Generator, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from runback.cli.options import DEFAULT_DB
+from runback.suite_tests.replaying import Replay, parse_replay
+from runback_proxy.errors import RunbackError
+from runback_replay.pilots.results import PilotResults
+from runback_replay.reports.decision import decisions, notices
+from runback_replay.reports.outcomes import outcome
+from runback_replay.reports.wording import printable
+from runback_replay.runs.results import RunResults
+from runback_replay.scenarios.suite import load_suite
+
+_SHARED = "runback_folder"
+
+
+class SuiteTests:
+    """The hooks of a session that names suites."""
+
+    def __init__(self, config: pytest.Config, lines: Sequence[str]) -> None:
+        config.addinivalue_line("markers", "runback: a scenario of a Runback suite")
+        self._folder = getattr(config, "workerinput", {}).get(_SHARED)
+        if self._folder is None:
+            temporary = tempfile.TemporaryDirectory(prefix="runback-pytest-")
+            config.add_cleanup(temporary.cleanup)
+            self._folder = temporary.name
+        try:
+            self._replays = [
+                parse_replay(line, config.invocation_params.dir, Path(self._folder, str(number)))
+                for number, line in enumerate(dict.fromkeys(lines))
+            ]
+        except RunbackError as error:
+            raise pytest.UsageError(f"--runback: {error}") from None
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        """pytest-xdist calls this for each worker."""
+        node.workerinput[_SHARED] = self._folder
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, pytest.Session):
+            names: list[str] = []
+            for replay in self._replays:
+                names.append(name := os.path.relpath(replay.folder, collector.config.rootpath))
+                name += f"[{names.count(name)}]" * (names.count(name) > 1)
+                suite = Suite.from_parent(collector, name=name, nodeid=name, path=replay.folder)
+                suite.replay = replay
+                report.result.append(suite)
+        return report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        """Trials run just before a suite's first test, where that test's timeout does not apply."""
+        if isinstance(item, Scenario) and _will_run(item) and not item.config.getoption("setuponly"):
+            item.suite.run_trials()
+        return (yield)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for replay in filter(lambda replay: replay.has_started, self._replays):
+            try:
+                results = PilotResults.of_run(replay.results())
+            except RunbackError:
+                continue  # Its tests have said why.
+            [decision] = decisions(results)
+            lines = [f"{notice.title}. {notice.text}" for notice in notices(results)]
+            lines += [f"{decision.headline}.", *decision.sentences]
+            lines.append(f"The report: runback report {results.pilot.id} --out report.html{_db(replay)}")
+            terminalreporter.section(f"runback: {replay.folder.name}")
+            terminalreporter.line(printable("\n".join(lines)))
+
+
+class Suite(pytest.Collector):
+    replay: Replay
+    _size = 0
+    _has_run = False
+
+    def collect(self) -> Iterator["Scenario"]:
+        """Without a world, loading a suite runs no code."""
+        try:
+            suite = load_suite(self.replay.folder)
+        except RunbackError as error:
+            raise self.CollectError(printable(str(error))) from None
+        scenarios = [scenario for scenario in suite.scenarios if self.replay.split in (None, scenario.split)]
+        if not scenarios:
+            raise self.CollectError(f"{self.name} has no scenarios in the {self.replay.split} split.")
+        self._size = len(scenarios)
+        for scenario in scenarios:
+            item = Scenario.from_parent(self, name=scenario.id)
+            item.suite, item.file = self, suite.files[scenario.id]
+            item.add_marker("runback")
+            # -k cannot match a space.
+            words = filter(None, (scenario.job, scenario.task, *scenario.tags))
+            item.extra_keyword_matches.update("-".join(word.split()) for word in words)
+            yield item
+
+    def run_trials(self) -> None:
+        if self._has_run:
+            return
+        self._has_run = True
+        own = (item for item in self.session.items if isinstance(item, Scenario) and item.suite is self)
+        chosen = [item.name for item in own if _will_run(item)]
+        self.replay.run_once(chosen if len(chosen) < self._size else (), self._say)
+
+    @cached_property
+    def results(self) -> RunResults | RunbackError:
+        try:
+            return self.replay.results()
+        except RunbackError as error:
+            return error
+
+    def _say(self, line: str) -> None:
+        terminal = self.config.pluginmanager.get_plugin("terminalreporter")
+        if terminal and self.config.get_verbosity() >= 0:
+            terminal.write_line(line)
+
+
+class Scenario(pytest.Item):
+    """It passes only if every trial passed."""
+
+    suite: Suite
+    file: Path
+
+    def runtest(self) -> None:
+        results = self.suite.results
+        if isinstance(results, RunbackError):
+            pytest.fail(printable(str(results)), pytrace=False)
+        run = results.run
+        scenario = next((scenario for scenario in run.scenarios if scenario.id == self.name), None)
+        if scenario is None:
+            pytest.fail("The scenario left the suite before its trials ran.", pytrace=False)
+        trials = [trial for trial in results.trials if trial.scenario == self.name]
+        found = outcome(scenario, trials, run.settings.trials)
+        self.user_properties += [("run", run.id), ("verdict", found.verdict)]
+        if found.verdict != "pass":
+            transcript = f"A transcript: runback runs {run.id} {self.name}{_db(self.suite.replay)}"
+            lines = [found.summary, found.details, transcript * bool(trials)]
+            pytest.fail(printable("\n".join(filter(None, lines))), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.file, 0, self.name
+
+
+def _will_run(item: pytest.Item) -> bool:
+    return item.get_closest_marker("skip") is None
+
+
+def _db(replay: Replay) -> str:
+    """The flag that a hint needs. A URL may hold a password, and test output is often public."""
+    if replay.db == str(replay.start / DEFAULT_DB):
+        return ""
+    return (
+        " --db URL"
+        if "://" in replay.db
+        else f" --db {shlex.quote(os.path.relpath(replay.db, replay.start))}"
+    )
