@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint docs check-phoenix
+.PHONY: demo test lint docs check-install check-phoenix
 
 demo: .venv/.core
 	$(BIN)/runback demo
@@ -19,6 +19,9 @@ lint: .venv/.dev
 
 docs: .venv/.core
 	$(BIN)/python docs/generate_cli.py
+
+check-install: .venv/.dev
+	.ci/check-install
 
 check-phoenix: .venv/.dev
 	benchmarks/tracing/phoenix.sh

@@ -1,0 +1,26 @@
+import json
+
+from runback.demo.day import serve_customers
+from runback.demo.server import stand_in
+from runback.demo.shop import email
+from tests.support.proxy import files_holding, running_proxy
+
+KEY = "sk-planted-0123456789abcdef"
+
+
+def test_a_planted_key_and_email_reach_no_store_log_export_suite_run_or_report(cli, tmp_path):
+    db, env = ["--db", "runback.db"], {"OPENAI_API_KEY": KEY}
+    with stand_in() as url:
+        with running_proxy(url, tmp_path, "--redact") as proxy:
+            serve_customers(proxy.base_url, "stand-in-flawless", 3, KEY)
+        cli("export", "--out", "export.jsonl", *db)
+        cli("mine", "--out", "suite", *db)
+        run = cli("replay", "suite", "--base-url", url, "--trials", 1, "--json", *db, env=env).stdout
+    cli("report", "--out", "report.html", *db)
+    scenario = json.loads(run)["results"][0]["scenario"]
+    (tmp_path / "trial.txt").write_text(run + cli("runs", "last", scenario, "1", *db).stdout)
+
+    assert json.loads(run)["verdicts"]["pass"] == 3
+    assert "find_customer(email=" in (tmp_path / "trial.txt").read_text()
+    for secret in (KEY, *map(email, range(3))):
+        assert files_holding(tmp_path, secret) == []
