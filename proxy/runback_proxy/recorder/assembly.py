@@ -20,6 +20,7 @@ from runback_proxy.store import rows, spans, tables
 from runback_proxy.store.contents import DIGEST
 from runback_proxy.store.database import Write, among, for_each, rows_for, run_many
 from runback_proxy.store.rows import StoredConversation, pack_texts, unpack_texts
+from runback_proxy.store.search import blocks
 
 _call, _conversation = tables.calls.c, tables.conversations.c
 _OWNED = tables.calls.join(tables.conversations, _conversation.number == _call.conversation)
@@ -150,6 +151,7 @@ class Assembly:
                 aliases[old.id] = anchor.number
         self.names.update(groups)
         rows.delete_conversations(connection, around.conversations)
+        blocks.forget(connection, around.conversations.keys() - built.keys())
         rows.insert_conversations(connection, list(built.values()))
         for_each(connection, delete(tables.aliases).where(among(tables.aliases.c.alias)), aliases)
         run_many(connection, _INSERT_ALIAS, ("alias", "call"), list(aliases.items()))

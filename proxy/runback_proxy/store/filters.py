@@ -1,9 +1,8 @@
 """A `Selection` as SQL conditions, and finding conversations by the names that users have for them."""
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, bindparam, select
 
-from runback_proxy.messages import Message, ToolCall, ToolResult
-from runback_proxy.store import contents, tables
+from runback_proxy.store import tables
 from runback_proxy.store.columns import AnyText
 from runback_proxy.store.selection import Selection
 
@@ -60,37 +59,9 @@ def conditions(connection: Connection, selection: Selection) -> list[ColumnEleme
             _conversation.number.in_(select(other.number).where(other.revision > selection.changed_after))
         )
     if selection.search:
-        found = _search(connection, selection.search.casefold(), where)
-        numbers = bindparam("found", found, BigInteger(), expanding=True, literal_execute=True)
-        where.append(_conversation.number.in_(numbers))
+        # It brings numpy, which the recorder has no use for.
+        from runback_proxy.store.search.matching import is_one_of, matches
+
+        batches = matches(connection, selection.search, where)
+        where.append(is_one_of([number for found, _ in batches for number in found]))
     return where
-
-
-def _search(connection: Connection, phrase: str, where: list[ColumnElement[bool]]) -> list[int]:
-    """Reads each distinct message once. The system prompt is left out, as it would match everything."""
-    streamed = {"yield_per": 1000}
-    # Most messages can be ruled out as they are stored, without decoding them.
-    spelled = contents.encode(phrase)[1:-1] if phrase.isascii() and phrase.isprintable() else b""
-    matching = {
-        digest
-        for digest, _, body in connection.execute(select(tables.contents), execution_options=streamed)
-        if digest[0] not in (contents.SYSTEM, contents.OTHER)
-        and (spelled in body.lower() or not body.isascii())
-        and any(phrase in text.casefold() for text in _texts(contents.decode(body, Message)))
-    }
-    query = select(_conversation.number, _conversation.id, _conversation.messages).where(*where)
-    return [
-        number
-        for number, name, messages in connection.execute(query, execution_options=streamed)
-        if phrase in name.casefold() or not matching.isdisjoint(contents.split(messages))
-    ]
-
-
-def _texts(message: Message) -> list[str]:
-    texts = [message.text]
-    for part in message.parts:
-        if isinstance(part, ToolCall):
-            texts += (part.name, part.arguments)
-        elif isinstance(part, ToolResult):
-            texts.append(part.content)
-    return texts

@@ -12,6 +12,7 @@ from runback_proxy.store import rows, spans, tables
 from runback_proxy.store.contents import OTHER, split
 from runback_proxy.store.database import AnyRow, Query, StoreError, among, for_each, rows_for
 from runback_proxy.store.runs import trials
+from runback_proxy.store.search import blocks
 from runback_proxy.store.splits import splits
 from runback_proxy.store.store import Store
 
@@ -138,6 +139,7 @@ class _Plan:
         ):
             for_each(connection, delete(column.table).where(among(column)), values)
         rows.delete_conversations(connection, self._numbers)
+        blocks.forget(connection, self._numbers)
         if self._calls:
             linked = select(tables.links.c.call).where(tables.links.c.call == tables.hooks.c.call)
             connection.execute(delete(tables.hooks).where(~linked.exists()))

@@ -10,6 +10,10 @@ _MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = int.from_bytes(b"runback")
 
 
+class NoStoreError(RunbackError):
+    """Nothing has been recorded or imported there yet."""
+
+
 def versions() -> list[str]:
     """Read from the file names, as importing Alembic takes longer than most commands do."""
     return sorted(path.name[:4] for path in (_MIGRATIONS / "versions").glob("[0-9][0-9][0-9][0-9]_*.py"))
@@ -49,8 +53,8 @@ def _is_current(connection: Connection, name: str, *, create: bool) -> bool:
     return version == known[-1]
 
 
-def no_store(name: str) -> RunbackError:
-    return RunbackError(
+def no_store(name: str) -> NoStoreError:
+    return NoStoreError(
         f"There is no store at {name}. Record traffic with `runback serve`, add some with `runback import`, "
         "or name another store with --db."
     )

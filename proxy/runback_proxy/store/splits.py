@@ -35,6 +35,13 @@ def places(store: Store) -> dict[str, Place]:
         return _read(connection)
 
 
+def place_of(store: Store, conversation: str) -> Place | None:
+    query = select(splits.c.side, splits.c.cluster).where(splits.c.conversation == conversation)
+    with store.database.reading() as connection:
+        row = connection.execute(query).first()
+    return Place(*row) if row else None
+
+
 def extend(store: Store, place_new: Callable[[Mapping[str, Place]], Mapping[str, Place]]) -> dict[str, Place]:
     """Add the places that `place_new` gives, knowing the present ones, and return them all.
 

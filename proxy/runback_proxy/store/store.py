@@ -60,10 +60,15 @@ class Store:
     def conversation(self, ref: str) -> Conversation:
         """By id, former id, provider response id, or the start of an id."""
         with self.database.reading() as connection:
-            query = select(tables.conversations).where(
-                _conversation.number == self.number_of(connection, ref)
-            )
-            return reading.conversations(connection, connection.execute(query).all())[0]
+            return reading.conversations(connection, self._named(connection, ref))[0]
+
+    def summary(self, ref: str) -> Summary:
+        with self.database.reading() as connection:
+            return reading.summaries(connection, self._named(connection, ref))[0]
+
+    def _named(self, connection: Connection, ref: str) -> Sequence[AnyRow]:
+        query = select(tables.conversations).where(_conversation.number == self.number_of(connection, ref))
+        return connection.execute(query).all()
 
     def number_of(self, connection: Connection, ref: str) -> int:
         """The row number of the one conversation that `ref` names."""

@@ -23,8 +23,8 @@ OPEN = "import sys; from runback_proxy.store.store import Store; "
 
 
 def test_the_migrations_give_the_tables(db):
-    for module in pkgutil.iter_modules(runback_proxy.store.__path__):
-        importlib.import_module(f"runback_proxy.store.{module.name}")
+    for module in pkgutil.walk_packages(runback_proxy.store.__path__, "runback_proxy.store."):
+        importlib.import_module(module.name)
     with Store.open(db, create=True) as store, store.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
 

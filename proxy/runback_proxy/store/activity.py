@@ -1,0 +1,90 @@
+"""Volume, cost, latency and errors over time. Calls that are in no conversation count too."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from itertools import accumulate
+
+from sqlalchemy import BigInteger, case, cast, func, literal_column, select, type_coerce
+
+from runback_proxy.store import tables
+from runback_proxy.store.store import Store
+
+_call, _conversation = tables.calls.c, tables.conversations.c
+_MILLISECONDS = cast(_call.duration * 1000, BigInteger)
+# Two or three digits are kept, so that the database hands over a short histogram instead of every call.
+_ROUNDED = case(
+    (_call.error.is_not(None), None),
+    (_call.duration < 0.2, _MILLISECONDS),
+    (_call.duration < 2, (_MILLISECONDS + 5) // 10 * 10),
+    else_=(_MILLISECONDS + 50) // 100 * 100,
+)
+
+
+@dataclass
+class Period:
+    """`cost` is None when no call has a price. It leaves out the `unpriced` calls that succeeded."""
+
+    start: datetime
+    conversations: int = 0
+    calls: int = 0
+    errors: int = 0
+    unpriced: int = 0
+    cost: float | None = None
+    milliseconds: Counter[int] = field(default_factory=Counter)
+
+    def latency(self, share: float) -> float | None:
+        """The seconds within which this share of the timed, successful calls were answered."""
+        times = sorted(self.milliseconds)
+        reached = accumulate(self.milliseconds[time] for time in times)
+        wanted = share * self.milliseconds.total()
+        return next(
+            (time / 1000 for time, calls in zip(times, reached, strict=True) if calls >= wanted), None
+        )
+
+
+@dataclass(frozen=True)
+class Activity:
+    step: timedelta
+    periods: list[Period]
+    total: Period
+
+
+def time_span(store: Store) -> tuple[datetime, datetime] | None:
+    """When the first and the last traffic came. An import that gave no time counts from when it was made."""
+    ends = [select(end(column)) for column in (_call.at, _conversation.at) for end in (func.min, func.max)]
+    with store.database.reading() as connection:
+        times = [time for query in ends if (time := connection.scalar(query))]
+    return (min(times), max(times)) if times else None
+
+
+def activity(store: Store, since: datetime, step: timedelta, steps: int) -> Activity:
+    periods, total = [Period(since + step * index) for index in range(steps)], Period(since)
+    origin, length = round(since.timestamp() * 1e6), step // timedelta(microseconds=1)
+    call_period, conversation_period = (
+        ((type_coerce(at, BigInteger) - origin) // length).label("period")
+        for at in (_call.at, _conversation.at)
+    )
+    unpriced = case((_call.cost.is_(None) & _call.error.is_(None), 1))
+    sums = func.count(), func.count(_call.error), func.count(unpriced), func.sum(_call.cost)
+    calls = select(call_period, _ROUNDED.label("rounded"), *sums).group_by(
+        literal_column("period"), literal_column("rounded")
+    )
+    begun = select(conversation_period, func.count()).group_by(literal_column("period"))
+    until = since + step * steps
+    with store.database.reading() as connection:
+        rows = connection.execute(calls.where(_call.at >= since, _call.at < until)).all()
+        starts = connection.execute(begun.where(_conversation.at >= since, _conversation.at < until)).all()
+    for index, time, number, errors, unknown, cost in rows:
+        for period in (periods[index], total):
+            period.calls += number
+            period.errors += errors
+            period.unpriced += unknown
+            if cost is not None:
+                period.cost = (period.cost or 0) + cost
+            if time is not None:
+                period.milliseconds[time] += number
+    for index, number in starts:
+        periods[index].conversations = number
+        total.conversations += number
+    return Activity(step, periods, total)
