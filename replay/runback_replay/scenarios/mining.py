@@ -1,14 +1,14 @@
 """From the store's traffic to a suite."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.redaction.redactor import Redactor, find_personal_data
 from runback_proxy.store.selection import Selection
-from runback_proxy.store.splits import Place
+from runback_proxy.store.splits import Place, place_of
 from runback_proxy.store.store import Store
 from runback_proxy.textfile import write_text
 from runback_proxy.traffic import Conversation, Outcome
@@ -21,7 +21,7 @@ from runback_replay.scenarios.scenario import Origin, Scenario
 from runback_replay.scenarios.setups import Setups, slug
 from runback_replay.scenarios.splits import split
 from runback_replay.scenarios.survey import survey
-from runback_replay.worlds.learned.backend import Backend, learn
+from runback_replay.worlds.learned.backend import Backend, Learned, learn
 from runback_replay.worlds.learned.corrections import read_corrections
 
 _SUITE_HEADER = """\
@@ -36,6 +36,9 @@ _HEADERS: dict[Outcome, str] = {
 }
 # A path in `expect` means something only in the `world` that it was written for.
 _GRADED: tuple[Keys, ...] = (("world",), ("expect",))
+# How much of the latest traffic `mine_one` reads: to start a suite, and to find a prompt's placeholders.
+_FOR_TOOLS = 500
+_FOR_PROMPTS = 50
 
 
 @dataclass
@@ -67,13 +70,22 @@ def mine(
         raise RunbackError(
             "No conversation matches. `runback conversations` lists them, and `runback label` sets outcomes."
         )
-    if folder.exists() and not folder.is_dir():
-        raise RunbackError(f"{folder} is a file, and a suite is a folder.")
     return _Mining(store, folder, redactor).run(selected, sampling or Sampling())
+
+
+def mine_one(store: Store, folder: Path, conversation: Conversation, redactor: Redactor | None = None) -> str:
+    """Write one scenario with the suite's tools file as it is, and give its id. A deleted one comes back.
+
+    Where there is no suite yet, its tools are learned from the latest traffic. A conversation that has no
+    side of the split gets none here, as choosing one takes all the traffic; `mine` fills it in later.
+    """
+    return _Mining(store, folder, redactor).run_one(conversation)
 
 
 class _Mining:
     def __init__(self, store: Store, folder: Path, redactor: Redactor | None) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise RunbackError(f"{folder} is a file, and a suite is a folder.")
         self._store, self._folder, self._redactor = store, folder, redactor
         self._ledger = Ledger(folder)
         self._setups = Setups(self._ledger)
@@ -82,7 +94,7 @@ class _Mining:
 
     def run(self, selected: frozenset[str], sampling: Sampling) -> Mined:
         ledger, mined = self._ledger, self._mined
-        learned = learn(self._observed(), read_corrections(self._folder, ledger))
+        learned = learn(self._observed(self._store.conversations()), read_corrections(self._folder, ledger))
         self._setups.settle()
         profiles = survey(self._store.conversations(), learned.backend())
         earlier = {p.id for p in profiles if self._public_id(p.id) in ledger.scenarios}
@@ -94,15 +106,15 @@ class _Mining:
         traffic = {"conversations": len(profiles), "jobs": dict(Counter(jobs.values()).most_common())}
         sources = {}
         try:
-            ledger.write_yaml(layout.TOOLS, learned.tools_document, learned.tools_header, depth=3)
-            for file, text in learned.files.items():
-                write_text(self._folder / file, text)
+            self._write_tools(learned)
             backend = Backend.load(self._folder)
             mined.tools = {tool: backend.kind(tool) for tool in learned.tools_document["tools"]}
             for conversation in self._store.conversations():
                 key = conversation.id
-                if key in wanted and (name := self._write(conversation, backend, jobs[key], places[key])):
-                    sources[name] = key
+                if key in wanted and self._was_deleted(key):
+                    mined.deleted += 1
+                elif key in wanted:
+                    sources[self._write(conversation, backend, jobs[key], places[key])] = key
             ledger.write_yaml(layout.SUITE, {"version": yamlfile.FORMAT_VERSION, **traffic}, _SUITE_HEADER)
         finally:
             # Without this, what was written before a failure or Ctrl-C would count as edited from then on.
@@ -110,27 +122,54 @@ class _Mining:
         self._store.note_scenarios(str(self._folder.resolve()), sources)
         return mined
 
+    def run_one(self, conversation: Conversation) -> str:
+        store, ledger = self._store, self._ledger
+        is_new = not (self._folder / layout.SUITE).exists()
+        latest = (summary.id for summary in store.summaries(limit=_FOR_TOOLS if is_new else _FOR_PROMPTS))
+        others = [store.conversation(other) for other in latest if other != conversation.id]
+        traffic = list(self._observed([*reversed(others), conversation]))
+        self._setups.settle()
+        try:
+            if is_new:
+                self._write_tools(learn(traffic, read_corrections(self._folder, ledger)))
+            backend = Backend.load(self._folder)
+            (profile,) = survey([conversation], backend)
+            name = self._write(conversation, backend, profile.job, place_of(store, conversation.id))
+            if is_new:
+                counts = {"version": yamlfile.FORMAT_VERSION, "conversations": store.count()}
+                ledger.write_yaml(layout.SUITE, counts, _SUITE_HEADER)
+        finally:
+            ledger.save()
+        store.note_scenarios(str(self._folder.resolve()), {name: conversation.id})
+        return name
+
+    def _write_tools(self, learned: Learned) -> None:
+        self._ledger.write_yaml(layout.TOOLS, learned.tools_document, learned.tools_header, depth=3)
+        for file, text in learned.files.items():
+            write_text(self._folder / file, text)
+
+    def _was_deleted(self, conversation: str) -> bool:
+        name = self._ledger.scenarios.get(self._public_id(conversation))
+        return name is not None and self._ledger.was_deleted(layout.scenario_file(name))
+
     def _public_id(self, conversation: str) -> str:
         return self._redactor.identifier(conversation) if self._redactor else conversation
 
     def _public(self, conversation: Conversation) -> Conversation:
         return self._redactor.conversation(conversation) if self._redactor else conversation
 
-    def _observed(self) -> Iterator[Conversation]:
-        for conversation in map(self._public, self._store.conversations()):
+    def _observed(self, traffic: Iterable[Conversation]) -> Iterator[Conversation]:
+        for conversation in map(self._public, traffic):
             self._setups.observe(conversation)
             # What is learned from unselected conversations goes into the suite too.
             if self._redactor is None and not self._mined.personal_data:
                 self._mined.personal_data |= find_personal_data(conversation)
             yield conversation
 
-    def _write(self, stored: Conversation, backend: Backend, job: str, place: Place) -> str | None:
+    def _write(self, stored: Conversation, backend: Backend, job: str, place: Place | None) -> str:
         ledger, mined, conversation = self._ledger, self._mined, self._public(stored)
         name = self._name(conversation.id, job)
         file = layout.scenario_file(name)
-        if ledger.was_deleted(file):
-            mined.deleted += 1
-            return None
         agent, context = self._setups.write(conversation)
         world, expect = backend.mine(conversation)
         scenario = Scenario(
@@ -138,8 +177,8 @@ class _Mining:
             id=name,
             task=conversation.task,
             job=job,
-            group=None if conversation.task else place.group,
-            split=place.side,
+            group=place.group if place and not conversation.task else None,
+            split=place.side if place else None,
             tags=list(conversation.tags),
             source=Origin(conversation=conversation.id, outcome=conversation.outcome),
             agent=agent,
@@ -161,7 +200,7 @@ class _Mining:
         ledger.write_yaml(file, document, _HEADERS[conversation.outcome], depth=2, keep=_GRADED * settled)
         write_text(self._folder / layout.recording_file(name), layout.dump_recording(conversation))
         mined.scenarios.append(name)
-        mined.sides[place.side] += 1
+        mined.sides[scenario.split] += 1
         mined.unreviewed[conversation.outcome] += not reviewed
         return name
 

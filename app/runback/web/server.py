@@ -1,0 +1,73 @@
+"""Putting the app together, and serving it."""
+
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.staticfiles import StaticFiles
+
+from runback.web.guard import Guard
+from runback.web.pages import conversations, review, runs, scenarios, signing_in, traffic, trials
+from runback.web.settings import Settings
+from runback.web.site import Site
+from runback.web.visit import Visit
+from runback_proxy.errors import RunbackError
+from runback_proxy.service.listening import listen
+from runback_proxy.store.database import StoreError
+from runback_proxy.store.schema import NoStoreError
+from runback_replay.reports.environment import stylesheet
+
+
+def create_app(settings: Settings) -> FastAPI:
+    site = Site(settings)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with site.running():
+            yield
+
+    app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
+    app.state.site = site
+    for page in (traffic, conversations, review, scenarios, runs, trials, signing_in):
+        app.include_router(page.router)
+    shared = stylesheet()
+    app.add_api_route("/static/shared.css", lambda: Response(shared, media_type="text/css"))
+    app.add_api_route("/healthz", lambda: Response("ok", media_type="text/plain"))
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    for kind in (RunbackError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(Guard, access=settings.access)
+    return app
+
+
+def serve(settings: Settings, host: str, port: int, announce: Callable[[str], None]) -> None:
+    """Until SIGINT or SIGTERM."""
+    app = create_app(settings)
+    app.state.site.check()
+    config = uvicorn.Config(
+        app, log_level="warning", ws="none", server_header=False, timeout_graceful_shutdown=5
+    )
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again once it has stopped, and a stop that was asked for is no failure.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, server.handle_exit)
+    with listen(host, port) as listener:
+        announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        server.run([listener])
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    visit = Visit(request)
+    if isinstance(error, NoStoreError):
+        return visit.page("no_traffic.html", section=request.url.path.strip("/") or "traffic")
+    if isinstance(error, RunbackError):
+        status = 503 if isinstance(error, StoreError) else 404 if request.method == "GET" else 400
+        return visit.page("problem.html", status, problem=str(error))
+    status = error.status_code if isinstance(error, HTTPException) else 404
+    problem = str(error.detail) if isinstance(error, HTTPException) and status != 404 else None
+    return visit.page("problem.html", status, problem=problem or "There is no such page.")

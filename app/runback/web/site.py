@@ -1,0 +1,82 @@
+"""What all pages share: the store, the suite, the templates and the work in the background."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from jinja2 import PackageLoader
+
+from runback.web import addresses, surveys
+from runback.web.background import Answer, in_process
+from runback.web.settings import Settings
+from runback.web.suite_folder import SuiteFolder
+from runback_proxy.errors import RunbackError
+from runback_proxy.store.activity import Activity
+from runback_proxy.store.database import StoreError
+from runback_proxy.store.schema import NoStoreError
+from runback_proxy.store.search.indexing import is_due
+from runback_proxy.store.store import Store
+from runback_replay.reports.environment import environment
+
+_INDEX_SECONDS = 20
+
+
+class Site:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.suite = SuiteFolder(settings.suite, settings.redactor)
+        self.jobs: Answer[list[tuple[str, surveys.JobTotal]]] = Answer()
+        self.activity: dict[str, Answer[Activity]] = defaultdict(Answer)
+        self.templates = environment(PackageLoader("runback.web"))
+        self.templates.filters |= {"moment": _moment, "number": _number}
+        self.templates.globals |= {
+            "address": addresses.address,
+            "conversation_address": addresses.conversation,
+            "scenario_address": addresses.scenario,
+            "trial_address": addresses.trial,
+        }
+        self._store: Store | None = None
+        self._opening = threading.Lock()
+
+    @property
+    def store(self) -> Store:
+        """Opened on first use, since the app may start before the proxy has made it."""
+        with self._opening:
+            if self._store is None:
+                self._store = Store.open(self.settings.db)
+            return self._store
+
+    def check(self) -> None:
+        """Raises for a store that can never be used. A database server that is down may yet come up."""
+        passing = (NoStoreError, StoreError) if "://" in self.settings.db else (NoStoreError,)
+        with suppress(*passing):
+            self.store.revision()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        stopping = threading.Event()
+        threading.Thread(target=self._keep_index, args=(stopping,), daemon=True).start()
+        try:
+            yield
+        finally:
+            stopping.set()
+            if self._store:
+                self._store.close()
+
+    def _keep_index(self, stopping: threading.Event) -> None:
+        while not stopping.is_set():
+            # A search is right without the index, and the pages say what is wrong with the store.
+            with suppress(RunbackError):
+                if is_due(self.store.database):
+                    in_process(surveys.update_index, self.settings.db)
+            stopping.wait(_INDEX_SECONDS)
+
+
+def _moment(time: datetime | None) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M}" if time else "unknown"
+
+
+def _number(number: float | None) -> str:
+    return "unknown" if number is None else f"{number:,.0f}"
