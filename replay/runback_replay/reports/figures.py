@@ -121,7 +121,7 @@ def jobs(results: PilotResults) -> Table | None:
             "A job is marked as dropped by a test of these scenarios' own trials, which allows for the "
             "number of jobs. Its interval is about the job at large, so it can include 0 even then."
         )
-    elif changes:
+    elif any(changes):
         notes.append(
             "No job fell by more than chance explains, but a job with few scenarios can hide a drop."
         )
