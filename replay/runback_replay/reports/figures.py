@@ -127,7 +127,8 @@ def jobs(results: PilotResults) -> Table | None:
         )
     if len(sizes) > _MOST_JOBS:
         notes.append(f"Left out: {count(len(sizes) - _MOST_JOBS, 'job')} that fell least or passed most.")
-    columns = ["Job", *results.names, *_difference_columns(results), *[f"pass^{k}"] * (k > 1)]
+    arms = results.names if changes else ["pass^1"]
+    columns = ["Job", *arms, *_difference_columns(results), *[f"pass^{k}"] * (k > 1)]
     return table(columns, map(row, sorted(sorted(sizes), key=trouble)[:_MOST_JOBS]), " ".join(notes))
 
 
