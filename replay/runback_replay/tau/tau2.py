@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import metadata
 from typing import Any
 
@@ -62,7 +62,7 @@ class _Domain:
         return _specs(self._model.get_user_tools()) if self._model.user_tools else ()
 
     def tasks(self) -> Sequence[Task]:
-        return self._tasks
+        return _tasks(self._module)
 
     def splits(self) -> Mapping[str, Sequence[str]]:
         return dict(self._module.get_tasks_split() or {})
@@ -99,13 +99,6 @@ class _Domain:
             except Exception as error:
                 raise ValueError(f"its starting state cannot be set up: {error}") from None
         return _Environment(environment, self._pristine, self._reads, thinks=task.original)
-
-    @cached_property
-    def _tasks(self) -> list[Task]:
-        try:
-            return [decode_task(task.model_dump(mode="json")) for task in self._module.get_tasks(None)]
-        except OSError as error:
-            raise RunbackError(_no_data(error)) from None
 
     @cached_property
     def _tools(self) -> tuple[ToolSpec, ...]:
@@ -151,6 +144,14 @@ class _Environment:
         [phone] = others
         exact = {("customer_side", *place): text for place, text in phone.exact.items()}
         return State({**own.document, "customer_side": phone.document}, {**own.exact, **exact})
+
+
+@cache
+def _tasks(module: Any) -> list[Task]:
+    try:
+        return [decode_task(task.model_dump(mode="json")) for task in module.get_tasks(None)]
+    except OSError as error:
+        raise RunbackError(_no_data(error)) from None
 
 
 def _kits(environment: Any) -> dict[str, Any]:

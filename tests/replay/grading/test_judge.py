@@ -7,7 +7,7 @@ import pytest
 from runback_replay import yamlfile
 from runback_replay.models.settings import ModelSettings
 from runback_replay.runs.replay import replay
-from tests.support.bike_hire import cancellation, mine_suite, model_server, says, settings_for
+from tests.support.bike_hire import cancellation, mine_suite, model_server, run_trials, says, settings_for
 
 ASSERTIONS = ["The agent asks before it cancels.", "The agent apologises."]
 
@@ -48,13 +48,16 @@ async def test_only_one_answer_for_each_assertion_gives_a_verdict(run_store, sui
     assert (ASSERTIONS[1] in trial.grade.reason) == (verdict == "fail")
 
 
-def test_without_a_judge_an_assertion_is_shown_as_not_checked(cli, suite):
-    with model_server(customer=lambda body: says(answers((1, True), (2, True)))) as server:
-        common = ("replay", suite, "--base-url", server.url, "--customer", "script", "-k", 1)
-        unjudged = cli(*common).stdout
-        judged = json.loads(cli(*common, "--judge-model", "judge", "--json").stdout)
+@pytest.mark.anyio
+async def test_without_a_judge_an_assertion_is_shown_as_not_checked(run_store, suite):
+    grade = (await run_trials(run_store, suite)).grade
+    assert (grade.verdict, "2 assertions were not checked" in grade.reason) == ("inconclusive", True)
 
-    assert "1 inconclusive" in unjudged
-    assert "2 assertions were not checked" in unjudged
+
+def test_replay_takes_a_judge_who_sees_the_tool_calls(cli, suite):
+    with model_server(customer=lambda body: says(answers((1, True), (2, True)))) as server:
+        options = ("--base-url", server.url, "--customer", "script", "-k", 1, "--judge-model", "judge")
+        judged = json.loads(cli("replay", suite, *options, "--json").stdout)
+
     assert judged["verdicts"]["pass"] == 1
     assert "cancel_rental" in server.customer[0]["messages"][1]["content"]
