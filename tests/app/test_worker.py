@@ -14,6 +14,8 @@ from contextlib import ExitStack
 import pytest
 from msgspec.structs import replace
 
+from runback.cli.queue_option import require_queue
+from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
 from runback_replay.agents.settings import RealAgentSettings
 from runback_replay.queue import board
@@ -105,25 +107,28 @@ async def test_three_workers_one_killed_midway_give_the_verdicts_of_a_local_run(
 async def test_a_frozen_worker_loses_its_trials_and_adds_nothing_when_it_wakes(
     db, suite, model, tmp_path, monkeypatch
 ):
-    model.holds = lambda key: key == "frozen-key"
+    model.holds = lambda key: True
     log = tmp_path / "worker.log"
-    with worker_process(db, log, key="frozen-key") as worker, Store.open(db, create=True) as store:
-        queued = Queued(store, settings_for(suite, model, concurrency=4))
+    with worker_process(db, log, key="late-key") as worker, Store.open(db, create=True) as store:
+        queued = Queued(store, settings_for(suite, model, concurrency=2))
         waiting = asyncio.create_task(queued.wait())
-        await until(lambda: len(model.waiting) == 4)
+        await until(lambda: len(model.waiting) == 2)
         os.killpg(worker.pid, signal.SIGSTOP)
+        # Errors await it, which would be stored before the second tries end.
+        model.holds = lambda key: key != "late-key"
         monkeypatch.setattr(board, "SILENCE", 1.0)
         await until(lambda: queued.said("lost with its worker"))
         monkeypatch.undo()
         async with shifts(store):
+            await until(lambda: model.waiting == ["", ""])
+            os.killpg(worker.pid, signal.SIGCONT)
+            worker.terminate()
+            await until(lambda: worker.poll() == 0)
+            assert queued.trials == []
+            model.holds = lambda key: False
             await waiting
-        before = queued.trials
-        model.holds = lambda key: False
-        os.killpg(worker.pid, signal.SIGCONT)
-        await until(lambda: "no more to do" in log.read_text())
-        assert queued.trials == before
-        assert len(before) == queued.run.planned
-        assert "error" not in {trial.grade.verdict for trial in before}
+        assert len(queued.trials) == queued.run.planned
+        assert "error" not in {trial.grade.verdict for trial in queued.trials}
 
 
 async def test_a_trial_that_kills_its_process_ends_as_an_error_and_spares_the_rest(
@@ -147,7 +152,7 @@ async def test_a_trial_that_kills_its_process_ends_as_an_error_and_spares_the_re
 
 
 async def test_replay_on_the_queue_with_a_bad_key_on_one_worker_and_sigterm_on_another(
-    db, suite, model, tmp_path
+    db, suite, model, tmp_path, monkeypatch
 ):
     moved, copy = (shutil.copytree(suite, tmp_path / name) for name in ("moved", "copy"))
     flags = ["--model", "stand-in", "--base-url", model.url, "--customer", "script", "--trials", "1"]
@@ -164,10 +169,12 @@ async def test_replay_on_the_queue_with_a_bad_key_on_one_worker_and_sigterm_on_a
             worker_process(db, tmp_path / "good.log", "--suite", copy, "--concurrency", 2, key="good-key")
         )
         await until(lambda: len(model.waiting) == 2)
-        stack.enter_context(worker_process(db, tmp_path / "bad.log", "--suite", copy, key="bad-key"))
-        await until(lambda: "Check the key in OPENAI_API_KEY" in said.read_text())
-
         store = stack.enter_context(Store.open(db))
+        monkeypatch.setenv("OPENAI_API_KEY", "bad-key")
+        async with shifts(store, suites=[copy]):
+            await until(lambda: "Check the key in OPENAI_API_KEY" in said.read_text())
+        monkeypatch.undo()
+
         async with shifts(store, suites=[copy]):
             await until(lambda: "" in model.waiting)
             good.terminate()
@@ -184,3 +191,10 @@ async def test_replay_on_the_queue_with_a_bad_key_on_one_worker_and_sigterm_on_a
 def test_the_queue_needs_postgresql(cli, tmp_path):
     assert "Workers share a PostgreSQL database" in cli("worker", code=2).stderr
     assert not list(tmp_path.iterdir())
+    assert "Workers share a PostgreSQL database" in cli("replay", "suite", "--queue", code=2).stderr
+
+
+def test_the_queue_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "procrastinate", None)
+    with pytest.raises(RunbackError, match=r"\[postgres\]"):
+        require_queue("postgresql://runback@127.0.0.1/runback")

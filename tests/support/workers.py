@@ -39,7 +39,7 @@ def mined_shop(base):
 
 
 class Model:
-    """The stand-in. It keeps a call waiting while `holds(key)`, and refuses the key `bad-key`."""
+    """The stand-in. It keeps a call waiting while `holds(key)`, refuses `bad-key`, and fails `late-key`."""
 
     def __init__(self):
         self.url = None
@@ -60,6 +60,8 @@ class Model:
             await until(lambda: not self.holds(key))
         finally:
             self.waiting.remove(key)
+        if key == "late-key":
+            return web.json_response({"error": {"message": "too late"}}, status=400)
         self.answered.append(key)
         return server.respond(request.path, body)
 

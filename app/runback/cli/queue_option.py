@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runback_proxy.errors import RunbackError
+from runback_proxy.errors import RunbackError, needs_extra
 
 if TYPE_CHECKING:
     from runback_proxy.store.store import Store
@@ -27,7 +27,7 @@ def require_queue(db: str) -> None:
             "RUNBACK_DB. On one machine, `replay` and `pilot` need no queue and no worker."
         )
     if not all(map(find_spec, ("psycopg", "procrastinate"))):
-        raise RunbackError("The queue needs an extra: pip install 'runback[postgres]'")
+        raise needs_extra("The queue", "postgres")
 
 
 def scheduler_for(queue: bool, store: "Store", note: Callable[[str], None]) -> "Scheduler":

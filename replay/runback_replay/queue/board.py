@@ -296,7 +296,7 @@ async def open_board(store: Store, note: Note) -> AsyncIterator[Board]:
         configure=configure,
         min_size=1,
         max_size=1,
-        timeout=5,
+        timeout=2,
         # The pool's pauses between attempts double, and would outgrow SILENCE.
         reconnect_timeout=1,
     )

@@ -74,6 +74,7 @@ class Shift:
         self._heard = time.monotonic()
         self._errors = 0
         self._beating = asyncio.Lock()
+        self._writing = asyncio.Lock()
 
     def leave_within(self, seconds: float) -> None:
         """Take no more trials, and hand back those that have not ended in time."""
@@ -154,7 +155,9 @@ class Shift:
         # After a freeze the result may be a mere time-out, and the trial is another's by now.
         if ticket.id not in await patiently(partial(self._board.held, self._id)):
             return
-        await patiently(partial(asyncio.to_thread, self._archive.add_trials, runner.run, [record]))
+        # Writers take turns in any case, and each that waited there would hold a connection.
+        async with self._writing:
+            await patiently(partial(asyncio.to_thread, self._archive.add_trials, runner.run, [record]))
         self._share.settle(runner.run.id, record.transcript.calls)
         await patiently(self._beat)
         await patiently(partial(self._board.finish, ticket.id, STORED))

@@ -105,7 +105,12 @@ class _Worker:
         # These go through a pipe, so the password is in no command line.
         arguments = (url.render_as_string(hide_password=False), batch, shift, self._settings, self._note)
         process = multiprocessing.get_context("spawn").Process(target=_shift_main, args=arguments)
-        process.start()
+        # Ctrl-C reaches the whole group, and it is the worker that decides what follows.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            process.start()
+        finally:
+            signal.signal(signal.SIGINT, handler)
         self._children[batch.id] = _Child(batch, shift, process)
         self._note(f"{_runs(batch)}: taking trials.")
 
@@ -123,7 +128,8 @@ class _Worker:
             self._note(f"{_runs(batch)}: no more to do.")
         else:
             ending = f"signal {-code}" if code and code < 0 else f"exit code {code}"
-            self._note(f"{_runs(batch)}: the trials' process ended with {ending}.")
+            fate = "had fallen silent, and was ended" if child.stuck else f"ended with {ending}"
+            self._note(f"{_runs(batch)}: the trials' process {fate}.")
             self._false_starts[batch.id] += not (child.stuck or await self._board.held(child.shift))
             if self._false_starts[batch.id] >= _FALSE_STARTS:
                 self._refused.add(batch.id)
@@ -156,7 +162,7 @@ def _runs(batch: Batch) -> str:
 
 
 def _shift_main(db: str, batch: Batch, shift: int, settings: WorkerSettings, note: Note) -> None:
-    # Ctrl-C reaches the whole group, and it is the worker that decides what follows.
+    # Unlike SIG_IGN, this is not passed on to an agent's command.
     signal.signal(signal.SIGINT, lambda *_: None)
     threading.Thread(target=_follow_parent, daemon=True).start()
     try:

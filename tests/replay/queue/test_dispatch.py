@@ -5,6 +5,7 @@ import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import psycopg
 import pytest
@@ -15,11 +16,12 @@ from sqlmodel import SQLModel
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
+from runback_replay.pilots.running import plan_pilot, run_pilot
 from runback_replay.queue import board, dispatch
 from runback_replay.queue.schema import ensure_schema
 from runback_replay.queue.shift import find_scenarios
 from runback_replay.runs.planning import plan_run
-from runback_replay.runs.scheduler import execute
+from runback_replay.runs.scheduler import execute, interleave
 from runback_replay.runs.settings import CustomerSettings
 from runback_replay.scenarios.suite import Suite, load_suite
 from tests.support.workers import Queued, mined_shop, serving_model, settings_for, shifts, until
@@ -236,3 +238,38 @@ async def test_a_worker_that_must_leave_hands_its_trials_back(store, suite, mode
         await waiting
     assert len(queued.trials) == queued.run.planned
     assert not queued.said("lost")
+
+
+async def test_a_worker_that_froze_while_storing_does_not_keep_the_write_lock(
+    store, suite, model, monkeypatch
+):
+    queued = Queued(store, settings_for(suite, model))
+    waiting = asyncio.create_task(queued.wait())
+    await until(lambda: queued.said("No worker has come yet"))
+    async with board.open_board(store, print) as queue:
+        [batch] = await queue.live_batches()
+        shift = await queue.join(batch, "frozen")
+        assert await queue.take(batch, shift)
+    url = store.engine.url.update_query_dict({"application_name": queue.connection_name(shift)})
+    with (
+        Store.open(url.render_as_string(hide_password=False)) as frozen,
+        pytest.raises(RunbackError, match="Cannot use the store"),
+        frozen.database.writing(),
+        monkeypatch.context() as patch,
+    ):
+        patch.setattr(board, "SILENCE", 0.1)
+        await until(lambda: queued.said("lost with its worker"))
+    waiting.cancel()
+    with suppress(asyncio.CancelledError):
+        await waiting
+
+
+async def test_the_arms_of_a_pilot_stay_interleaved(store, suite, model):
+    shared = settings_for(suite, model, concurrency=1)
+    plan = await plan_pilot(shared, {"today": shared.agent, "candidate": shared.agent})
+    async with shifts(store, 2):
+        results = await run_pilot(store, plan, partial(dispatch.execute_on_queue, store, print))
+    ran = sorted((t.started, arm.run.id, t.scenario) for arm in results.arms for t in arm.trials)
+    assert len(ran) >= 4
+    assert [entry[1:] for entry in ran] == [(run.id, name) for run, name, _ in interleave(plan.runs, {})]
+    assert sum(arm.spend["agent"].calls for arm in results.arms) == len(model.answered)
