@@ -48,7 +48,7 @@ def server():
 def run_pytest(tmp_path):
     def run(*arguments, code):
         done = subprocess.run(
-            [sys.executable, "-m", "pytest", *map(str, arguments)],
+            [sys.executable, "-m", "pytest", "-p", "runback", *map(str, arguments)],
             cwd=tmp_path,
             env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
             capture_output=True,

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from runback.cli.scores import percent, score_json
-from runback.cli.terminal import count, print_table, say
+from runback.cli.terminal import print_table, say
+from runback_replay.reports.fields import score_json
+from runback_replay.reports.wording import count, percent
 from runback_replay.tau.regrading import Regraded
 from runback_replay.tau.report import OVERALL, BenchReport
 from runback_replay.tau.reward import EXCUSES, STRICTER

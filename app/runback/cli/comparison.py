@@ -2,56 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from runback.cli.scores import interval, percent, score_json
-from runback.cli.terminal import count, print_table, say
+from runback.cli.terminal import print_table, say
+from runback_replay.reports.wording import count, interval, percent, signed, signed_interval
 
 if TYPE_CHECKING:
-    from runback_replay.comparison import Arm, Comparison
+    from runback_replay.comparison import Comparison
     from runback_replay.scores import Score
     from runback_replay.stats.intervals import Estimate
 
 _COLOURS = {"higher": "green", "within margin": "green", "lower": "red", "undecided": "yellow"}
-
-
-def comparison_json(comparison: "Comparison") -> dict[str, object]:
-    """The fields of `compare --json`."""
-    ruling = comparison.ruling
-    return {
-        "pairs": len(comparison.pairs),
-        **_difference_json(comparison.differences[1]),
-        "decision": comparison.decision,
-        "explanation": comparison.explanation,
-        "margin": comparison.margin,
-        "more_scenarios": ruling.more_scenarios,
-        "at_worst": _difference_json(ruling.worst),
-        "at_best": _difference_json(ruling.best),
-        "labelled": comparison.labelled,
-        "paired_by": comparison.paired_by,
-        "same_state": comparison.same_state,
-        "by_k": {str(k): _difference_json(estimate) for k, estimate in comparison.differences.items()},
-        "a": _arm_json(comparison.a),
-        "b": _arm_json(comparison.b),
-        "regressed_jobs": comparison.regressed_jobs,
-        "jobs": {
-            job.job: {"pairs": job.pairs, "a": job.a, "b": job.b, "p_value": job.p_value}
-            | _difference_json(job.difference)
-            for job in comparison.jobs
-        },
-        "changed": {
-            pair.a.scenario: {"a": pair.a.worst(), "b": pair.b.worst()}
-            for pair in comparison.pairs
-            if pair.difference()
-        },
-        "warnings": comparison.warnings,
-    }
-
-
-def _difference_json(estimate: "Estimate") -> dict[str, object]:
-    return {"difference": estimate.value, "interval": [estimate.low, estimate.high]}
-
-
-def _arm_json(arm: "Arm") -> dict[str, object]:
-    return {"name": arm.name, "unpaired": arm.unpaired} | score_json(arm.score)
 
 
 def print_comparison(comparison: "Comparison") -> None:
@@ -124,5 +83,4 @@ def _point(score: "Score", k: int) -> str:
 
 
 def _signed(estimate: "Estimate") -> tuple[str, str]:
-    value = f"{estimate.value:+.3f}" if estimate.value else "0.000"
-    return value, f"{estimate.low:+.3f} to {estimate.high:+.3f}"
+    return signed(estimate.value), signed_interval(estimate)

@@ -10,7 +10,7 @@ from runback.cli.pilot_report import print_pilot
 from runback.cli.run_progress import RunDisplay, watch
 from runback.cli.run_report import print_trial
 from runback.cli.scores import print_score
-from runback.cli.terminal import count, say
+from runback.cli.terminal import say
 from runback.demo import recording
 from runback.demo.server import stand_in
 from runback.demo.shop import CUSTOMERS
@@ -21,6 +21,7 @@ from runback_replay.models.settings import ModelSettings, Price
 from runback_replay.pilots.gates import Gate
 from runback_replay.pilots.results import PilotResults
 from runback_replay.pilots.running import plan_pilot, run_pilot
+from runback_replay.reports.wording import count
 from runback_replay.reports.writing import write_report
 from runback_replay.runs.archive import Archive
 from runback_replay.runs.replay import replay

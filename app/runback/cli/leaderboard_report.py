@@ -1,9 +1,9 @@
 """Printing a leaderboard."""
 
-from runback.cli.scores import percent
-from runback.cli.terminal import count, dollars, print_table, say
+from runback.cli.terminal import print_table, say
 from runback_replay.formats.leaderboard import Leaderboard
 from runback_replay.ranking import Board, Ranking, Standing
+from runback_replay.reports.wording import count, dollars, percent
 
 
 def print_ranking(ranking: Ranking) -> None:

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from runback.cli import commands
-from runback.cli.terminal import printable
 from runback_proxy.errors import RunbackError
+from runback_replay.reports.wording import printable
 
 # The help lists the commands in the order in which a team meets them.
 _ORDER = (

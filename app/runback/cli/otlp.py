@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runback.cli.terminal import count, warn
+from runback.cli.terminal import warn
+from runback_replay.reports.wording import count
 
 if TYPE_CHECKING:
     from runback_replay.runs.scheduler import Observer

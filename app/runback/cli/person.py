@@ -6,8 +6,9 @@ import sys
 import threading
 from concurrent.futures import Future
 
-from runback.cli.terminal import console, printable
+from runback.cli.terminal import console
 from runback_proxy.errors import RunbackError
+from runback_replay.reports.wording import printable
 from runback_replay.scenarios.scenario import Scenario
 
 

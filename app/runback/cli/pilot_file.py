@@ -165,7 +165,7 @@ async def plan(asked: Asked, limits: Limits, config: Path | None = None) -> Plan
             model=None if customer.strategy == "script" else customer.settings(baseline.model),
             personas=tuple(persona.lower() for persona in customer.personas),
         ),
-        judge=pilot.judge and pilot.judge.settings(baseline.model),
+        judge=pilot.judge.settings(baseline.model) if pilot.judge else None,
         scenarios=pilot.scenarios,
         trials=pilot.trials,
         seed=None if pilot.seed is False else int(pilot.seed),

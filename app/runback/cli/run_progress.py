@@ -11,9 +11,10 @@ from typing import TypeVar
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
-from runback.cli.terminal import console, count, dollars, printable
+from runback.cli.terminal import console
 from runback_proxy.errors import RunbackError
 from runback_replay.grading.verdict import VERDICTS
+from runback_replay.reports.wording import count, dollars, printable
 from runback_replay.runs.record import RunRecord, TrialRecord, TrialSummary
 
 _SECONDS_BETWEEN_LINES = 15

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 import msgspec
 
-from runback.cli.scores import percent, print_jobs, print_score, score_json
-from runback.cli.terminal import count, dollars, print_table, say
+from runback.cli.scores import print_jobs, print_score
+from runback.cli.terminal import print_table, say
 from runback.cli.transcript import print_messages
 from runback_replay.agents.settings import RealAgentSettings
 from runback_replay.gateway.limits import limits_of
 from runback_replay.models.metering import Caller, Spend, add_spends
+from runback_replay.reports.fields import score_json, spend_json
+from runback_replay.reports.wording import count, dollars, percent
 from runback_replay.runs.record import RunRecord, TrialRecord, TrialSummary
 from runback_replay.runs.results import RunResults
 from runback_replay.scores import summarise
@@ -38,7 +40,7 @@ def run_json(results: RunResults) -> dict[str, object]:
         "failures": dict(_failure_types(results.trials)),
         "sources": dict(results.sources),
         "customer_faults": dict(results.blamed),
-        "spend": _spend_json(results.spend),
+        "spend": spend_json(results.spend),
         "agent_limits": limits_of(run.settings.agent),
         "settings": run.settings,
         "results": [_summary_json(trial) for trial in results.trials],
@@ -66,12 +68,8 @@ def _summary_json(trial: TrialSummary) -> dict[str, object]:
         **msgspec.structs.asdict(trial.grade),
         "customer_faults": trial.blamed,
         "seconds": round(trial.duration, 3),
-        "spend": _spend_json(trial.spend),
+        "spend": spend_json(trial.spend),
     }
-
-
-def _spend_json(spends: dict[Caller, Spend]) -> dict[str, object]:
-    return {caller: msgspec.structs.asdict(spend) | {"cost": spend.cost} for caller, spend in spends.items()}
 
 
 def print_run(results: RunResults, *, every_scenario: bool = False) -> None:

@@ -2,38 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from runback.cli.terminal import count, print_table, say
+from runback.cli.terminal import print_table, say
+from runback_replay.reports.wording import count, interval, percent
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from runback_replay.scores import Point, Score
-    from runback_replay.stats.intervals import Estimate
-
-
-def score_json(score: "Score") -> dict[str, object]:
-    """The fields of `score --json`. A command may add its own."""
-    return _curve_json(score.curve) | {
-        "verdicts": score.verdicts,
-        "coverage": score.coverage,
-        "inconclusive_rate": score.inconclusive_rate,
-        "hand_off_rate": score.hand_off_rate,
-        "scenarios": score.scenarios,
-        "clusters": score.clusters,
-        "trials": score.trials,
-        "unlabelled": score.unlabelled,
-        "jobs": {job.job: {"scenarios": job.scenarios} | _curve_json(job.curve) for job in score.jobs},
-    }
-
-
-def _curve_json(curve: "Sequence[Point]") -> dict[str, object]:
-    return {
-        "pass_hat_k": {str(p.k): p.estimate.value for p in curve},
-        "intervals": {str(p.k): [p.estimate.low, p.estimate.high] for p in curve},
-        "at_most": {str(p.k): p.at_most.value for p in curve},
-        "at_most_intervals": {str(p.k): [p.at_most.low, p.at_most.high] for p in curve},
-        "scenarios_at_k": {str(p.k): p.scenarios for p in curve},
-    }
+    from runback_replay.scores import Score
 
 
 def print_score(score: "Score") -> None:
@@ -87,10 +60,6 @@ def print_jobs(score: "Score") -> None:
     print_table(columns, rows, right=["scenarios", "pass^1", f"pass^{top}"])
 
 
-def interval(estimate: "Estimate") -> str:
-    return f"{estimate.low:.3f} to {estimate.high:.3f}"
-
-
 def _notes(score: "Score") -> list[str]:
     notes = []
     errors, inconclusive = score.verdicts["error"], score.verdicts["inconclusive"]
@@ -114,10 +83,3 @@ def _notes(score: "Score") -> list[str]:
             "the recording a success or reviewed the scenario."
         )
     return notes
-
-
-def percent(share: float) -> str:
-    """Rounded, but never to 0% or 100% unless it is."""
-    if 0 < share < 0.001:
-        return "<0.1%"
-    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")

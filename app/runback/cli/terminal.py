@@ -1,19 +1,13 @@
 """Printing. Recorded text is neither markup nor a source of escape sequences."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from runback_replay.reports.wording import printable
+
 if TYPE_CHECKING:
     from rich.console import Console
-
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """The text with control characters, other than tab and newline, spelled out."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], text.replace("\r\n", "\n"))
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -57,14 +51,3 @@ def print_table(
     for row in rows:
         table.add_row(*(printable(str(cell)) for cell in row))
     console().print(table)
-
-
-def count(number: int, noun: str) -> str:
-    """`1 call`, `2,454 calls`."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "unknown"
-    return f"${cost:,.2f}" if cost >= 1 or cost == 0 else f"${cost:.4f}"

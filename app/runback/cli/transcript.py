@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from runback.cli.terminal import console, printable
+from runback.cli.terminal import console
+from runback_replay.reports.wording import printable
 
 if TYPE_CHECKING:
     from runback_proxy.messages import Message, Part, ToolCall

@@ -2,9 +2,10 @@ from typing import Annotated
 
 import typer
 
-from runback.cli.comparison import comparison_json, print_comparison
+from runback.cli.comparison import print_comparison
 from runback.cli.options import DEFAULT_DB, AsJson, Db
 from runback.cli.terminal import print_json, warn
+from runback_replay.reports.fields import comparison_json
 
 
 def command(

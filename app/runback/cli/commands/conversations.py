@@ -14,7 +14,8 @@ from runback.cli.selection import (
     require_conversations,
     selection_of,
 )
-from runback.cli.terminal import console, count, dollars, print_json, print_table, printable, say
+from runback.cli.terminal import console, print_json, print_table, say
+from runback_replay.reports.wording import count, dollars, printable
 
 if TYPE_CHECKING:
     from runback_proxy.store.selection import Summary

@@ -18,8 +18,9 @@ from runback.cli.selection import (
     require_conversations,
     selection_of,
 )
-from runback.cli.terminal import count, say, warn
+from runback.cli.terminal import say, warn
 from runback_proxy.errors import RunbackError
+from runback_replay.reports.wording import count
 
 
 def command(

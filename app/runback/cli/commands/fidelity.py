@@ -5,8 +5,9 @@ import typer
 
 from runback.cli.options import DEFAULT_DB, AsJson, Db
 from runback.cli.selection import Agent, Since, Tag, Until, require_conversations, selection_of
-from runback.cli.terminal import count, print_json, print_table, say
+from runback.cli.terminal import print_json, print_table, say
 from runback_proxy.errors import RunbackError
+from runback_replay.reports.wording import count
 
 if TYPE_CHECKING:
     from runback_replay.worlds.fidelity import Fidelity

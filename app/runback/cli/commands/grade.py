@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runback.cli.options import AsJson, Config
-from runback.cli.terminal import count, print_json, say, warn
+from runback.cli.terminal import print_json, say, warn
 from runback.cli.world_options import Bind, World, world_settings
+from runback_replay.reports.wording import count
 
 if TYPE_CHECKING:
     from runback_replay.grading.reissue import Pairing, Reissued

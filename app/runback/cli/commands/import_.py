@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 from runback.cli.options import DEFAULT_DB, AsJson, Config, Db, Redact
-from runback.cli.terminal import count, print_json, say, warn
+from runback.cli.terminal import print_json, say, warn
+from runback_replay.reports.wording import count
 
 
 def command(

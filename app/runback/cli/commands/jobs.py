@@ -4,10 +4,10 @@ from typing import Annotated
 import typer
 
 from runback.cli.options import DEFAULT_DB, AsJson, Db
-from runback.cli.scores import percent
 from runback.cli.selection import Agent, Outcome, Since, Tag, Until, require_conversations, selection_of
-from runback.cli.terminal import count, dollars, print_json, print_table, say
+from runback.cli.terminal import print_json, print_table, say
 from runback_proxy.errors import RunbackError
+from runback_replay.reports.wording import count, dollars, percent
 
 
 def command(

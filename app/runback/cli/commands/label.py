@@ -5,8 +5,9 @@ import typer
 
 from runback.cli.options import DEFAULT_DB, AsJson, Db
 from runback.cli.selection import require_conversations
-from runback.cli.terminal import count, print_json, say
+from runback.cli.terminal import print_json, say
 from runback_proxy.errors import RunbackError
+from runback_replay.reports.wording import count
 
 
 def command(

@@ -16,7 +16,8 @@ from runback.cli.selection import (
     require_conversations,
     selection_of,
 )
-from runback.cli.terminal import count, print_json, say, warn
+from runback.cli.terminal import print_json, say, warn
+from runback_replay.reports.wording import count
 
 if TYPE_CHECKING:
     from runback_replay.scenarios.mining import Mined

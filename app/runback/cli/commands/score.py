@@ -3,8 +3,9 @@ from typing import Annotated
 import typer
 
 from runback.cli.options import DEFAULT_DB, AsJson, Db
-from runback.cli.scores import print_jobs, print_score, score_json
+from runback.cli.scores import print_jobs, print_score
 from runback.cli.terminal import print_json, say, warn
+from runback_replay.reports.fields import score_json
 
 
 def command(

@@ -5,8 +5,9 @@ import typer
 
 from runback.cli.options import DEFAULT_DB, AsJson, Db
 from runback.cli.selection import require_conversations
-from runback.cli.terminal import count, dollars, print_json, say
+from runback.cli.terminal import print_json, say
 from runback.cli.transcript import print_messages
+from runback_replay.reports.wording import count, dollars
 
 if TYPE_CHECKING:
     from runback_proxy.traffic import Call, Conversation

@@ -6,8 +6,9 @@ import typer
 from runback.cli import selection as only
 from runback.cli.options import DEFAULT_DB, AsJson, Config, Db, Redact
 from runback.cli.otlp import Otlp
-from runback.cli.terminal import count, print_json, say, warn
+from runback.cli.terminal import print_json, say, warn
 from runback_proxy.errors import RunbackError
+from runback_replay.reports.wording import count
 
 
 def command(
