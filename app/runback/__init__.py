@@ -16,7 +16,16 @@ if TYPE_CHECKING:
     from runback_replay.worlds.real.calling import Refused
     from runback_replay.worlds.real.session import TrialInfo
 
-__all__ = ["AgentTurn", "ModelSettings", "Refused", "RunbackError", "TrialInfo", "bench", "load_suite", "tool"]
+__all__ = [
+    "AgentTurn",
+    "ModelSettings",
+    "Refused",
+    "RunbackError",
+    "TrialInfo",
+    "bench",
+    "load_suite",
+    "tool",
+]
 
 _HOMES = {
     "AgentTurn": "runback_replay.agents.turn",

@@ -85,7 +85,8 @@ def pilot(cli, tmp_path, suite, url, *flags, code=0):
 def test_a_planted_regression_fails_the_gate_and_is_named(cli, tmp_path, suite, model):
     url, calls = model
     (tmp_path / "pilot.toml").write_text(
-        f'suite = "{suite}"\nbase_url = "{url}"\ntrials = 5\ngates = ["regression"]\n[customer]\nstrategy = "script"\n'
+        f'suite = "{suite}"\nbase_url = "{url}"\ntrials = 5\n'
+        'gates = ["regression"]\n[customer]\nstrategy = "script"\n'
         '[arms.today]\nprice = [2, 8]\n[arms.mini]\nmodel = "stand-in-mini"\nprice = [1, 4]\n'
     )
     done = cli("pilot", "--report", "report.html", code=1)

@@ -9,10 +9,11 @@ from runback.cli import run_options as run
 from runback.cli.gates import Gates
 from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
 from runback.cli.otlp import Otlp
+from runback.cli.queue_option import Queue, require_queue, scheduler_for
 from runback.cli.terminal import note, print_json, say
 
 _LIMITS = ("concurrency", "rate", "retries", "timeout", "max_cost")
-_OPEN_TO_A_RESUME = {*_LIMITS, "resume", "report", "otlp", "db", "as_json"}
+_OPEN_TO_A_RESUME = {*_LIMITS, "resume", "report", "queue", "otlp", "db", "as_json"}
 
 
 def command(
@@ -53,6 +54,7 @@ def command(
         str | None,
         typer.Option(metavar="PILOT", help="Finish a stopped pilot, given by its id or as `last`."),
     ] = None,
+    queue: Queue = False,
     otlp: Otlp = None,
     config: Config = None,
     db: Db = DEFAULT_DB,
@@ -70,8 +72,9 @@ def command(
     from runback_replay.pilots.results import PilotResults, load_pilot
     from runback_replay.pilots.running import resume_pilot, run_pilot
     from runback_replay.reports.writing import check_report_path, report_json, write_report
-    from runback_replay.runs.scheduler import execute
 
+    if queue:
+        require_queue(db)
     for path in report or ():
         check_report_path(path)
     limits = {name: context.params[name] for name in _LIMITS}
@@ -81,8 +84,8 @@ def command(
     if resume is not None:
         run.refuse_changes(context, _OPEN_TO_A_RESUME)
     else:
-        shared = {"trials": trials, "scenarios": scenario, "base_url": base_url, "key_env": key_env}
-        shared |= {"seed": seed, "gates": gate, "margin": margin}
+        shared = {name: context.params[name] for name in ("trials", "base_url", "key_env", "seed", "margin")}
+        shared |= {"scenarios": scenario, "gates": gate}
         simulator = {"strategy": customer, "model": customer_model}
         simulator |= {"base_url": customer_base_url, "key_env": customer_key_env}
         asked = pilot_file.gather(target, arm or (), shared, simulator)
@@ -94,13 +97,12 @@ def command(
         note(describe_plan(plan))
 
     async def work(display: RunDisplay) -> PilotResults:
-        local = partial(execute, observer=traced(display))
+        execute = partial(scheduler_for(queue, store, display.note), observer=traced(display))
         if plan:
-            return await run_pilot(store, plan, local)
+            return await run_pilot(store, plan, execute)
         stopped = load_pilot(store, resume or "")
-        return await resume_pilot(
-            store, stopped, run.limits_of(stopped.arms[0].run.settings.limits, **limits), local
-        )
+        new_limits = run.limits_of(stopped.arms[0].run.settings.limits, **limits)
+        return await resume_pilot(store, stopped, new_limits, execute)
 
     with Store.open(db, create=resume is None) as store:
         with only_json, tracing_trials(otlp) as traced:
