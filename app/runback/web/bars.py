@@ -60,6 +60,7 @@ def traffic_charts(activity: Activity) -> list[Bars]:
         return Bars(name, figure, note, spelled if top else None, bars, starts[0], starts[-1])
 
     median, slow = total.latency(0.5), total.latency(0.95)
+    checked = total.calls - total.unchecked
     return [
         chart(
             "Conversations",
@@ -81,9 +82,9 @@ def traffic_charts(activity: Activity) -> list[Bars]:
         ),
         chart(
             "Errors",
-            f"{total.errors:,}",
-            f"{percent(total.errors / total.calls)} of calls" if total.calls else "",
-            [(p.errors, 0, f"{p.errors:,} of {count(p.calls, 'call')} failed") for p in periods],
+            "unknown" if total.unchecked and not checked else f"{total.errors:,}",
+            f"{percent(total.errors / checked)} of {count(checked, 'call')}" if checked else "",
+            [_errors(p) for p in periods],
         ),
     ]
 
@@ -104,6 +105,17 @@ def _latency(period: Period) -> tuple[float | None, float, str]:
     if median is None or slow is None:
         return (None, 0, "unknown") if period.calls > period.errors else (0, 0, "no answered calls")
     return slow, median, f"median {seconds(median)}, 95% within {seconds(slow)}"
+
+
+def _errors(period: Period) -> tuple[float | None, float, str]:
+    if period.calls and period.calls == period.unchecked:
+        return None, 0, "unknown"
+    return period.errors, 0, f"{period.errors:,} of {count(period.calls - period.unchecked, 'call')} failed"
+
+
+def period_length(step: timedelta) -> str:
+    units = {"day": timedelta(days=1), "hour": timedelta(hours=1), "minute": timedelta(minutes=1)}
+    return next(count(step // unit, name) for name, unit in units.items() if step >= unit)
 
 
 def _round_up(value: float) -> float:

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 WHOLE = "file"
-_EDITED = ("customer", "expect", "world")
+_EDITED = ("expect", "customer", "world")
 # A section runs from its key, or the comments just above that, to the next.
 _SECTION = re.compile(r"^(?:#.*\n)*[\"']?(\w+)[\"']? *:(?=\s|\Z)", re.MULTILINE)
 _LINE = re.compile(r", line (\d+): ")

@@ -91,8 +91,9 @@ class SuiteFolder:
 
     def _paths(self) -> Iterator[tuple[str, Path]]:
         top = self.folder / layout.SCENARIOS
-        for path in sorted(top.rglob("*")):
-            if path.suffix.lower() in (".yaml", ".yml") and path.name[0] != "." and self._holds(path):
+        for path in sorted(top.rglob("*")) if self._holds(top) else ():
+            is_inside = (path.parent == top and not path.is_symlink()) or self._holds(path)
+            if is_inside and path.suffix.lower() in (".yaml", ".yml") and path.name[0] != ".":
                 yield path.relative_to(top).as_posix().removesuffix(".yaml"), path
 
     def _holds(self, path: Path) -> bool:

@@ -23,12 +23,16 @@ _ROUNDED = case(
 
 @dataclass
 class Period:
-    """`cost` is None when no call has a price. It leaves out the `unpriced` calls that succeeded."""
+    """`cost` is None when no call has a price. It leaves out the `unpriced` calls that succeeded.
+
+    `unchecked` calls came from an import that did not say whether they failed.
+    """
 
     start: datetime
     conversations: int = 0
     calls: int = 0
     errors: int = 0
+    unchecked: int = 0
     unpriced: int = 0
     cost: float | None = None
     milliseconds: Counter[int] = field(default_factory=Counter)
@@ -66,7 +70,8 @@ def activity(store: Store, since: datetime, step: timedelta, steps: int) -> Acti
         for at in (_call.at, _conversation.at)
     )
     unpriced = case((_call.cost.is_(None) & _call.error.is_(None), 1))
-    sums = func.count(), func.count(_call.error), func.count(unpriced), func.sum(_call.cost)
+    unchecked = case((_call.status.is_(None) & _call.error.is_(None), 1))
+    sums = func.count(), *map(func.count, (_call.error, unchecked, unpriced)), func.sum(_call.cost)
     calls = select(call_period, _ROUNDED.label("rounded"), *sums).group_by(
         literal_column("period"), literal_column("rounded")
     )
@@ -75,11 +80,12 @@ def activity(store: Store, since: datetime, step: timedelta, steps: int) -> Acti
     with store.database.reading() as connection:
         rows = connection.execute(calls.where(_call.at >= since, _call.at < until)).all()
         starts = connection.execute(begun.where(_conversation.at >= since, _conversation.at < until)).all()
-    for index, time, number, errors, unknown, cost in rows:
+    for index, time, number, errors, no_status, no_price, cost in rows:
         for period in (periods[index], total):
             period.calls += number
             period.errors += errors
-            period.unpriced += unknown
+            period.unchecked += no_status
+            period.unpriced += no_price
             if cost is not None:
                 period.cost = (period.cost or 0) + cost
             if time is not None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
-from runback_proxy.errors import RunbackError
+from runback_proxy.errors import RunbackError, needs_extra
 from runback_proxy.store.schema import no_store
 
 _URL = re.compile(r"([a-z][a-z0-9+]*)://", re.IGNORECASE)
@@ -84,6 +84,6 @@ def _postgresql(db: str) -> tuple[Engine, str]:
     try:
         return create_engine(url, pool_pre_ping=True, hide_parameters=True), name
     except ImportError:
-        raise RunbackError("PostgreSQL needs an extra: pip install 'runback[postgres]'") from None
+        raise needs_extra("PostgreSQL", "postgres") from None
     except ArgumentError:
         raise unreadable from None

@@ -34,7 +34,7 @@ def page(
     *,
     beyond: str | None = None,
     newer: bool = False,
-    patience: float = 2.0,
+    patience: float = 1.0,
 ) -> Page:
     """The conversations next older than `beyond`, or next `newer`. `patience` is in seconds."""
     deadline = time.monotonic() + patience

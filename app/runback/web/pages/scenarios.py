@@ -12,7 +12,6 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.redaction.redactor import find_personal_data
 from runback_proxy.textfile import read_text
 from runback_replay import yamlfile
-from runback_replay.reports.states import state_diff
 from runback_replay.reports.transcripts import transcript_entries
 from runback_replay.scenarios.ledger import digest
 from runback_replay.scenarios.scenario import Scenario
@@ -110,7 +109,6 @@ def _form(
         mistake=mistake,
         conflict=conflict,
         unsaved=status != 200,
-        changes=state_diff(scenario.expect.state, {}).changes if scenario else None,
         entries=transcript_entries(recording.messages, longest=20_000) if recording else None,
         strange=strange,
         personal=sorted(find_personal_data(recording)) if recording and is_exposed else [],

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 
 from runback.web import surveys
 from runback.web.background import in_process
-from runback.web.bars import traffic_charts
+from runback.web.bars import period_length, traffic_charts
 from runback.web.site import Site
 from runback.web.visit import ThisVisit, see
 from runback_proxy.store.activity import activity, time_span
@@ -53,6 +53,7 @@ def traffic(visit: ThisVisit) -> Response:
         span=span,
         activity=answer,
         charts=traffic_charts(answer.value) if answer.value else None,
+        step=period_length(answer.value.step) if answer.value else None,
         jobs=site.jobs,
         conversations=conversations,
         unlabelled=store.count(Selection(outcome="unknown")),

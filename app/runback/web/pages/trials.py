@@ -1,6 +1,7 @@
 """One trial, beside its recording or beside a trial that passed."""
 
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 
 from fastapi import APIRouter, Response
@@ -42,7 +43,7 @@ def trial(visit: ThisVisit, name: str, scenario: str, number: int) -> Response:
     run, summary = results.run, results.find_trial(scenario, number or None)
     transcript = Archive(store).trial(run, summary.scenario, summary.number).transcript
     suite = _suite_of(run, visit.site.suite)
-    file = suite and suite.file_of(summary.scenario)
+    file = suite.file_of(summary.scenario) if suite else None
     references = {
         "recording": _recording(suite, file, summary.scenario) if suite else None,
         "pass": _passed(store, results, summary),
@@ -51,6 +52,7 @@ def trial(visit: ThisVisit, name: str, scenario: str, number: int) -> Response:
     beside = next((key for key in (visit.query.get("beside"), *offered) if key in offered), None)
     reference = references[beside] if beside else None
     entries = trial_entries(transcript, longest=_LONGEST_TEXT)
+    dialogue = _dialogue(entries)
     troubled = [t for t in results.trials if t.grade.verdict != "pass" or t is summary]
     place = troubled.index(summary)
     known = reference.changes if reference else None
@@ -66,13 +68,20 @@ def trial(visit: ThisVisit, name: str, scenario: str, number: int) -> Response:
         offered=offered,
         beside=beside,
         reference=reference,
-        entries=entries,
-        sides=side_by_side(reference.entries, entries) if reference else None,
+        model=next(planned.model for planned in run.scenarios if planned.id == summary.scenario),
+        prompts=entries[: len(entries) - len(dialogue)],
+        entries=dialogue,
+        sides=side_by_side(_dialogue(reference.entries), dialogue) if reference else None,
         # A trial that broke off has no end state.
         states=None if known is None or summary.end_state is None else state_diff(known, transcript.changes),
         changes=state_diff({}, transcript.changes).changes,
         trace=trial_trace_id(run, summary),
     )
+
+
+def _dialogue(entries: list[Entry]) -> list[Entry]:
+    """A recording has no prompt, and the sides should start level."""
+    return list(dropwhile(lambda entry: entry.kind == "prompt", entries))
 
 
 def _suite_of(run: RunRecord, ours: SuiteFolder) -> SuiteFolder | None:
@@ -92,7 +101,7 @@ def _recording(suite: SuiteFolder, file: ScenarioFile | None, scenario: str) -> 
         return None
     entries = transcript_entries(recording.messages, calls=recording.calls, longest=_LONGEST_TEXT)
     expected = file.scenario.expect.state if file and file.scenario else None
-    return Reference("The recording", entries, "Expected by the scenario now", expected)
+    return Reference("The recording", entries, "The scenario expects", expected)
 
 
 def _passed(store: Store, results: RunResults, trial: TrialSummary) -> Reference | None:

@@ -94,6 +94,19 @@ function selectMistake(box) {
   box.setSelectionRange(start + text.length - text.trimStart().length, start + text.length);
 }
 
+function markMatches(phrase) {
+  const ranges = [];
+  for (const element of all(".said p, .action b, .action pre")) {
+    const start = element.textContent.toLowerCase().indexOf(phrase.toLowerCase());
+    if (start < 0 || start + phrase.length > element.firstChild.length) continue;
+    const [node, end] = [element.firstChild, start + phrase.length];
+    ranges.push(new StaticRange({ startContainer: node, startOffset: start, endContainer: node, endOffset: end }));
+  }
+  const first = ranges[0]?.startContainer;
+  for (const details of all(".action details")) details.open ||= details.contains(first ?? null);
+  CSS.highlights?.set("match", new Highlight(...ranges));
+}
+
 // The page is fetched again and swapped in, with what was open and in focus left so.
 let fetched = null;
 async function refresh() {
@@ -124,4 +137,5 @@ function scheduleRefresh() {
 
 document.documentElement.classList.add("has-script");
 all("textarea[data-line]").forEach(selectMistake);
+if ($("[data-search]")?.dataset.search) markMatches($("[data-search]").dataset.search);
 scheduleRefresh();

@@ -30,16 +30,17 @@ def runs_of(texts: Iterable[str]) -> Runs:
 
 
 def probes_of(phrase: str) -> Runs:
-    """None for a phrase of under three bytes, which then rules nothing out."""
+    """There are none for a phrase of under three bytes, which then rules nothing out."""
     runs = runs_of([phrase])
     if len(runs) <= _MOST_PROBES:
         return runs
     reach = max(len(runs) // 2 - 1, _MOST_PROBES)
-    return runs[np.linspace(0, reach - 1, _MOST_PROBES).astype(int)]
+    spread: Runs = runs[np.linspace(0, reach - 1, _MOST_PROBES).astype(int)]
+    return spread
 
 
 def slices_of(runs: Runs, block: int) -> NDArray[np.intp]:
     """Each block hashes its own way, so a rare run that collides with a common one does so in few blocks."""
-    mixed = (runs + np.uint64(block * _GOLDEN % 2**64)) * np.uint64(_GOLDEN)
+    mixed: Runs = (runs + np.uint64(block * _GOLDEN % 2**64)) * np.uint64(_GOLDEN)
     mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(_GOLDEN)
     return (mixed >> np.uint64(49)).astype(np.intp)
