@@ -37,6 +37,38 @@ services:
     security_opt:
       - no-new-privileges:true
 
+  ui:
+    build: .
+    image: runback-ui:0.1.0
+    pull_policy: build
+    command: ui --host 0.0.0.0 --suite /data/suite
+    environment:
+      RUNBACK_TOKEN: ${RUNBACK_UI_TOKEN:-${RUNBACK_TOKEN:?set it in .env to a secret}}
+      RUNBACK_DB: postgresql://runback@postgres:5432/runback
+      PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env to a secret}
+      # As the browser reaches Phoenix.
+      RUNBACK_TRACE_URL: http://localhost:6006/redirects/traces/{trace}
+    ports:
+      - 127.0.0.1:8788:8788
+    volumes:
+      - runback:/data
+    depends_on:
+      - postgres
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8788/healthz')"]
+      interval: 10s
+      timeout: 5s
+      start_period: 20s
+    restart: unless-stopped
+    init: true
+    read_only: true
+    tmpfs:
+      - /tmp
+    cap_drop:
+      - ALL
+    security_opt:
+      - no-new-privileges:true
+
   postgres:
     image: postgres:17.6-bookworm
     environment:
