@@ -72,3 +72,14 @@ def test_a_model_writes_each_brief_once(cli, tmp_path, traffic):
 def test_bad_choices_are_explained_and_write_nothing(cli, tmp_path, traffic, arguments, message):
     assert message in cli("mine", *arguments, code=2).stderr
     assert not (tmp_path / "s").exists()
+
+
+def test_the_split_survives_a_move_to_another_store(cli, tmp_path, traffic):
+    def train(*db):
+        return {json.loads(line)["id"] for line in cli("export", "--split", "train", *db).stdout.splitlines()}
+
+    before = train()
+    # Alone in a new store, half of these would go to the test side.
+    (tmp_path / "train.jsonl").write_text(cli("export", "--split", "train").stdout)
+    cli("import", "train.jsonl", "--db", "other.db")
+    assert train("--db", "other.db") == before

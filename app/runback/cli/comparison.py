@@ -14,12 +14,13 @@ _COLOURS = {"higher": "green", "within margin": "green", "lower": "red", "undeci
 
 
 def print_comparison(comparison: "Comparison") -> None:
-    say(f"Decision: {comparison.decision}", style=f"bold {_COLOURS[comparison.ruling.finding]}")
-    say(comparison.explanation)
     if regressed := comparison.regressed_jobs:
         heading = "Regressed" if comparison.labelled else "Matches the recordings less often in"
         say(f"{heading}: {'; '.join(regressed)}", style="bold red")
-    say(f"\nA: {comparison.a.name}\nB: {comparison.b.name}\n{_pairing(comparison)}\n")
+    title = "Decision over all jobs" if regressed else "Decision"
+    say(f"{title}: {comparison.decision}", style=f"bold {_COLOURS[comparison.ruling.finding]}")
+    say(f"A is {comparison.a.name}, and B is {comparison.b.name}. {comparison.explanation}")
+    say(f"\n{_pairing(comparison)}\n")
     _print_arms(comparison)
     if len(comparison.jobs) > 1:
         say()
@@ -29,6 +30,8 @@ def print_comparison(comparison: "Comparison") -> None:
         ]
         columns = ["job", "pairs", "A", "B", "B - A", "95% interval", ""]
         print_table(columns, rows, right=columns[1:5])
+        if regressed:
+            say('"dropped" is about these scenarios. The interval is for the job at large, and can hold 0.')
     if comparison.same_state is not None:
         say(
             f"\nThe two arms leave a scenario in the same state {percent(comparison.same_state)} of the time."

@@ -30,9 +30,12 @@ def describe_plan(plan: Plan) -> str:
     each = [f"{run.settings.name} {dollars(run.estimate)}" for run in plan.runs]
     estimates = [run.estimate for run in plan.runs]
     total = None if None in estimates else sum(filter(None, estimates), 0.0)
+    unpriced = total is None and any(gate.kind.startswith("cost") for gate in plan.pilot.gates)
     return (
         f"{count(len(plan.runs), 'arm')}, {count(len(first.scenarios), 'test scenario')}, "
         f"{count(first.settings.trials, 'trial')} each. Estimated cost: {dollars(total)} ({', '.join(each)})."
+        + " A cost gate cannot decide without prices: give each arm a `price`."
+        * unpriced
     )
 
 

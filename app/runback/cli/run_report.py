@@ -12,7 +12,7 @@ from runback_replay.agents.settings import RealAgentSettings
 from runback_replay.gateway.limits import limits_of
 from runback_replay.models.metering import Caller, Spend, add_spends
 from runback_replay.reports.fields import score_json, spend_json
-from runback_replay.reports.wording import count, dollars, percent
+from runback_replay.reports.wording import count, dollars, listed, percent
 from runback_replay.runs.record import RunRecord, TrialRecord, TrialSummary
 from runback_replay.runs.results import RunResults
 from runback_replay.scores import summarise
@@ -168,7 +168,19 @@ def _notes(results: RunResults, marked: bool) -> list[str]:
     trusted = sum(scenario.trusted for scenario in scenarios)
     if trusted and results.run.provenance.conversations is not None:
         where = "A" if trusted == len(scenarios) else f"In {count(trusted, 'scenario')}, a"
-        notes.append(f'{where} pass means "correct": the expected state was labelled a success or reviewed.')
+        notes.append(
+            f'{where} pass means "correct": the expected state was labelled a success or reviewed. '
+            "What the agent said is graded only where a scenario has `tell` or `judge`."
+        )
+    if wrong := results.known_wrong:
+        notes.append(
+            f"These came from FAILED conversations, and still expect the mistake: {listed(wrong, 3)}."
+        )
+    if noted := sum(bool(trial.grade.notes) for trial in results.trials if trial.grade.verdict == "pass"):
+        first = next(t for t in results.trials if t.grade.verdict == "pass" and t.grade.notes)
+        notes.append(
+            f"{count(noted, 'trial')} passed with a note, such as {first.scenario}: {first.grade.notes[0]}."
+        )
     if (share := results.traffic_share) is not None:
         conversations = count(results.run.provenance.conversations or 0, "recorded conversation")
         rest = " The score says nothing about the rest." * (share < 1)

@@ -14,7 +14,7 @@ from runback_proxy.gateway.departure import DepartureWatch
 from runback_proxy.gateway.handover import Handover
 from runback_proxy.gateway.refusals import Refused
 from runback_proxy.gateway.routes import refusal_response
-from runback_proxy.gateway.routing import Route, find_route, relayed_headers
+from runback_proxy.gateway.routing import REPLAY, Route, find_route, relayed_headers
 from runback_proxy.gateway.upstreams import Upstream
 from runback_proxy.wire.codec import api_of
 
@@ -65,7 +65,7 @@ class Forwarder:
         raise Refused(413, "request_too_large", f"the body is over the limit of {self._max_body:,} bytes.")
 
     async def _forward(self, method: str, route: Route, body: bytes, receive: Receive, send: Send) -> None:
-        api = _api_of(route.path) if method == "POST" else None
+        api = _api_of(route.path) if method == "POST" and REPLAY not in route.labels else None
         capture = Capture(self._handover, api, route, body) if api else None
         try:
             with DepartureWatch(receive):

@@ -22,6 +22,9 @@ _HOP_BY_HOP = frozenset(
 _NOT_FORWARDED = _HOP_BY_HOP | {b"host", b"expect", b"content-length"}
 KEY_HEADERS = frozenset((b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key"))
 _OURS = b"x-runback-"
+# A replay that is pointed at the proxy says so. Recorded, its trials would pass for customers.
+REPLAY = "replay"
+_HEADER_LABELS = frozenset({*LABELS, REPLAY})
 
 
 class Route(Struct):
@@ -83,7 +86,7 @@ def _forwarded(headers: Headers, upstream: Upstream, labels: dict[str, str]) -> 
             text = value.decode("latin-1")
         if not name.startswith(_OURS):
             forwarded.append((name.decode(), text))
-        elif text and (label := name[len(_OURS) :].decode()) in LABELS:
+        elif text and (label := name[len(_OURS) :].decode()) in _HEADER_LABELS:
             labels[label] = text
     return forwarded
 

@@ -1,7 +1,7 @@
 """Chat JSON Lines: one conversation a line, in OpenAI chat form. Our own export is this, with more fields."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -16,6 +16,7 @@ from runback_replay.formats.outcomes import parse_outcome
 from runback_replay.formats.records import Record, calls_of, content_id, decode_each, in_utc
 
 VERSION = 1
+_Split = tuple[Literal["train", "test"] | None, str]
 
 
 class _Exact(Struct, omit_defaults=True):
@@ -32,6 +33,7 @@ class _Ours(Struct):
     api: Api = "chat"
     calls: tuple[Call, ...] = ()
     exact: _Exact = msgspec.field(default_factory=_Exact)
+    split: _Split | None = None
 
 
 class _Line(Struct):
@@ -82,7 +84,8 @@ def read(place: str, document: JsonObject) -> Record:
     )
     if line.runback:
         conversation = _restore(conversation, line, line.runback)
-    return Record(conversation, place, named=bool(given_id), tools_known=bool(line.tools or line.runback))
+    known, split = bool(line.tools or line.runback), line.runback.split if line.runback else None
+    return Record(conversation, place, named=bool(given_id), tools_known=known, split=split)
 
 
 def _check_version(document: JsonObject) -> None:
@@ -116,7 +119,7 @@ def _restore(conversation: Conversation, line: _Line, ours: _Ours) -> Conversati
     return replace(conversation, messages=tuple(messages), tools=tuple(tools), api=ours.api, calls=calls)
 
 
-def conversation_line(conversation: Conversation) -> str:
+def conversation_line(conversation: Conversation, split: _Split | None = None) -> str:
     """A line of `runback export`, from which `read` gives back an equal conversation."""
     messages = [encode_message(message) for message in conversation.messages]
     tools = [encode_tool(tool) for tool in conversation.tools]
@@ -145,7 +148,7 @@ def conversation_line(conversation: Conversation) -> str:
             "instruction": conversation.instruction,
             "tools": tools,
             "messages": messages,
-            "runback": _Ours(VERSION, conversation.api, calls, exact),
+            "runback": _Ours(VERSION, conversation.api, calls, exact, split),
         }
     )
 

@@ -45,6 +45,8 @@ def _skip_gap(text: str, position: int) -> int:
 
 def _complaint(path: Path, error: json.JSONDecodeError, first_line: int) -> str:
     cause = re.sub(r"( starting)? at$", "", error.msg).lower()
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return f"{path} is not JSON. To load outcomes from a spreadsheet, use `runback label {path}`."
     if error.msg.startswith("Unterminated") or not error.doc[error.pos :].strip():
         last_line = error.doc.rstrip().count("\n") + 1
         return f"{path}, line {last_line}: invalid JSON: the file ends too early. Was it truncated?"

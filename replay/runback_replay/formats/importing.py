@@ -11,6 +11,7 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.pricing import price
 from runback_proxy.redaction.redactor import Redactor, load_key
 from runback_proxy.redaction.settings import RedactionSettings
+from runback_proxy.store.splits import Place, extend
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import Conversation
 from runback_proxy.wire.normal import normal_form
@@ -55,6 +56,10 @@ def import_files(
             if record.named
         )
         added = store.add(conversations)
+        # A side that changed on the way to another store would leak held-out conversations.
+        sides = {c.id: Place(*r.split) for r, c in zip(distinct, conversations, strict=True) if r.split}
+        if sides:
+            extend(store, lambda placed: {key: side for key, side in sides.items() if key not in placed})
     return Imported(added, len(kept) - added, newer, len(records) - len(kept))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
@@ -22,7 +22,8 @@ class Record:
     """One conversation of a file.
 
     `named` says that the file gave the id. `errored` marks a benchmark trial that an outage cut short.
-    `tools_known` is false where the file does not say which tools the agent had.
+    `tools_known` is false where the file does not say which tools the agent had. `split` is the side and
+    group that it had in the store that exported it.
     """
 
     conversation: Conversation
@@ -31,6 +32,7 @@ class Record:
     errored: bool = False
     tools_known: bool = False
     handed_off: bool | None = None
+    split: tuple[Literal["train", "test"] | None, str] | None = None
 
 
 @contextmanager

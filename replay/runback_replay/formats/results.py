@@ -34,6 +34,8 @@ def read_results(path: Path) -> Results:
     trials: list[TrialResult] = []
     records: list[Record] = []
     for place, document in read_documents(path):
+        if isinstance(document, dict) and "run" in document and "pass_hat_k" in document:
+            raise RunbackError(f"{path} is the summary of a run. Give its id instead: {document['run']}")
         if isinstance(document, dict) and "verdict" in document:
             with reading(place):
                 trials.append(_from_verdict(document))

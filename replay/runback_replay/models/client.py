@@ -221,7 +221,7 @@ def _url(base_url: str, target: str) -> httpx.URL:
 
 
 def _headers(api: Api, key: str | None) -> dict[str, str]:
-    headers = {"content-type": "application/json", "user-agent": "runback"}
+    headers = {"content-type": "application/json", "user-agent": "runback", "x-runback-replay": "1"}
     if api == "anthropic":
         return headers | {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
     return headers | ({"authorization": f"Bearer {key}"} if key else {})

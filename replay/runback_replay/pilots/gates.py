@@ -65,7 +65,9 @@ def _parse(text: str) -> Gate:
         return Gate("pass", float(match[2]), int(match[1]))
     if match := _COST.fullmatch(compact):
         return Gate("cost" if match[1] == "cost" else "cost-ratio", float(match[2]))
-    raise RunbackError(f"{text!r} is not a gate. Write pass^4=0.6, regression, cost=0.02 or cost-ratio=0.8.")
+    raise RunbackError(
+        f"{text!r} is not a gate. Write pass^4=0.6 (from 0 to 1), regression, cost=0.02 or cost-ratio=0.8."
+    )
 
 
 def check(
@@ -88,6 +90,9 @@ def check(
         reason += (
             f" But only {coverage:.1%} of the trials ran to their end, and a gate needs {MIN_COVERAGE:.0%}."
         )
+        status = "undecided"
+    elif arm.known_wrong and gate.kind in ("pass", "regression") and status == "passed":
+        reason += f" But {arm.known_wrong[0]} expects what a failed conversation did: correct or delete it."
         status = "undecided"
     return Check(str(gate), name, status, reason)
 

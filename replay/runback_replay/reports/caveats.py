@@ -98,6 +98,9 @@ def _traffic(results: PilotResults) -> Iterator[Notice]:
         )
         text += " A candidate gets no credit for solving that." * (len(results.arms) > 1)
         yield Notice("No recorded failure was tested", text)
+    if wrong := arm.known_wrong:
+        text = f"These came from failed conversations, and nobody has corrected them: {listed(wrong)}."
+        yield Notice("Some scenarios expect the wrong result", f"{text} Repeating the mistake passes.")
     if run.settings.split != "test":
         yield Notice(
             "The scenarios were not held out",

@@ -61,6 +61,11 @@ class RunResults:
         return sum(scenario.do_nothing for scenario in self.run.scenarios) / len(self.run.scenarios)
 
     @property
+    def known_wrong(self) -> list[str]:
+        """The scenarios that expect what a failed conversation did, and that nobody has corrected."""
+        return [s.id for s in self.run.scenarios if s.outcome == "failure" and not s.trusted]
+
+    @property
     def traffic_share(self) -> float | None:
         """The share of the recorded conversations that became these scenarios. None for a benchmark."""
         conversations = self.run.provenance.conversations

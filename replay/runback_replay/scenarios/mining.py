@@ -50,6 +50,7 @@ class Mined:
     added: int = 0
     edited: int = 0
     deleted: int = 0
+    orphans: int = 0
     duplicates: int = 0
     unreviewed: Counter[Outcome] = field(default_factory=Counter)
     sides: Counter[str | None] = field(default_factory=Counter)
@@ -119,6 +120,8 @@ class _Mining:
         finally:
             # Without this, what was written before a failure or Ctrl-C would count as edited from then on.
             ledger.save()
+        others = set(ledger.scenarios.values()) - sources.keys()
+        mined.orphans = sum((self._folder / layout.scenario_file(name)).exists() for name in others)
         self._store.note_scenarios(str(self._folder.resolve()), sources)
         return mined
 

@@ -125,10 +125,9 @@ def _pieces(tokens: Sequence[str | None]) -> list[str]:
     for token in tokens:
         if token is not None:
             fixed[-1] += token
-        elif len(fixed) > 1 and not re.search(r"[\w\n]", fixed[-1]):
-            fixed[-1] = (
-                ""  # Only a space or comma since the last placeholder: first and last name are one value.
-            )
+        elif len(fixed) > 1 and re.fullmatch(r"[ ,'-]*", fixed[-1]):
+            # Only a space or comma since the last placeholder: first and last name are one value.
+            fixed[-1] = ""
         else:
             fixed.append("")
     return fixed
@@ -186,14 +185,14 @@ def _is_rewording(values: Sequence[str], before: str) -> bool:
 def _name(fixed: Sequence[str], example: str) -> tuple[str, ...]:
     """Each placeholder is named for the words before it, and never like the prompt's own braces."""
     taken = set(placeholders("".join(fixed)))
-    names = []
+    names: list[str] = []
     for before, value in zip(fixed, fit(fixed, example) or [], strict=False):
         if _MOMENT.fullmatch(value):
             stem = "time" if ":" in value else "date"
         else:
             clause = re.split(r"[.!?\n]\s*(?=\w)", before)[-1].lower()
             words = [word for word in re.findall(r"[a-z]+", clause) if not _FILLER.fullmatch(word)]
-            stem = "_".join(words[-2:]) or "value"
+            stem = "_".join(words[-2:]) or (names[-1] if names else "value")
         name = next(n for i in count(1) if (n := stem if i == 1 else f"{stem}_{i}") not in taken)
         taken.add(name)
         names.append(name)

@@ -2,16 +2,21 @@
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from runback_proxy import jsontext
 from runback_proxy.traffic import Action, Conversation, Outcome
+from runback_replay.scenarios.prompts import system_prompt
 from runback_replay.worlds.learned.backend import Backend
 
 _WHO = r"(?:customer|user|account|member|client|patient|subscriber|guest|caller|shopper|buyer)"
 _PERSON_ID = re.compile(rf"{_WHO}(?: (?:id|number|no|ref|name))?")
 _CONTACT = re.compile(r"(?:\w+ )?(?:e ?mail|phone|mobile)(?: address| number)?")
+_SIGNED_IN = re.compile(rf"({_WHO}(?:[ _]?(?:id|number|email))?)[\"']? ?[:=] ?([^\n]{{1,80}})")
+_ID = re.compile(r"(?=[\w.+-]*[\d@])\w[\w.+@-]{2,}\w")
 _END_USER = ("user", "safety_identifier")
 
 
@@ -35,7 +40,7 @@ def words_of(name: str) -> str:
 
 
 def survey(conversations: Iterable[Conversation], backend: Backend) -> list[Profile]:
-    profiles, end_users = [], []
+    profiles, signed_in = [], []
     for conversation in conversations:
         actions = conversation.actions
         accepted = [action for action in actions if backend.accepted(action)]
@@ -52,12 +57,13 @@ def survey(conversations: Iterable[Conversation], backend: Backend) -> list[Prof
                 None if not costs or None in costs else sum(filter(None, costs)),
             )
         )
-        end_users.append(None if conversation.task else _end_user(conversation))
-    # Some teams send their service's name as the end user of every request.
-    if len(set(filter(None, end_users))) > 1:
-        pairs = zip(profiles, end_users, strict=True)
-        profiles = [replace(p, keys=p.keys | {f"customer {user}"}) if user else p for p, user in pairs]
-    return profiles
+        signed_in.append({} if conversation.task else _signed_in(conversation))
+    # Where a label always has one value, that is the service's own name or an example, and no customer.
+    values = Counter(label for label, _ in {pair for labels in signed_in for pair in labels.items()})
+    return [
+        replace(profile, keys=profile.keys | {f"customer {v}" for k, v in labels.items() if values[k] > 1})
+        for profile, labels in zip(profiles, signed_in, strict=True)
+    ]
 
 
 def _job(actions: list[Action], accepted: list[Action], backend: Backend) -> str:
@@ -66,6 +72,8 @@ def _job(actions: list[Action], accepted: list[Action], backend: Backend) -> str
         return " + ".join(sorted(writes))
     if any(backend.kind(action.call.name) == "handoff" for action in actions):
         return "hand off"
+    if any(backend.kind(action.call.name) == "write" and action.result for action in actions):
+        return "refused change"
     return "look up only" if actions else "talk only"
 
 
@@ -81,7 +89,12 @@ def _keys(conversation: Conversation, accepted: list[Action]) -> Iterator[str]:
 def _identifiers(action: Action) -> Iterator[str]:
     """A phone number in a result may be the shop's own, so contact details count only as arguments."""
     result = jsontext.parse_or_text(action.result.content) if action.result else None
-    for fields, contact in ((action.call.parsed(), True), (result, False)):
+    # Many backends put the record in an envelope, such as {"ok": true, "data": {...}}.
+    inner = (
+        [value for value in result.values() if isinstance(value, dict)] if isinstance(result, dict) else []
+    )
+    results = [result, *inner] if len(inner) == 1 else [result]
+    for fields, contact in ((action.call.parsed(), True), *((fields, False) for fields in results)):
         for name, value in fields.items() if isinstance(fields, dict) else ():
             words = words_of(name)
             telling = _PERSON_ID.fullmatch(words) or (contact and _CONTACT.fullmatch(words))
@@ -89,9 +102,16 @@ def _identifiers(action: Action) -> Iterator[str]:
                 yield str(value)
 
 
-def _end_user(conversation: Conversation) -> str | None:
+def _signed_in(conversation: Conversation) -> dict[str, str]:
+    """Who the request's own fields, or a line of the prompt, say that the customer is."""
     parameters = conversation.parameters
     metadata = parameters.get("metadata")
     anthropic = metadata.get("user_id") if isinstance(metadata, Mapping) else None
     user = next(filter(None, [*map(parameters.get, _END_USER), anthropic]), None)
-    return str(user).lower() if user else None
+    return ({"": str(user).lower()} if user else {}) | dict(_named_in(system_prompt(conversation)))
+
+
+@lru_cache(64)
+def _named_in(prompt: str) -> tuple[tuple[str, str], ...]:
+    lines = _SIGNED_IN.findall(prompt.lower())
+    return tuple((label, found[0]) for label, rest in lines if (found := _ID.search(rest)))

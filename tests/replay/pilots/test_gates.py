@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 from runback_proxy.errors import RunbackError
 from runback_replay.grading.verdict import Grade
@@ -94,6 +95,12 @@ def test_the_regression_gate(candidate, code):
 )
 def test_cost_gates_count_the_agent_alone_and_never_pass_an_unknown_price(gate, cost, code):
     assert gated(gate, arm("+++"), arm("+++", cost, "new")).exit_code == code
+
+
+def test_no_gate_passes_on_a_scenario_that_expects_a_recorded_failure():
+    passing = arm("+")
+    run = replace(passing.run, scenarios=(PlannedScenario(id="s0", cluster="s0", outcome="failure"),))
+    assert gated("pass^1=1", RunResults(run, passing.trials)).exit_code == 3
 
 
 def test_errors_and_reruns_do_not_bend_the_cost_of_a_conversation():

@@ -132,3 +132,15 @@ def test_a_copied_scenario_needs_an_id_of_its_own(folder):
     path.with_name("copy.yml").write_text(path.read_text())
     with pytest.raises(RunbackError, match="is also used by"):
         load_suite(folder)
+
+
+def test_a_customer_named_only_in_the_prompt_is_the_same_customer(tmp_path):
+    lines = [bookshop.conversation(n) for n in (11, 12, 13)]
+    for line, customer in zip(lines, ["u11", "u12", "u11"], strict=True):
+        line["messages"][0]["content"] = f"Example user: u999.\nSigned-in customer: Bo ({customer}7)."
+    lines[2]["messages"][2:] = [{"role": "assistant", "content": "We open at nine."}]
+    with Store.open(str(tmp_path / "runback.db"), create=True) as store:
+        add(store, tmp_path, lines)
+        mine(store, tmp_path / "suite", SUCCESSES)
+    first, second, third = (scenario_of(tmp_path / "suite", n)[0] for n in (11, 12, 13))
+    assert first.cluster == third.cluster != second.cluster

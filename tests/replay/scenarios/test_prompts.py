@@ -27,6 +27,11 @@ def test_the_date_and_the_signed_in_customer_become_named_placeholders():
     assert template.context(prompts[1]) == {"date": "April 14, 2025", "signed_customer": "Tom de Wit"}
 
 
+def test_brackets_stay_outside_placeholders():
+    (template,) = templates(f"{POLICY}Customer: Bo van Dam (CU7).", f"{POLICY}Customer: Al Li (CU8).")
+    assert template.text.endswith("Customer: {{customer}} ({{customer_2}}).")
+
+
 def test_one_recording_is_enough_for_the_time_and_an_id_that_the_agent_used():
     prompt = f"{POLICY}The current time is 2025-01-02 10:00:00 EST. Account u_77. The sale ends 2025-02-01."
     (template,) = templates(prompt, used=["u_77"])

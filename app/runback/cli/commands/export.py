@@ -42,6 +42,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
     """Write conversations or calls as JSON Lines, oldest first. `runback import` reads conversations back."""
+    from runback_proxy.store.splits import places
     from runback_proxy.store.store import Store
     from runback_replay.formats.chat_lines import call_line, conversation_line
 
@@ -58,11 +59,14 @@ def command(
             from runback_replay.scenarios.jobs import side_of_split
 
             side = side_of_split(store, split)
+        placed = places(store)
         lines = (
             (call_line(c) for c in store.calls(selection) if side is None or c.conversation in side)
             if calls
             else (
-                conversation_line(c) for c in store.conversations(selection) if side is None or c.id in side
+                conversation_line(c, placed.get(c.id))
+                for c in store.conversations(selection)
+                if side is None or c.id in side
             )
         )
         written = _write(lines, None if out == Path("-") else out)

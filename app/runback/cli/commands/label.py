@@ -18,7 +18,7 @@ def command(
         ),
     ],
     outcome: Annotated[
-        str | None, typer.Argument(metavar="[OUTCOME]", help="success, failure or unknown. Not with a file.")
+        str | None, typer.Argument(metavar="OUTCOME", help="success, failure or unknown. Not with a file.")
     ] = None,
     db: Db = DEFAULT_DB,
     as_json: AsJson = False,

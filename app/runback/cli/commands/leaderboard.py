@@ -11,7 +11,7 @@ def command(
     sources: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[RUN|FILE]...",
+            metavar="RUN|FILE...",
             help="Runs to rank (by default, all), and published leaderboards to show beside them.",
         ),
     ] = None,

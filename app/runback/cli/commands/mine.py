@@ -96,7 +96,7 @@ def _warn(mined: "Mined") -> None:
     if failed := mined.unreviewed["failure"]:
         warn(
             f"{count(failed, 'scenario')} came from failed conversations, and so expect the wrong result. "
-            "Correct `expect` in each, or mine with --outcome success."
+            "Correct `expect` in each and mark it reviewed, or delete it. Its file says FAILURE at the top."
         )
 
 
@@ -109,6 +109,7 @@ def _print(mined: "Mined", out: Path) -> None:
     for number, text in (
         (mined.edited, "Kept your edits to {}."),
         (mined.deleted, "Did not bring back {} that you deleted."),
+        (mined.orphans, "Also kept {} whose conversation is not in this store."),
         (mined.duplicates, "Left out {} as near-duplicates."),
         (mined.unreviewed["unknown"], "In {} with no label, a pass means only the same result as recorded."),
     ):

@@ -21,7 +21,7 @@ _HOURS = {"h": 1, "d": 24, "w": 24 * 7}
 def command(
     conversations: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[CONVERSATION]...", help="Ids, starts of ids, or provider response ids."),
+        typer.Argument(metavar="CONVERSATION...", help="Ids, starts of ids, or provider response ids."),
     ] = None,
     older_than: Annotated[
         str | None,

@@ -10,7 +10,7 @@ from runback.cli.terminal import note, print_json
 
 def command(
     ref: Annotated[
-        str, typer.Argument(metavar="[RUN|PILOT]", help="An id, or the start of one.", show_default="last")
+        str, typer.Argument(metavar="RUN|PILOT", help="An id, or the start of one.", show_default="last")
     ] = "last",
     out: Annotated[
         list[Path] | None,

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
 
 def command(
     run: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="A run's id, the start of one, or `last`.")
+        str | None, typer.Argument(metavar="RUN", help="A run's id, the start of one, or `last`.")
     ] = None,
-    scenario: Annotated[str | None, typer.Argument(metavar="[SCENARIO]", help="A scenario's id.")] = None,
+    scenario: Annotated[str | None, typer.Argument(metavar="SCENARIO", help="A scenario's id.")] = None,
     trial: Annotated[
-        int | None, typer.Argument(metavar="[TRIAL]", min=1, help="By default, the first that did not pass.")
+        int | None, typer.Argument(metavar="TRIAL", min=1, help="By default, the first that did not pass.")
     ] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="List the latest N runs.")] = 20,
     full: Annotated[bool, typer.Option("--full", help="Do not shorten prompts and results.")] = False,

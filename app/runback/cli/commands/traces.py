@@ -13,7 +13,7 @@ from runback_replay.reports.wording import count
 
 def command(
     run: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="Send this run's trials, and no traffic.")
+        str | None, typer.Argument(metavar="RUN", help="Send this run's trials, and no traffic.")
     ] = None,
     otlp: Otlp = None,
     conversation: Annotated[

@@ -8,6 +8,15 @@ from tests.support.proxy import files_holding, running_proxy
 KEY = "sk-planted-0123456789abcdef"
 
 
+def test_a_replay_through_the_proxy_is_not_taken_for_traffic(cli, tmp_path):
+    with stand_in() as url, running_proxy(url, tmp_path) as proxy:
+        serve_customers(proxy.base_url, "stand-in-flawless", 1)
+        proxy.wait_until_drained()
+        cli("mine", "--out", "suite", "--db", proxy.db)
+        run = cli("replay", "suite", "--base-url", proxy.base_url, "--json").stdout
+    assert json.loads(run)["verdicts"]["pass"] == 4 and len(proxy.conversations()) == 1
+
+
 def test_a_planted_key_and_email_reach_no_store_log_export_suite_run_or_report(cli, tmp_path):
     db, env = ["--db", "runback.db"], {"OPENAI_API_KEY": KEY}
     with stand_in() as url:
