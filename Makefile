@@ -1,7 +1,9 @@
 # Each target does its own set-up, in .venv. Needs Python 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# uv, where it is on the PATH, saves two minutes.
+PIP := $(if $(shell command -v uv),uv pip install --python $(BIN)/python --compile-bytecode,$(BIN)/python -m pip install)
+INSTALL := $(PIP) --quiet --constraint constraints.txt --editable
 
 .PHONY: demo test lint docs check-install check-phoenix
 
@@ -9,7 +11,7 @@ demo: .venv/.core
 	$(BIN)/runback demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
