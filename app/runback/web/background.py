@@ -41,8 +41,9 @@ class Answer(Generic[T]):
                 self._version = version
                 self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
                 self._thread.start()
-        if self._thread:
-            self._thread.join(wait)
+            thread = self._thread
+        if thread:
+            thread.join(wait)
 
     def _run(self, work: Callable[[], T]) -> None:
         start = time.monotonic()

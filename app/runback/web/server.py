@@ -1,5 +1,6 @@
 """Putting the app together, and serving it."""
 
+import gc
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -56,6 +57,8 @@ def serve(settings: Settings, host: str, port: int, announce: Callable[[str], No
     # uvicorn raises the signal again once it has stopped, and a stop that was asked for is no failure.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, server.handle_exit)
+    # A search makes thousands of rows. Each full collection would walk all that was imported, too.
+    gc.freeze()
     with listen(host, port) as listener:
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         server.run([listener])

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from sqlalchemy import (
+    Column,
     ColumnElement,
     Connection,
     Dialect,
@@ -162,6 +163,21 @@ def chunks(values: Collection[T], size: int = 2000) -> Iterator[list[T]]:
 
 def rows_for(connection: Connection, query: Query, values: Collection[object]) -> list[AnyRow]:
     return [row for chunk in chunks(values) for row in connection.execute(query, {"among": chunk}).all()]
+
+
+def look_up(
+    connection: Connection, key: Column[Any], value: Column[Any], keys: Collection[T]
+) -> dict[T, bytes]:
+    """Like `rows_for`, for thousands of numbers or digests, on which SQLAlchemy spends as long as SQLite."""
+    start = f"SELECT {key.name}, {value.name} FROM {key.table.name} WHERE {key.name}"
+    if connection.dialect.name != "sqlite":
+        return dict(connection.exec_driver_sql(f"{start} = ANY(%s)", (list(keys),)).all())
+    found: dict[T, bytes] = {}
+    for chunk in chunks(keys):
+        found.update(
+            connection.exec_driver_sql(f"{start} IN ({','.join('?' * len(chunk))})", tuple(chunk)).all()
+        )
+    return found
 
 
 def for_each(connection: Connection, statement: Any, values: Collection[object]) -> None:

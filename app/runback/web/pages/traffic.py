@@ -44,6 +44,8 @@ def traffic(visit: ThisVisit) -> Response:
     window = _window(now - length, now) if length else _window(min(first, last - _STEPS[3]), last)
     version, answer = store.revision(), site.activity[span]
     answer.refresh(lambda: activity(store, *window), (version, window), wait=0.15)
+    # In this order, work that ends just now leaves either its result or a page that will ask again.
+    adding_up, totals = answer.working, answer.value
     conversations = store.count()
     if 0 < conversations <= _COUNTED_UNASKED:
         _count_jobs(site, version, now=False)
@@ -51,9 +53,10 @@ def traffic(visit: ThisVisit) -> Response:
         "traffic.html",
         spans=_SPANS,
         span=span,
-        activity=answer,
-        charts=traffic_charts(answer.value) if answer.value else None,
-        step=period_length(answer.value.step) if answer.value else None,
+        adding_up=adding_up,
+        problem=answer.problem,
+        charts=traffic_charts(totals) if totals else None,
+        step=period_length(totals.step) if totals else None,
         jobs=site.jobs,
         conversations=conversations,
         unlabelled=store.count(Selection(outcome="unknown")),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sqlalchemy import BigInteger, ColumnElement, Connection, bindparam, select
 
 from runback_proxy.store import contents, tables
-from runback_proxy.store.database import among, rows_for
+from runback_proxy.store.database import among, look_up, rows_for
 from runback_proxy.store.search import blocks, texts
 from runback_proxy.store.search.blocks import CONVERSATIONS, ROWS
 from runback_proxy.store.search.signatures import SLICES_A_ROW, probes_of, slices_of
@@ -18,7 +18,6 @@ _conversation = tables.conversations.c
 _DIALOGUES = select(_conversation.number, _conversation.id, _conversation.messages).where(
     among(_conversation.number)
 )
-_BITS = select(blocks.bits).where(among(blocks.bits.c.number))
 # Fewer candidates than this are fetched and sorted. More are met soon enough by walking in order.
 _SPARSE = 4000
 _BATCH = 64
@@ -68,7 +67,7 @@ def _possible(connection: Connection, phrase: str) -> NDArray[np.uint8]:
         for block in indexed
     }
     keys = {key for places in wanted.values() for key, _ in places}
-    rows: dict[int, bytes] = {row[0]: row[1] for row in rows_for(connection, _BITS, keys)}
+    rows = look_up(connection, blocks.bits.c.number, blocks.bits.c.bits, keys)
     for block, places in wanted.items():
         width = len(rows[places[0][0]]) // SLICES_A_ROW
         joined = b"".join(rows[key][part * width : (part + 1) * width] for key, part in places)

@@ -2,18 +2,16 @@
 
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from runback_proxy.messages import Message, ToolCall, ToolResult
 from runback_proxy.store import contents, tables
-from runback_proxy.store.database import among, rows_for
-
-_BODIES = select(tables.contents.c.digest, tables.contents.c.body).where(among(tables.contents.c.digest))
+from runback_proxy.store.database import look_up
 
 
 def bodies(connection: Connection, digests: Iterable[bytes]) -> dict[bytes, bytes]:
     wanted = {digest for digest in digests if digest[0] not in (contents.SYSTEM, contents.OTHER)}
-    return {row[0]: row[1] for row in rows_for(connection, _BODIES, wanted)}
+    return look_up(connection, tables.contents.c.digest, tables.contents.c.body, wanted)
 
 
 def texts_of(body: bytes) -> list[str]:
