@@ -9,7 +9,7 @@ from runback_replay.grading import paths
 from runback_replay.grading.diff import ABSENT, UNKNOWN, describe
 from runback_replay.grading.expectation import ActionPattern, Assertion, Expectation
 from runback_replay.grading.told import was_told
-from runback_replay.grading.values import is_number, leaves, same, show
+from runback_replay.grading.values import Place, is_number, leaves, same, show
 from runback_replay.grading.verdict import Evidence, FailureType, Step
 
 
@@ -17,13 +17,15 @@ from runback_replay.grading.verdict import Evidence, FailureType, Step
 class Finding:
     """One thing that is wrong. `step` is the action that did it, and None when an action is lacking.
 
-    `unsure` says that the world does not know the value that was to be checked.
+    `unsure` says that the world does not know the value that was to be checked. `place` is where in
+    the state that value is.
     """
 
     text: str
     failure: FailureType
     step: int | None = None
     unsure: bool = False
+    place: Place = ()
 
 
 def includes(whole: Json, part: Json) -> bool:
@@ -68,12 +70,14 @@ def check_assertion(assertion: Assertion, evidence: Evidence) -> Iterator[Findin
     if not found and assertion.exists is not False:
         # A test that finds nothing to look at has not passed.
         unsure = any(paths.get(evidence.end, pattern[:length]) == UNKNOWN for length in range(len(pattern)))
-        yield Finding(f"{assertion.path}: expected a value, got nothing", "missing action", unsure=unsure)
+        text = f"{assertion.path}: expected a value, got nothing"
+        yield Finding(text, "missing action", unsure=unsure, place=pattern)
     for place, value in found:
         unchanged = same(paths.get(evidence.start, place, ABSENT), value)
         failure: FailureType = "missing action" if unchanged else "wrong argument"
         if assertion.exists is False:
-            yield Finding(f"{paths.spell(place)}: expected nothing, got {describe(value)}", failure)
+            text = f"{paths.spell(place)}: expected nothing, got {describe(value)}"
+            yield Finding(text, failure, place=place)
         for name, wanted in assertion.tests.items():
             if name == "exists":
                 continue
@@ -81,7 +85,7 @@ def check_assertion(assertion: Assertion, evidence: Evidence) -> Iterator[Findin
             if value == UNKNOWN or not test(value, wanted):
                 text = f"{paths.spell(place)}: expected {wording.format(show(wanted))}, got {describe(value)}"
                 hidden = name != "count" and any(leaf == UNKNOWN for _, leaf in leaves(value))
-                yield Finding(text, failure, unsure=hidden or value == UNKNOWN)
+                yield Finding(text, failure, unsure=hidden or value == UNKNOWN, place=place)
 
 
 def check_actions(expectation: Expectation, steps: Sequence[Step]) -> Iterator[Finding]:

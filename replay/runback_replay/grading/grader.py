@@ -1,6 +1,6 @@
 """The verdict: a pure function of what was expected and what a trial left, in any world."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -11,16 +11,28 @@ from runback_replay.grading.checks import Finding
 from runback_replay.grading.diff import ABSENT, UNKNOWN, Comparison, Difference
 from runback_replay.grading.expectation import Expectation
 from runback_replay.grading.generated import Generated, mentions, renamed
-from runback_replay.grading.values import is_shallow, leaves, same
+from runback_replay.grading.values import Place, is_shallow, leaves, same
 from runback_replay.grading.verdict import Evidence, FailureType, Grade, Step, ToolTraits
 
 _TOO_DEEP = {"arguments": "nested too deeply"}
+_BEYOND_RULES = (
+    "but no rule of the learned world changes it: add one under `sets` or `also` in tools.yaml, "
+    "bind the tool, or take the path out of `expect`"
+)
 
 
 def grade(
-    expectation: Expectation, evidence: Evidence, traits: ToolTraits, *, recorded_handoff: bool | None = None
+    expectation: Expectation,
+    evidence: Evidence,
+    traits: ToolTraits,
+    *,
+    recorded_handoff: bool | None = None,
+    beyond_rules: Callable[[Place], bool] | None = None,
 ) -> Grade:
-    """`recorded_handoff` says whether the recording ended in a hand-off, where there is a recording."""
+    """`recorded_handoff` says whether the recording ended in a hand-off, where there is a recording.
+
+    `beyond_rules` says whether the trial's writes may have changed a place that the world cannot change.
+    """
     steps = [s if is_shallow(s.arguments) else replace(s, arguments=_TOO_DEEP) for s in evidence.steps]
     evidence = Evidence(evidence.start, evidence.end, steps, evidence.messages)
     handoffs = [i for i, step in enumerate(steps) if traits.kind(step.tool) == "handoff" and not step.refused]
@@ -32,6 +44,8 @@ def grade(
         *checks.check_handoff(expectation, handoffs[0] if handoffs else None),
         *checks.check_told(expectation, evidence),
     ]
+    if beyond_rules:
+        findings = [_excused(finding, evidence, beyond_rules) for finding in findings]
     notes = [
         f"the world only guessed that {checks.spell_action(step)} would be refused"
         for step in steps
@@ -63,6 +77,14 @@ def grade(
         lacked = "had no answer to" if steps[gap].source == "unknown" else "guessed its answer to"
         reason = f"the world {lacked} {checks.spell_action(steps[gap])}, which may be why {reason}"
     return Grade("inconclusive", reason, None, differences, tuple(notes), bool(handoffs))
+
+
+def _excused(finding: Finding, evidence: Evidence, beyond_rules: Callable[[Place], bool]) -> Finding:
+    place = finding.place
+    before, after = (list(paths.select(state, place)) for state in (evidence.start, evidence.end))
+    if not (place and before == after and beyond_rules(place)):
+        return finding
+    return Finding(f"{finding.text}, {_BEYOND_RULES}", finding.failure, unsure=True)
 
 
 def _is_gap(step: Step, expected: Json, traits: ToolTraits) -> bool:
@@ -102,7 +124,7 @@ def _check_state(
             continue
         failure = _failure(difference, evidence.start)
         step = None if failure == "missing action" else _culprit(difference, evidence.steps, traits)
-        yield Finding(str(difference), failure, step, difference.got == UNKNOWN)
+        yield Finding(str(difference), failure, step, difference.got == UNKNOWN, difference.place)
 
 
 def _failure(difference: Difference, start: Json) -> FailureType:

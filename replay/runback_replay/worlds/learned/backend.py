@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,14 @@ from runback_proxy.jsontext import JsonObject
 from runback_proxy.textfile import read_text
 from runback_proxy.traffic import Action, Conversation
 from runback_replay import yamlfile
-from runback_replay.grading import diff, grader
+from runback_replay.grading import diff
 from runback_replay.grading.expectation import Expectation
 from runback_replay.grading.generated import mentions
 from runback_replay.grading.verdict import Evidence, Grade, Kind, ToolTraits
 from runback_replay.scenarios.scenario import Scenario
-from runback_replay.worlds.learned import allowances, memory
+from runback_replay.worlds.learned import memory
 from runback_replay.worlds.learned.filling import Ask
+from runback_replay.worlds.learned.judging import Judging
 from runback_replay.worlds.learned.memory import Memory, Shared
 from runback_replay.worlds.learned.recorded import recorded_action, recorded_actions
 from runback_replay.worlds.learned.rules import FILE, HEADER, LOG, Rules
@@ -150,10 +151,6 @@ class Backend:
         return LearnedWorld(trial, bound, ask)
 
     def grade(self, scenario: Scenario, recording: Conversation | None, evidence: Evidence) -> Grade:
-        tape = self._tape(recording)
-        handoffs = (self.kind(e.action.tool) == "handoff" and not e.action.refused for e in tape.entries)
-        expectation = allowances.as_meant(self.rules, scenario.expect, evidence, mined=recording is not None)
-        evidence = replace(evidence, steps=allowances.vouched(tape, evidence.steps))
-        return grader.grade(
-            expectation, evidence, self.traits, recorded_handoff=any(handoffs) if recording else None
-        )
+        tape = self._tape(recording) if recording else None
+        fresh = partial(self.open, scenario, recording)
+        return Judging(self.rules, self.traits, scenario, tape, fresh).grade(evidence)

@@ -12,6 +12,7 @@ _SETS |= {"&": string.ascii_uppercase + string.digits, "?": string.ascii_letters
 _PIECE = re.compile(r"\\.|.", re.S)
 # A scenario with no time of its own still needs the same answers on every run.
 _SOME_DAY = datetime(2025, 1, 1, 12, tzinfo=UTC)
+IDS_TO_TRUST_A_FORMAT = 20
 
 
 def id_format(ids: Iterable[str]) -> str | None:

@@ -75,6 +75,7 @@ class ToolRules(Effect, _Heading):
     also: list[Effect] = []
     answer: Template = None
     requires: list[str] = []
+    formats: dict[str, str] = {}
     refuses: list[RefusalRule] = []
     assumes: list[Expression] = []
     trusted: bool = False

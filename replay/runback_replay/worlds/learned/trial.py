@@ -7,7 +7,8 @@ from typing import Any
 
 from runback_proxy.jsontext import Json, JsonObject
 from runback_replay.grading import paths
-from runback_replay.grading.values import leaves
+from runback_replay.grading.generated import mentions
+from runback_replay.grading.values import field_name, is_id, leaves, names_an_id
 from runback_replay.worlds.learned import results, templates
 from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.invented import Inventor, has_format
@@ -33,6 +34,10 @@ class Trial:
         self.inventor = Inventor(time)
         self.history: list[Write] = []
         self.log: dict[str, list[Json]] = {}
+        # What the agent was told by the calls that were accepted.
+        self.answers: list[str] = []
+        # The writes that were accepted although no rule could vouch for it.
+        self.presumed: list[str] = []
         self._rewordings: dict[str, str] = {}
         self._asked: Counter[tuple[str, int]] = Counter()
 
@@ -121,6 +126,32 @@ class Trial:
                 self.error(f"{address[1]} not found"), sure=self.records.complete, refused=True
             )
         return self.answer(templates.fill(wording, scope.with_names(key=address[1])), sure=True, refused=True)
+
+    def misspelt(self, tool: ToolRules, arguments: JsonObject, address: Address | None) -> Answer | None:
+        """The refusal of a write whose key, or another id in it, is not spelled as such ids always were."""
+        given = [(arguments.get(name), spelling) for name, spelling in tool.formats.items()]
+        if address and tool.creates is None and self.records.glimpse(address) is None:
+            collection = self.rules.collections.get(address[0])
+            given[:0] = [(address[1], collection.key_format)] if collection and collection.key_format else []
+        for value, spelling in given:
+            if isinstance(value, str) and not has_format(value, spelling) and not self._was_shown(value):
+                return self.answer(self.error(f"{value} not found"), sure=False, refused=True)
+        return None
+
+    def _was_shown(self, text: str) -> bool:
+        """Whether the backend has used the text as an id, so that the format is wider than was learned."""
+        if any(address[1] == text for address in self.records.local()):
+            return True
+        recorded = [entry.action for entry in self.tape.entries if not entry.action.refused]
+        contents = [*self.answers, *(action.content for action in recorded)]
+        if is_id(text) and not text.isdigit() and any(mentions(content, text) for content in contents):
+            return True
+        # A word or a number, such as a card's last digits, is an id only under a name that says so.
+        return any(
+            str(leaf) == text and names_an_id(field_name(place))
+            for value in (*map(results.read, contents), *(action.arguments for action in recorded))
+            for place, leaf in leaves(value)
+        )
 
     def refusal(self, tool: ToolRules, scope: Scope, *, sure: bool) -> Answer | None:
         met = [rule for rule in tool.refuses if rule.when and scope.holds(rule.when)]

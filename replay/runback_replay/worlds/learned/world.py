@@ -38,16 +38,20 @@ class LearnedWorld:
         trial = self.trial
         if not is_shallow(arguments):
             return trial.answer(trial.error("the arguments are nested too deeply"), sure=False, refused=True)
-        return (Writing if trial.rules.kind(tool) == "write" else Reading)(
-            trial, tool, _copy(arguments)
-        ).answer()
+        call = (Writing if trial.rules.kind(tool) == "write" else Reading)(trial, tool, _copy(arguments))
+        return self._given(call.answer())
+
+    def _given(self, answer: Answer) -> Answer:
+        if not answer.refused:
+            self.trial.answers.append(answer.content)
+        return answer
 
     def state(self) -> JsonObject:
         return self.trial.records.snapshot() | {LOG: _copy(self.trial.log)}
 
     async def call(self, tool: str, arguments: JsonObject, /) -> Answer:
         if tool in self._bound and is_shallow(arguments):
-            return await self._call_bound(tool, arguments)
+            return self._given(await self._call_bound(tool, arguments))
         answer = self.answer(tool, arguments)
         if answer.source != "unknown" or self._ask is None:
             return answer
@@ -56,7 +60,8 @@ class LearnedWorld:
         if call not in self._filled:
             self._filled[call] = await fill_gap(self._ask, self.trial, tool, arguments)
         content = self._filled[call]
-        return Answer(content, "guessed", results.sounds_refused(content, arguments)) if content else answer
+        filled = Answer(content, "guessed", results.sounds_refused(content, arguments))
+        return self._given(filled) if content else answer
 
     async def snapshot(self) -> JsonObject:
         return self.state()

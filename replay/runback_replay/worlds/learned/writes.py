@@ -2,7 +2,7 @@
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import JsonObject
-from runback_replay.grading.values import ids_in_text, same
+from runback_replay.grading.values import ids_in_text, same, show
 from runback_replay.worlds.learned import effects, templates
 from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.recorded import Recorded, call_key, compared
@@ -70,6 +70,8 @@ class Writing:
         if refusal:
             return refusal
         sure = self._sure and tool.trusted and trial.accepts(tool, scope) and self._is_familiar()
+        if not sure:
+            trial.presumed.append(f"{self._name} {show(self._arguments)}")
         after = self._ruled(scope)
         twin = next((entry for entry in twins if not entry.action.refused), None)
         if twin and (again := self._as_before(twin, after)) is not None:
@@ -125,6 +127,8 @@ class Writing:
             if missing:
                 return missing
         refusal = trial.refusal(self._tool, scope, sure=self._sure)
+        if all(entry.action.refused for entry in twins):
+            refusal = refusal or trial.misspelt(self._tool, self._arguments, self._address)
         if refusal or trial.is_edited(self._arguments, str(self._before)):
             return refusal
         if twins and all(entry.action.refused for entry in twins) and not trial.accepts(self._tool, scope):

@@ -1,11 +1,12 @@
 """Which arguments are free text, which lists are sets, and what the schema says of the rest."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import median
 from typing import Any
 
 from runback_proxy.messages import ToolSpec
-from runback_replay.grading.values import is_id, words
+from runback_replay.grading.values import is_id, names_an_id, words
+from runback_replay.worlds.learned.invented import IDS_TO_TRUST_A_FORMAT, has_format, id_format
 from runback_replay.worlds.learned.recorded import Recorded
 
 _PROSE_NAMES = frozenset(
@@ -106,6 +107,25 @@ def free_text(spec: ToolSpec, calls: Sequence[Recorded]) -> list[str]:
         else:
             prose = (named and length >= 2 and not fixed) or (length >= 6 and (named or sentences))
         found += [name] if prose else []
+    return found
+
+
+def formats(calls: Sequence[Recorded], key_formats: Collection[str]) -> dict[str, str]:
+    """The arguments that were always an id of one format: that of a collection's keys, or one of their own.
+
+    Digits or capitals alone may be a postcode or an airport by chance, so they need a name that says "id".
+    """
+    found = {}
+    for name, values in values_by_name(calls).items():
+        if not all(isinstance(value, str) and is_id(value, name) for value in values):
+            continue
+        ids = set(values)
+        own = id_format(ids) if len(ids) >= IDS_TO_TRUST_A_FORMAT else None
+        for spelling in (*key_formats, *([own] if own else [])):
+            telling = names_an_id(name) or spelling[0].isalpha()
+            if telling and len(ids) > 1 and all(has_format(each, spelling) for each in ids):
+                found[name] = spelling
+                break
     return found
 
 

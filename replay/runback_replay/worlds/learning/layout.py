@@ -11,7 +11,7 @@ from runback_replay.grading import paths
 from runback_replay.grading.values import Place, field_name, is_id, leaves, names_an_id, same, words
 from runback_replay.grading.verdict import Kind
 from runback_replay.worlds.learned import expressions
-from runback_replay.worlds.learned.invented import id_format
+from runback_replay.worlds.learned.invented import IDS_TO_TRUST_A_FORMAT, id_format
 from runback_replay.worlds.learned.names import kind_from_name
 from runback_replay.worlds.learned.recorded import Recorded
 from runback_replay.worlds.learned.rules import LOG, Collection
@@ -21,7 +21,6 @@ _FILLER = frozenset(["by", "details", "detail", "info", "id", "all", "for", "dat
 _TAKEN = frozenset(
     [LOG, "args", "record", "records", "after", "item", "index", "other", "key", "message", "find"]
 )
-_KEYS_TO_TRUST_A_FORMAT = 20
 
 
 @dataclass(slots=True)
@@ -302,7 +301,7 @@ def find_layout(calls: Mapping[str, Sequence[Recorded]], kinds: Mapping[str, Kin
         name: Collection(
             key=group.key,
             fields=group.fields,
-            key_format=id_format(group.keys) if len(group.keys) >= _KEYS_TO_TRUST_A_FORMAT else None,
+            key_format=id_format(group.keys) if len(group.keys) >= IDS_TO_TRUST_A_FORMAT else None,
         )
         for name, group in groups.items()
         if used[name]

@@ -11,7 +11,7 @@ from runback_proxy.traffic import Conversation
 from runback_replay.grading import paths
 from runback_replay.grading.diff import Comparison
 from runback_replay.grading.values import words
-from runback_replay.worlds.learned import results, templates
+from runback_replay.worlds.learned import expressions, results, templates
 from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.memory import Shared
 from runback_replay.worlds.learned.rules import FILE, RefusalRule, Rules, ToolRules
@@ -62,6 +62,7 @@ class Learner:
             examples, accepted = self._examples()
         self._learn_refusals(examples, accepted)
         self._learn_comparison(accepted)
+        self._learn_formats(accepted)
         rules = self._rules()
         for name, found in accepted.items():
             tool = rules.tools[name]
@@ -190,6 +191,17 @@ class Learner:
         if collections[name].missing is None:
             keyed = [case.about(case.value, args={}) for case in group]
             collections[name] = collections[name].model_copy(update={"missing": refusals.says(keyed, ())})
+
+    def _learn_formats(self, accepted: Mapping[str, list[Example]]) -> None:
+        rules = self._rules()
+        of_keys = [found.key_format for found in rules.collections.values() if found.key_format]
+        for name, examples in accepted.items():
+            tool = rules.tools[name]
+            if tool.kind == "write":
+                found = arguments.formats([example.entry.action for example in examples], of_keys)
+                # A key has the format of its collection.
+                others = {k: v for k, v in found.items() if tool.key != expressions.spell("args", (k,))}
+                self._tools[name]["formats"] = others
 
     def _learn_comparison(self, accepted: Mapping[str, list[Example]]) -> None:
         tools = self._rules().tools
