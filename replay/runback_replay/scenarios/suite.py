@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from runback_replay import yamlfile
 from runback_replay.grading.judge import judged
 from runback_replay.grading.verdict import Evidence, Grade
 from runback_replay.scenarios import layout
+from runback_replay.scenarios.names import Names
 from runback_replay.scenarios.protocol import AgentSetup, Provenance
 from runback_replay.scenarios.scenario import Scenario
 from runback_replay.scenarios.template import carry_over, fill
@@ -31,7 +32,10 @@ _RECORDINGS_HELD = 2048
 class Suite:
     """The scenarios of one folder, with the recorded agent and the world that they run in."""
 
-    def __init__(self, folder: Path, world: WorldSettings) -> None:
+    def __init__(self, folder: Path, world: WorldSettings | None) -> None:
+        """With no `world` it is the learned one, though the suite may have been written for another."""
+        is_learned = world is not None and world.kind == "learned" and not world.bind
+        world = world or WorldSettings()
         if not (folder / layout.SUITE).is_file():
             cause = f"it has no {layout.SUITE}" if folder.is_dir() else "there is no such folder"
             raise RunbackError(f"{folder} is not a suite: {cause}. `runback mine --out {folder}` writes one.")
@@ -45,6 +49,7 @@ class Suite:
         users = {scenario.agent: scenario for scenario in self._scenarios}
         self._recorded = {name: self._load_agent(user) for name, user in users.items()}
         self._recording = lru_cache(_RECORDINGS_HELD)(self._load_recording)
+        self._check_names(is_learned)
         tools = {tool.name for agent, _ in self._recorded.values() for tool in agent.tools}
         kind = AssistedBackend if world.kind == "learned" else RealBackend
         self._worlds = kind(world, self.backend, tools | self.backend.rules.tools.keys())
@@ -87,6 +92,14 @@ class Suite:
         grade = await self._worlds.grade(scenario, self.recording(scenario), evidence, world)
         return await judged(grade, scenario.expect.judge, evidence.messages)
 
+    def _check_names(self, is_learned: bool) -> None:
+        names = Names(self.backend.rules, [agent for agent, _ in self._recorded.values()])
+        names.check_rules(self.folder)
+        for scenario in self._scenarios:
+            agent = self._recorded[scenario.agent][0]
+            recording = partial(self.recording, scenario)
+            names.check_scenario(scenario, self.files[scenario.id], agent, recording, is_learned=is_learned)
+
     def _load_scenario(self, path: Path) -> Scenario:
         scenario = yamlfile.load(path, Scenario)
         if scenario.id in self.files:
@@ -127,8 +140,7 @@ def load_suite(folder: str | Path, world: WorldSettings | str | None = None) -> 
 
     As text, `world` is what `--world` takes. Without one, tools are answered by the learned world.
     """
-    settings = world if isinstance(world, WorldSettings) else WorldSettings(backend=world)
-    return Suite(Path(folder), settings)
+    return Suite(Path(folder), WorldSettings(backend=world) if isinstance(world, str) else world)
 
 
 def _scenario_files(folder: Path) -> list[Path]:
