@@ -32,6 +32,8 @@ def test_grade_and_fidelity_on_a_mined_suite(cli, suite, tmp_path):
     assert report["conversations"] == 40
     assert report["actions"] == sum(len(hotel_traffic.conversation(task, 0).actions) for task in range(40))
     # Every guest is another task's, so nothing that was held out can have leaked.
-    assert tools["guestByEmail"]["silent"] == tools["guestByEmail"]["actions"]
-    assert "bind it" in tools["guestByEmail"]["advice"]
+    assert tools["guestByEmail"]["first_reads"] == tools["guestByEmail"]["actions"]
+    assert tools["guestByEmail"]["advice"] is None
+    left = report["actions"] - report["first_reads"]
+    assert f"got {report['right'] + report['guessed_right']} of {left} answers right" in report["reading"][1]
     assert tools["jot"]["right"] == tools["jot"]["actions"]

@@ -13,6 +13,7 @@ from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Conversation
 from runback_replay.grading.values import same
 from runback_replay.grading.verdict import Kind
+from runback_replay.reports.wording import count
 from runback_replay.worlds.learned import results, templates
 from runback_replay.worlds.learned.backend import Backend, learn
 from runback_replay.worlds.learned.recorded import Recorded, recorded_actions
@@ -26,7 +27,11 @@ _MOST_ACTIONS = 60
 
 
 class ToolFidelity(Struct, frozen=True):
-    """`right` and `wrong` count recorded and derived answers. `advice` says what would help, if anything."""
+    """`right` and `wrong` count recorded and derived answers. `advice` says what would help, if anything.
+
+    `first_reads` are the reads that other conversations could not answer, and that no write had touched.
+    A replay takes those from the scenario's recording, so they are not counted as missed.
+    """
 
     tool: str
     kind: Kind
@@ -35,11 +40,12 @@ class ToolFidelity(Struct, frozen=True):
     guessed_right: int = 0
     guessed_wrong: int = 0
     silent: int = 0
+    first_reads: int = 0
     advice: str | None = None
 
     @property
     def actions(self) -> int:
-        return self.right + self.guessed_right + self.missed
+        return self.right + self.guessed_right + self.missed + self.first_reads
 
     @property
     def missed(self) -> int:
@@ -54,6 +60,28 @@ class Fidelity(Struct, frozen=True):
 
     def total(self, column: str) -> int:
         return sum(getattr(tool, column) for tool in self.tools)
+
+    @property
+    def reading(self) -> list[str]:
+        """What the counts mean for a replay, in plain sentences."""
+        first, wrong, guessed = map(self.total, ("first_reads", "wrong", "guessed_right"))
+        left, sure = self.total("actions") - first, self.total("right") + wrong
+        said = ["An agent that makes its recording's calls gets the recorded answers, whatever these counts."]
+        if left:
+            right = left - self.total("missed")
+            said.append(
+                f"Off the recording, the world got {right:,} of {left:,} answers right "
+                f"({right / left:.0%}), {guessed:,} of them marked as guesses, as is any answer with a "
+                f"made-up id or time. It was sure of {sure:,}, and wrong about {wrong:,} of those."
+            )
+        if first:
+            said.append(
+                f"That leaves out {count(first, 'first read')} that only their own recording could answer. "
+                "An agent that asks for what its recording did not will often get no answer, or a guess, "
+                "and a failure after that is inconclusive. Bind a read only if replays are often "
+                "inconclusive for want of it."
+            )
+        return said
 
 
 def measure_fidelity(
@@ -89,8 +117,8 @@ def measure_fidelity(
             "These conversations hold no tool call with a result, so there is no world to test."
         )
     rows = [
-        ToolFidelity(name, tools[name].kind, advice=_advice(tools[name], count), **count)
-        for name, count in counts.items()
+        ToolFidelity(name, tools[name].kind, advice=_advice(tools[name], tally), **tally)
+        for name, tally in counts.items()
     ]
     return Fidelity(held_out, tuple(sorted(rows, key=lambda row: (-row.missed, row.tool))))
 
@@ -105,9 +133,14 @@ def _shuffled(group: str) -> tuple[int, str]:
 
 def _judge(backend: Backend, earlier: list[Recorded], action: Recorded) -> str:
     world = world_after(backend.rules, backend.memory, earlier)
+    is_first = (
+        backend.kind(action.tool) == "read"
+        and not world.trial.own_entries(action.tool, action.arguments)
+        and not world.trial.disturbances(action.arguments, action.content)
+    )
     answer = world.answer(action.tool, action.arguments)
     if answer.source == "unknown":
-        return "silent"
+        return "first_reads" if is_first else "silent"
     # No world could know which id or time the backend would come up with.
     pattern = templates.literal(jsontext.canonical(results.read(answer.content)))
     for made in world.trial.inventor.made:
@@ -115,20 +148,29 @@ def _judge(backend: Backend, earlier: list[Recorded], action: Recorded) -> str:
     right = same(results.read(answer.content), action.value) or results.fits(
         pattern, jsontext.canonical(action.value)
     )
+    if is_first and answer.source == "guessed" and not right:
+        return "first_reads"
     return ("guessed_" if answer.source == "guessed" else "") + ("right" if right else "wrong")
 
 
-def _advice(tool: ToolRules, count: Counter[str]) -> str | None:
-    if count["wrong"] > 0.01 * count.total():
+def _advice(tool: ToolRules, tally: Counter[str]) -> str | None:
+    if tally["wrong"] > 0.01 * tally.total():
         return "some sure answers were wrong: check its rules in tools.yaml, or bind it"
-    if count["silent"] + count["guessed_wrong"] <= 0.1 * count.total():
+    if tally["silent"] + tally["guessed_wrong"] <= 0.1 * tally.total():
+        if (
+            tool.kind == "write"
+            and tool.key
+            and not (tool.sets or tool.appends or tool.creates or tool.deletes)
+        ):
+            return (
+                "it was never seen to change its record, so a later read will not show it: "
+                "record a read after it, or give it `sets` in tools.yaml"
+            )
         return None
     if tool.kind == "read":
-        if tool.varies:
-            return "its answers change from one conversation to the next: bind it"
-        if count["silent"] < count["guessed_wrong"]:
+        if tally["silent"] < tally["guessed_wrong"]:
             return "writes change its answers in ways that were not seen: record it after writes, or bind it"
-        return "it is asked for what nobody asked before: bind it, or record more traffic"
+        return "it is first asked after a write: record it before writes too, or bind it"
     if doubts([tool.sets, tool.appends, tool.creates, tool.answer]):
         return "no rule explains part of its result: fill in the guesses in tools.yaml, or bind it"
     if any(rule.when is None for rule in tool.refuses):

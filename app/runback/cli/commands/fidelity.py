@@ -12,7 +12,7 @@ from runback_replay.reports.wording import count
 if TYPE_CHECKING:
     from runback_replay.worlds.fidelity import Fidelity
 
-_COLUMNS = ("actions", "right", "wrong", "guessed_right", "guessed_wrong", "silent")
+_COLUMNS = ("actions", "right", "wrong", "guessed_right", "guessed_wrong", "silent", "first_reads")
 
 
 def command(
@@ -45,7 +45,8 @@ def command(
     if as_json:
         totals = {column: fidelity.total(column) for column in _COLUMNS}
         tools = [asdict(tool) | {"actions": tool.actions} for tool in fidelity.tools]
-        print_json({"conversations": fidelity.conversations, **totals, "tools": tools})
+        totals |= {"conversations": fidelity.conversations}
+        print_json({**totals, "reading": fidelity.reading, "tools": tools})
     else:
         _print(fidelity)
 
@@ -65,3 +66,6 @@ def _print(fidelity: "Fidelity") -> None:
         for tool in advised:
             say(f"  {tool.tool}: {tool.advice}")
         say("\nTo bind a tool: runback replay DIR --bind TOOL=FILE.py:NAME")
+    say("\nWhat this means:", style="bold")
+    for sentence in fidelity.reading:
+        say(f"  {sentence}")
