@@ -10,7 +10,9 @@ INSTALL := $(PIP) --quiet --constraint constraints.txt --editable
 demo: .venv/.core
 	$(BIN)/runback demo
 
+# The tests start hundreds of processes, which must not each compile the source.
 test: .venv/.dev
+	$(BIN)/python -m compileall -q proxy replay app
 	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/.dev

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -16,6 +17,7 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     """No test may reach a real model, collector or store through the developer's own settings."""
+    gc.set_threshold(50_000)  # Full collections are slow with so many SDKs imported.
     for name in list(os.environ):
         ours = name.startswith("RUNBACK_") and not name.startswith("RUNBACK_TEST_")
         if ours or name.startswith(("OPENAI_", "ANTHROPIC_", "OTEL_", "LANGSMITH_", "LANGCHAIN_")):

@@ -116,7 +116,7 @@ def test_the_first_pilot_goes_as_written(tmp_path):
     servers = {"runback demo": "", "runback serve": f" --port {proxy}", "runback ui": " --port 0"}
     with ExitStack() as terminals:
         for line in commands([ROOT / "docs" / "first-pilot.md"]):
-            line = re.sub("878[78]", lambda port: proxy if port[0] == "8787" else model, line)
+            line = re.sub("8787|8790", lambda port: proxy if port[0] == "8787" else model, line)
             if (port := servers.get(" ".join(line.split()[:2]))) is not None:
                 terminals.enter_context(in_its_own_terminal(line + port, **where))
                 continue

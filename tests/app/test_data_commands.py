@@ -155,5 +155,6 @@ def test_a_sheet_with_problems_labels_nothing_and_names_them_all(store, tmp_path
 
 @pytest.mark.parametrize("out", [".runback/runback.db", "."])
 def test_export_never_replaces_the_store_or_a_folder(cli, store, out):
-    assert cli("export", "--out", out, code=2).stderr.startswith(f"Error: --out {out} is ")
+    refusal = cli("export", "--out", out, code=2).stderr
+    assert refusal.startswith((f"Error: --out {out} is the store", f"Error: Cannot write {out}: it is not a"))
     assert store.count() == 3

@@ -1,5 +1,7 @@
 """The entry point: gathers the commands, and turns a `RunbackError` into one message and exit code 2."""
 
+import atexit
+import gc
 import importlib
 import os
 import pkgutil
@@ -51,6 +53,9 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # By default, a third of a short command's time goes on searching freshly imported modules for garbage.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         try:
             build_app()(prog_name="runback")

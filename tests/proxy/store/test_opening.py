@@ -99,5 +99,5 @@ def test_no_message_shows_a_password(postgres):
 
 def test_postgresql_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(RunbackError, match=r"pip install 'runback\[postgres\]'"):
+    with pytest.raises(RunbackError, match=r"pip install '\.\[postgres\]'"):
         Store.open(f"postgresql://127.0.0.1:{free_port()}/runback")

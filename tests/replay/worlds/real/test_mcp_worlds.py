@@ -82,5 +82,5 @@ async def test_a_server_that_does_not_start_is_bad_set_up(desk, command, message
 def test_without_the_extra_the_message_says_what_to_install(desk, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     monkeypatch.delitem(sys.modules, "runback_replay.worlds.real.mcp", raising=False)
-    with pytest.raises(RunbackError, match=r"pip install 'runback\[mcp\]'"):
+    with pytest.raises(RunbackError, match=r"pip install '\.\[mcp\]'"):
         desk.load("mcp:server")
