@@ -7,6 +7,7 @@ The targets take turns in each round, and a figure is the median of its rounds.
 
 import argparse
 import contextlib
+import random
 import shutil
 from statistics import median
 
@@ -14,6 +15,8 @@ from benchmarks.proxy import rig
 from benchmarks.proxy.traffic import CALLS_PER_CONVERSATION, Agent, load
 
 CONNECTIONS = 32
+# For each round of CPU. A virtual machine's latency drifts by half from one second to the next.
+LATENCY_ROUNDS = 5
 
 
 def cpu_per_call(target, conversations, stream):
@@ -53,10 +56,13 @@ def main():
         cpu, added = {name: [] for name in targets}, {name: [] for name in targets}
         for _ in range(options.rounds):
             for name, target in targets.items():
-                many, single = (1, 5) if name == "LiteLLM" else (6, 60)
-                cpu[name].append(cpu_per_call(target, many, options.stream))
-                direct = latency(upstream, single, options.stream)
-                added[name].append(latency(target, single, options.stream) - direct)
+                cpu[name].append(cpu_per_call(target, 1 if name == "LiteLLM" else 6, options.stream))
+        order = random.Random(0)
+        for _ in range(options.rounds * LATENCY_ROUNDS):
+            direct = latency(upstream, 60, options.stream)
+            for name in order.sample(list(targets), len(targets)):
+                conversations = 1 if name == "LiteLLM" else 60
+                added[name].append(latency(targets[name], conversations, options.stream) - direct)
         status, stored = proxy.status(), proxy.calls()
         assert status["calls"] == len(stored) and not any(call.error for call in stored), status
         conversations = len({call.conversation for call in stored})

@@ -158,22 +158,28 @@ def parse(text: str, path: Path) -> Any:
         raise RunbackError(f"{path}: invalid YAML: {str(error).splitlines()[0]}") from None
 
 
+def mistake(path: Path, keys: Sequence[str | int], cause: str) -> RunbackError:
+    """An error that names the line of a value which is well formed, but wrong."""
+    return RunbackError(_placed(path, read_text(path), keys, cause, whole=True))
+
+
 def _describe(error: ValidationError, path: Path, text: str) -> str:
     problems = error.errors()
     # A misspelt key also makes the right one go missing; the misspelling is the cause.
     problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
     causes = {"extra_forbidden": "unknown key", "missing": "this key is required"}
     cause = causes.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
-    node, line, keys = YAML().load(text), 0, []
-    for key in problem["loc"]:
-        if isinstance(node, CommentedMap) and key in node:
-            line = node.lc.key(key)[0]
-        elif isinstance(node, CommentedSeq) and isinstance(key, int) and key < len(node):
-            line = node.lc.item(key)[0]
-        else:
-            keys += [str(key)] if problem["type"] == "missing" else []
+    cause = cause[0].lower() + cause[1:]
+    return _placed(path, text, problem["loc"], cause, whole=problem["type"] == "missing")
+
+
+def _placed(path: Path, text: str, keys: Sequence[str | int], cause: str, *, whole: bool) -> str:
+    """Without `whole`, only the keys that the file has are named: pydantic adds the members of a union."""
+    node, line, found = YAML().load(text), 0, 0
+    for key in keys:
+        # A key that was merged in from an anchor has no line of its own.
+        if not isinstance(node, (CommentedMap, CommentedSeq)) or key not in (node.lc.data or ()):
             break
-        node = node[key]
-        keys.append(str(key))
-    where = f"{'.'.join(keys)}: " if keys else ""
-    return f"{path}, line {line + 1}: {where}{cause[0].lower()}{cause[1:]}"
+        node, line, found = node[key], node.lc.data[key][0], found + 1
+    where = ".".join(map(str, keys if whole else keys[:found]))
+    return f"{path}, line {line + 1}: {f'{where}: ' * bool(where)}{cause}"

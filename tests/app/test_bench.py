@@ -4,7 +4,10 @@ import subprocess
 import sys
 
 import pytest
+from aiohttp import web
 
+from tests.support.playback import completion
+from tests.support.servers import serving
 from tests.support.tau_playback import SEED, STOP, playing, say, seed_of
 
 needs_tau2 = pytest.mark.skipif(importlib.util.find_spec("tau2") is None, reason="needs the tau extra")
@@ -74,3 +77,24 @@ def test_without_a_benchmark_the_message_gives_the_install_command(tmp_path):
 
 def test_regrading_takes_no_agent(cli):
     assert "drop --model" in cli("bench", "--regrade", "x.json", "--model", "m", code=2).stderr
+
+
+@needs_tau2
+def test_a_pilot_runs_on_a_domains_test_split(cli, tmp_path):
+    async def model(request):
+        body = await request.json()
+        words = (
+            "No." if body["model"] != "customer" else "Hello." if len(body["messages"]) < 3 else "###STOP###"
+        )
+        return web.json_response(completion({"content": words}))
+
+    with serving(model) as url:
+        (tmp_path / "pilot.toml").write_text(
+            f'base_url = "{url}"\ntrials = 1\nbench = {{domains = ["airline"], limit = 3}}\n'
+            'customer.model = "customer"\narms.today.model = "a"\narms.new.model = "b"\n'
+        )
+        shown = cli("pilot", "--report", "report.md").stdout
+
+    assert "3 paired scenarios" in shown and "errored       0%" in shown
+    report = (tmp_path / "report.md").read_text()
+    assert "These are a benchmark's tasks" in report and "not held out" not in report

@@ -198,3 +198,12 @@ def test_the_queue_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "procrastinate", None)
     with pytest.raises(RunbackError, match=r"\[postgres\]"):
         require_queue("postgresql://runback@127.0.0.1/runback")
+
+
+def test_a_pilot_runs_on_the_queue(cli, db, suite, model, tmp_path):
+    arms = ["--arm", "today:model=stand-in", "--arm", "mini:model=stand-in-mini"]
+    flags = ["--base-url", model.url, "--customer", "script", "--trials", 1, "--scenario", "refund*"]
+    Store.open(db, create=True).close()
+    with worker_process(db, tmp_path / "worker.log", key="the-workers"):
+        shown = cli("pilot", suite, *arms, *flags, "--queue", "--db", db).stdout
+    assert "A is today, and B is mini" in shown and set(model.answered) == {"the-workers"}

@@ -6,12 +6,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
-
-from runback_proxy.errors import RunbackError
-from runback_proxy.textfile import read_text
 from runback_proxy.traffic import Conversation
+from runback_replay import yamlfile
 from runback_replay.grading import paths
 from runback_replay.grading.values import Place
 from runback_replay.scenarios.layout import AgentFile, agent_file
@@ -56,7 +52,7 @@ class Names:
         edited = read_corrections(folder, Ledger(folder)) if unknown else {}
         for use in unknown:
             if use.keys[2] in edited.get(use.tool, ()):
-                raise _mistake(folder / FILE, use.keys, self._cause(use, "its schema under agents/"))
+                raise yamlfile.mistake(folder / FILE, use.keys, self._cause(use, "its schema under agents/"))
 
     def check_scenario(
         self,
@@ -71,11 +67,11 @@ class Names:
         uses = [*_in_actions(scenario), *(_in_log(scenario) if is_learned else ())]
         for use in uses if agent.tools else ():
             if not self._knows(use) and not _was_recorded(use, recording()):
-                raise _mistake(path, use.keys, self._cause(use, agent_file(scenario.agent)))
+                raise yamlfile.mistake(path, use.keys, self._cause(use, agent_file(scenario.agent)))
         known = self._collections | scenario.world.state.keys()
         for keys, place in _paths(scenario) if is_learned else ():
             if place[0] not in known and (hint := _nearest(str(place[0]), known, _NEARLY_THE_SAME)):
-                raise _mistake(path, keys, f"the learned world has no collection {place[0]}.{hint}")
+                raise yamlfile.mistake(path, keys, f"the learned world has no collection {place[0]}.{hint}")
 
     def _knows(self, use: _Use) -> bool:
         if use.argument is None:
@@ -154,13 +150,3 @@ def _was_recorded(use: _Use, recording: Conversation | None) -> bool:
 def _nearest(name: str, known: Collection[str], cutoff: float = 0.6) -> str:
     near = get_close_matches(name, sorted(known), 1, cutoff)
     return f" Did you mean {near[0]}?" if near else ""
-
-
-def _mistake(path: Path, keys: Place, cause: str) -> RunbackError:
-    node, line = YAML().load(read_text(path)), 0
-    for key in keys:
-        # A key that was merged in from an anchor has no line of its own.
-        if not isinstance(node, (CommentedMap, CommentedSeq)) or key not in (node.lc.data or ()):
-            break
-        node, line = node[key], node.lc.data[key][0]
-    return RunbackError(f"{path}, line {line + 1}: {'.'.join(map(str, keys))}: {cause}")
