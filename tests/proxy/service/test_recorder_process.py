@@ -4,10 +4,10 @@ import json
 import threading
 
 import pytest
-from runback_proxy.recorder.recorder import Recorder
 
 from runback_proxy.exchange import Exchange
 from runback_proxy.recorder import process
+from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.spool.counters import Counters
 from runback_proxy.spool.segments import list_segments
 from runback_proxy.spool.writer import SpoolWriter
