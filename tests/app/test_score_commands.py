@@ -69,7 +69,7 @@ def test_unlabelled_arms_are_never_called_better_or_worse(cli, tmp_path):
         return write_lines(tmp_path / name, *trials)
 
     shown = cli("compare", results("a.jsonl", None), results("b.jsonl", 1)).stdout
-    assert "Decision: matches less often" in shown
+    assert "Decision over all jobs: matches less often" in shown
     assert "less often in: job 1\n" in shown
     assert not any(word in shown.lower() for word in ("better", "worse", "regress"))
 
