@@ -158,3 +158,9 @@ def test_export_never_replaces_the_store_or_a_folder(cli, store, out):
     refusal = cli("export", "--out", out, code=2).stderr
     assert refusal.startswith((f"Error: --out {out} is the store", f"Error: Cannot write {out}: it is not a"))
     assert store.count() == 3
+
+
+def test_a_terminal_that_is_not_utf_8_gets_escapes(cli, tmp_path):
+    (tmp_path / "chat.jsonl").write_text('{"messages": [{"role": "user", "content": "Zo\\u00eb"}]}')
+    cli("import", "chat.jsonl")
+    assert "Zo\\xeb" in cli("conversations", env={"PYTHONIOENCODING": "ascii"}).stdout

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -56,6 +57,8 @@ def main() -> None:
     # By default, a third of a short command's time goes on searching freshly imported modules for garbage.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal that is not UTF-8 must not end a run.
     try:
         try:
             build_app()(prog_name="runback")

@@ -189,7 +189,7 @@ def _source(pilot: PilotFile, config: Path | None, model: ModelSettings) -> Sour
             max_steps=None,
             package=None,
         )
-    if pilot.suite is None:
+    if not pilot.suite:
         raise RunbackError('Name the suite, as in `runback pilot suite` or with suite = "suite" in the file.')
     world = world_settings(None, None, None, config, beside=model)
     return SuiteSource(pilot.suite, world)

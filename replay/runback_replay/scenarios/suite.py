@@ -36,6 +36,10 @@ class Suite:
         """With no `world` it is the learned one, though the suite may have been written for another."""
         is_learned = world is not None and world.kind == "learned" and not world.bind
         world = world or WorldSettings()
+        if folder.is_file():
+            raise RunbackError(
+                f"{folder} is a file. Name the suite's folder; --scenario picks scenarios in it."
+            )
         if not (folder / layout.SUITE).is_file():
             cause = f"it has no {layout.SUITE}" if folder.is_dir() else "there is no such folder"
             raise RunbackError(f"{folder} is not a suite: {cause}. `runback mine --out {folder}` writes one.")
