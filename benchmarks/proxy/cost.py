@@ -8,7 +8,6 @@ The targets take turns in each round, and a figure is the median of its rounds.
 import argparse
 import contextlib
 import random
-import shutil
 from statistics import median
 
 from benchmarks.proxy import rig
@@ -36,7 +35,7 @@ def latency(target, conversations, stream):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--litellm", default=shutil.which("litellm"))
+    parser.add_argument("--litellm", help="The `litellm` program of an install of litellm[proxy].")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--stream", action="store_true")
     parser.add_argument("--redact", action="store_true")
