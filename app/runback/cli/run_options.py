@@ -120,6 +120,9 @@ def model_settings(
     )
 
 
+LIMITS = ("concurrency", "rate", "retries", "timeout", "max_cost")
+
+
 def limits_of(base: "Limits", **given: float | None) -> "Limits":
     from msgspec.structs import replace
 

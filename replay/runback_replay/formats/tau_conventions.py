@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from runback_proxy.messages import Message
 from runback_proxy.traffic import Outcome
 
+HAND_OFF = "transfer_to_human_agents"
+
 
 def outcome_of(reward: float | None) -> Outcome:
     """Only a full reward is a success, within the tolerance that τ-bench itself allows."""
@@ -16,4 +18,4 @@ def outcome_of(reward: float | None) -> Outcome:
 
 
 def hands_off(messages: Iterable[Message]) -> bool:
-    return any(call.name == "transfer_to_human_agents" for message in messages for call in message.tool_calls)
+    return any(call.name == HAND_OFF for message in messages for call in message.tool_calls)

@@ -9,9 +9,9 @@ from typing import Any
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import ToolSpec
 from runback_proxy.wire.chat_messages import decode_tool
+from runback_replay.formats.tau_conventions import HAND_OFF
 from runback_replay.tau.database import Pristine, State, only_reading
 from runback_replay.tau.importing import load
-from runback_replay.tau.protocol import HAND_OFF
 from runback_replay.tau.settings import Domain
 from runback_replay.tau.tasks import Action, EnvAssertion, Task, decode_original_task
 from runback_replay.worlds.protocol import Answer

@@ -9,7 +9,6 @@ from runback_replay.tau.settings import Domain
 from runback_replay.tau.tasks import Action, EnvAssertion, Task
 from runback_replay.worlds.protocol import Answer
 
-HAND_OFF = "transfer_to_human_agents"
 DONE = "done"
 
 

@@ -16,7 +16,7 @@ from runback_proxy.messages import Message, Verbatim
 from runback_replay.agents.textual import read_action
 from runback_replay.formats import tau2, tau_original
 from runback_replay.formats.records import Record, reading
-from runback_replay.tau.protocol import HAND_OFF
+from runback_replay.formats.tau_conventions import HAND_OFF
 from runback_replay.tau.rules import STOP
 from runback_replay.tau.tasks import Action, Side
 

@@ -7,6 +7,7 @@ from runback_proxy import jsontext
 from runback_proxy.messages import Message
 from runback_replay.customers.stops import needs_answer, split_stop
 from runback_replay.customers.wording import identifiers, mentions
+from runback_replay.formats.tau_conventions import HAND_OFF
 from runback_replay.grading import paths
 from runback_replay.grading.diff import ABSENT, Comparison
 from runback_replay.grading.judge import Judge, JudgeError, not_checked, unmet
@@ -15,7 +16,6 @@ from runback_replay.grading.values import same
 from runback_replay.grading.verdict import FailureType, Grade, Verdict
 from runback_replay.tau.database import State
 from runback_replay.tau.gold import Gold
-from runback_replay.tau.protocol import HAND_OFF
 from runback_replay.tau.rules import describe
 from runback_replay.tau.tasks import Action, Basis, Task
 from runback_replay.tau.world import BenchWorld

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from runback_proxy.messages import Message, Verbatim
-from runback_replay.tau.protocol import DONE, HAND_OFF
+from runback_replay.formats.tau_conventions import HAND_OFF
+from runback_replay.tau.protocol import DONE
 
 # As τ² spells them. Only the first two earn a reward.
 Ending: TypeAlias = Literal["user_stop", "agent_stop", "max_steps", "too_many_errors", "agent_error"]

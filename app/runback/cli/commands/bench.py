@@ -18,11 +18,10 @@ if TYPE_CHECKING:
     from runback_replay.tau.benchmark import Benchmark
     from runback_replay.tau.regrading import Regrading
 
-_LIMITS = ("concurrency", "rate", "retries", "timeout", "max_cost")
-_OPEN_TO_A_RESUME = {"resume", "out", "otlp", "db", "as_json", *_LIMITS}
+_OPEN_TO_A_RESUME = {"resume", "out", "otlp", "db", "as_json", *run.LIMITS}
 _OPEN_TO_A_REGRADE = {
     *("regrade", "domain", "split", "task", "limit", "tasks", "package", "db", "as_json"),
-    *("judge_model", "judge_base_url", "judge_key_env", "judge_param", *_LIMITS[:-1]),
+    *("judge_model", "judge_base_url", "judge_key_env", "judge_param", *run.LIMITS[:-1]),
 }
 
 
@@ -117,7 +116,7 @@ def command(
     from runback_replay.tau.running import bench_settings
     from runback_replay.tau.settings import BenchSource, bench_source
 
-    limits = {name: context.params[name] for name in _LIMITS}
+    limits = {name: context.params[name] for name in run.LIMITS}
     judge_options = (judge_model, judge_base_url, judge_key_env, judge_param, judge_price)
     source = bench_source(
         domain or (), split, task or (), tasks, limit=limit, solo=solo, max_steps=max_steps, package=package

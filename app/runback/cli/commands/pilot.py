@@ -12,8 +12,7 @@ from runback.cli.otlp import Otlp
 from runback.cli.queue_option import Queue, require_queue, scheduler_for
 from runback.cli.terminal import note, print_json, say
 
-_LIMITS = ("concurrency", "rate", "retries", "timeout", "max_cost")
-_OPEN_TO_A_RESUME = {*_LIMITS, "resume", "report", "queue", "otlp", "db", "as_json"}
+_OPEN_TO_A_RESUME = {*run.LIMITS, "resume", "report", "queue", "otlp", "db", "as_json"}
 
 
 def command(
@@ -77,7 +76,7 @@ def command(
         require_queue(db)
     for path in report or ():
         check_report_path(path)
-    limits = {name: context.params[name] for name in _LIMITS}
+    limits = {name: context.params[name] for name in run.LIMITS}
     plan = None
     # An agent in this process may print.
     only_json = redirect_stdout(sys.stderr if as_json else sys.stdout)

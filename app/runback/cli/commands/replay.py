@@ -19,11 +19,7 @@ from runback_proxy.errors import RunbackError
 _OPEN_TO_A_RESUME = {
     "folder",
     "resume",
-    "concurrency",
-    "rate",
-    "retries",
-    "timeout",
-    "max_cost",
+    *run.LIMITS,
     "gate",
     "otlp",
     "queue",
@@ -105,13 +101,7 @@ def command(
 
     if queue:
         require_queue(db)
-    limits = {
-        "concurrency": concurrency,
-        "rate": rate,
-        "retries": retries,
-        "timeout": timeout,
-        "max_cost": max_cost,
-    }
+    limits = {name: context.params[name] for name in run.LIMITS}
     # An agent in this process may print.
     only_json = redirect_stdout(sys.stderr if as_json else sys.stdout)
     if resume is not None:
