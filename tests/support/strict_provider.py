@@ -11,7 +11,7 @@ product.
 import inspect
 import itertools
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import parse_qsl
@@ -88,13 +88,14 @@ class Checks:
 
     def before(self, handler):
         """Guards a handler for `servers.serving`."""
+        return self._guard(lambda http, request: handler(http))
 
+    def _guard(self, handler):
         async def handle(http):
             request = self.receive(http.path_qs, http.headers, await http.read())
             if refusal := self.refusal(request):
                 return web.json_response(refusal[1], status=refusal[0])
-            http["checked"] = request
-            response = await handler(http)
+            response = await handler(http, request)
             request.status = response.status
             if response.status == 200 and isinstance(body := getattr(response, "body", None), bytes):
                 self.account.remember(request, body)
@@ -127,7 +128,7 @@ class StrictProvider(Checks):
         self._exits = ExitStack()
 
     def __enter__(self):
-        self.origin = self._exits.enter_context(serving(self.before(self._handle)))
+        self.origin = self._exits.enter_context(serving(self._guard(self._handle)))
         self.url = f"{self.origin}/v1"
         return self
 
@@ -142,8 +143,7 @@ class StrictProvider(Checks):
             request.api = None
         return request
 
-    async def _handle(self, http):
-        request = http["checked"]
+    async def _handle(self, http, request):
         if request.api is None or http.method != "POST":
             return web.json_response({"detail": "Not Found"}, status=404)
         answer = self.answer(request)
@@ -154,6 +154,20 @@ class StrictProvider(Checks):
         body = body if isinstance(body, bytes | str) else json.dumps(body)
         body = body if isinstance(body, bytes) else body.encode()
         return web.Response(status=status, body=body, headers={"content-type": content_type})
+
+
+@contextmanager
+def serving_strictly(handler, host=None):
+    """`servers.serving` for a test's own model, which needs no key. A refused request fails the test.
+
+    Without that, a test that expects a trial to go wrong could pass for the wrong reason.
+    """
+    checks = Checks(host, key=False)
+    with serving(checks.before(handler)) as origin:
+        try:
+            yield origin
+        finally:
+            assert not checks.rejected, f"A real provider would refuse: {sorted(set(checks.rejected))}"
 
 
 def _error(api, profiles, fault):

@@ -2,7 +2,9 @@
 
 A rule yields a `Fault` for each thing that it finds wrong, and its docstring gives its source. "Recorded"
 means a 4xx in the public `exchanges.jsonl`; `owner/name#N` is a GitHub thread that quotes the provider's
-error. Nothing here is shared with the product, so that a fault in its encoders cannot hide.
+error. Where the source is a type, the message's wording may differ from the provider's.
+
+Nothing here is shared with the product, so that a fault in its encoders cannot hide.
 """
 
 import itertools
@@ -83,20 +85,22 @@ KEYS = {
     },
     "responses": {
         "message": _words("type role content id status phase"),
-        "function_call": _words("type call_id name arguments id status namespace caller"),
-        "function_call_output": _words("type call_id output id status caller"),
+        "function_call": _words("type call_id name arguments id status namespace caller async"),
+        "function_call_output": _words("type call_id output id status caller name namespace"),
         "reasoning": _words("type id summary content encrypted_content status"),
     },
     "anthropic": {
         "text": _words("type text cache_control citations"),
-        "tool_use": _words("type id name input cache_control caller"),
-        "tool_result": _words("type tool_use_id content is_error cache_control"),
+        "tool_use": _words("type id name input cache_control caller toolset_name"),
+        "tool_result": _words("type tool_use_id content is_error cache_control toolset_name status"),
         "thinking": _words("type thinking signature"),
         "redacted_thinking": _words("type data"),
     },
 }
 TOOL_KEYS = {
-    "responses": _words("type name description parameters strict defer_loading allowed_callers"),
+    "responses": _words(
+        "type name description parameters strict defer_loading allowed_callers output_schema async"
+    ),
     "anthropic": _words("""
         type name description input_schema cache_control strict defer_loading allowed_callers
         eager_input_streaming input_examples"""),
@@ -282,13 +286,17 @@ def _has_beta(request, start):
 
 @rule(*APIS)
 def api_key(request, account):
-    """The SDKs' `auth_headers`. Anthropic's and Azure's take a bearer token too, which is not an API key."""
-    name = "x-api-key" if request.api == "anthropic" else "api-key" if request.deployment else "authorization"
-    given = request.headers.get(name, "")
-    if name == "authorization":
-        scheme, _, given = given.partition(" ")
-        given = given if scheme.lower() == "bearer" else ""
-        given = given or request.headers.get("api-key", "") * request.path.startswith("/openai/")
+    """The SDKs' `auth_headers`.
+
+    Anthropic takes `x-api-key` or, as its SDK now sends, a bearer token. Azure's deployments take a bearer
+    token only from Entra ID, never a key, so none is accepted here.
+    """
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    azure = request.path.startswith("/openai/")
+    name = "x-api-key" if request.api == "anthropic" else "api-key" if azure else "authorization"
+    given = request.headers.get(name) if name != "authorization" else None
+    if not given and scheme.lower() == "bearer" and not request.deployment:
+        given = token
     if account.key and not given:
         yield Fault(f"You didn't provide an API key: the {name} header is required.", status=401)
     elif isinstance(account.key, str) and given != account.key:
@@ -348,7 +356,10 @@ def unknown_parameter(request, account):
 
 @rule("anthropic", vendors="anthropic")
 def beta_header(request, account):
-    """What the SDK has in its beta types alone. Each is paired with an `AnthropicBetaParam` by its name."""
+    """Wei-Shaw/sub2api#2833 for `context_management`.
+
+    The rest is what the SDK has in its beta types alone, each paired with an `AnthropicBetaParam` by name.
+    """
     for key, beta in BETA_PARAMETERS.items():
         if key in request.body and not _has_beta(request, beta):
             yield _unknown(request, key)
@@ -465,7 +476,7 @@ def tool_shape(request, account):
 
 @rule(*APIS, vendors="openai anthropic")
 def tool_name(request, account):
-    """The docstring of `FunctionDefinition.name` in OpenAI's SDK, less its length, which is out of date."""
+    """The docstring of `FunctionDefinition.name` in OpenAI's SDK. The length is not checked."""
     for place, function in _functions(request):
         if not re.fullmatch(r"[a-zA-Z0-9_-]+", function["name"]):
             message = f"Invalid '{place}.name': string does not match pattern '^[a-zA-Z0-9_-]+$'."
@@ -545,7 +556,7 @@ def tool_choice_shape(request, account):
 
 @rule(*APIS, vendors="openai anthropic")
 def tool_choice_of_absent_tool(request, account):
-    """The SDKs' `tool_choice` docstrings imply it."""
+    """Inferred from the SDKs' `tool_choice` types. The wording is our own."""
     choice = request.body.get("tool_choice")
     kind = choice.get("type") if isinstance(choice, dict) else choice
     if kind in ("required", "any") and not request.tools:
@@ -701,7 +712,7 @@ def _pairs(request, account):
 
 @rule(*APIS)
 def unanswered_tool_call(request, account):
-    """Kilo-Org/kilocode#5163 for Anthropic, openai/codex#46193 for Responses."""
+    """aliasrobotics/cai#111, openai/codex#46193, Kilo-Org/kilocode#5163."""
     wording = {
         "chat": "An assistant message with 'tool_calls' must be followed by tool messages responding to each "
         "'tool_call_id'. The following tool_call_ids did not have response messages: {}",
@@ -807,7 +818,7 @@ def thinking_settings(request, account):
         return
     if (body.get("tool_choice") or {}).get("type") in ("any", "tool"):
         yield Fault("Thinking may not be enabled when tool_choice forces tool use.")
-    if body.get("temperature") not in (None, 1):
+    if body.get("temperature") not in (None, 1):  # No source is at hand for this one.
         yield Fault("`temperature` may only be set to 1 when thinking is enabled.")
     if thinking["budget_tokens"] >= body["max_tokens"] and not _has_beta(request, "interleaved-thinking-"):
         yield Fault("`max_tokens` must be greater than `thinking.budget_tokens`.")
