@@ -292,7 +292,7 @@ def api_key(request, account):
     token only from Entra ID, never a key, so none is accepted here.
     """
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    azure = request.path.startswith("/openai/")
+    azure = request.deployment or request.path.startswith("/openai/")
     name = "x-api-key" if request.api == "anthropic" else "api-key" if azure else "authorization"
     given = request.headers.get(name) if name != "authorization" else None
     if not given and scheme.lower() == "bearer" and not request.deployment:
@@ -863,7 +863,7 @@ def call_without_its_reasoning(request, account):
     sent = {item.get("id") for item in request.messages}
     for item in request.messages if request.body.get("store") is not False else ():
         first = account.issued.get(item.get("id"), [{}])[0]
-        if first.get("type") == "reasoning" and first["id"] not in sent:
+        if first.get("type") == "reasoning" and "id" in first and first["id"] not in sent:
             message = f"Item '{item['id']}' of type 'function_call' was provided without its required"
             yield Fault(f"{message} 'reasoning' item: '{first['id']}'.", "input")
 
