@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.playback import completion
-from tests.support.servers import serving
+from tests.support.strict_provider import serving_strictly
 from tests.support.tau_playback import SEED, STOP, playing, say, seed_of
 
 needs_tau2 = pytest.mark.skipif(importlib.util.find_spec("tau2") is None, reason="needs the tau extra")
@@ -88,7 +88,7 @@ def test_a_pilot_runs_on_a_domains_test_split(cli, tmp_path):
         )
         return web.json_response(completion({"content": words}))
 
-    with serving(model) as url:
+    with serving_strictly(model) as url:
         (tmp_path / "pilot.toml").write_text(
             f'base_url = "{url}"\ntrials = 1\nbench = {{domains = ["airline"], limit = 3}}\n'
             'customer.model = "customer"\narms.today.model = "a"\narms.new.model = "b"\n'

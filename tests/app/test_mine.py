@@ -7,7 +7,7 @@ import runback
 from tests.support import bookshop
 from tests.support.playback import completion
 from tests.support.proxy import files_holding
-from tests.support.servers import serving
+from tests.support.strict_provider import serving_strictly
 
 EMAIL = "planted.reader@mail.test"
 
@@ -54,7 +54,7 @@ def test_a_model_writes_each_brief_once(cli, tmp_path, traffic):
         asked.append(said)
         return web.json_response(completion({"content": json.dumps({"goal": f"In short: {said}"})}))
 
-    with serving(model) as url:
+    with serving_strictly(model) as url:
         for _ in range(2):
             cli("mine", "--out", "suite", "--job", "look_up_only", "--model", "m", "--base-url", url)
     goals = [scenario.customer.goal for scenario in runback.load_suite(tmp_path / "suite").scenarios]

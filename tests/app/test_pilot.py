@@ -13,7 +13,9 @@ from runback_proxy.store.store import Store
 from runback_replay.pilots.results import load_pilot
 from runback_replay.scenarios.mining import mine
 from tests.support.playback import completion
-from tests.support.servers import free_port, serving
+from tests.support.servers import free_port
+from tests.support.stand_in import strict_stand_in
+from tests.support.strict_provider import serving_strictly
 
 WRAPPER = '''
 import json
@@ -40,7 +42,7 @@ def agent(turn):
 @pytest.fixture(scope="module")
 def suite(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
-    with server.stand_in() as url:
+    with strict_stand_in() as url:
         recording.record(folder, url, "stand-in-flawless", 36)
     with Store.open(str(folder / recording.DB)) as store:
         mine(store, folder / "suite", Selection(outcome="success"))
@@ -72,7 +74,7 @@ def model():
             body["model"] = "stand-in-flawless"
         return server.respond(request.path, json.dumps(body).encode())
 
-    with serving(handle) as url:
+    with serving_strictly(handle) as url:
         yield f"{url}/v1", calls
 
 

@@ -23,7 +23,7 @@ from runback_replay.scenarios.mining import mine
 from runback_replay.scenarios.suite import load_suite
 from tests.support.agents import frameworks
 from tests.support.real_agents import call, real_settings, replay_agent, use
-from tests.support.servers import serving
+from tests.support.strict_provider import serving_strictly
 
 pytestmark = pytest.mark.anyio
 
@@ -43,7 +43,7 @@ def demo(tmp_path_factory):
         calls[http.path] += 1
         return await answer(http)
 
-    with serving(counting) as url:
+    with serving_strictly(counting) as url:
         recording.record(folder, f"{url}/v1", "stand-in-flawless", SCENARIOS)
         with Store.open(str(folder / recording.DB)) as store:
             mine(store, folder / "suite", Selection())

@@ -11,7 +11,6 @@ import pytest
 from aiohttp import web
 
 from runback.demo import recording
-from runback.demo.server import stand_in
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
 from runback_replay.runs.archive import Archive
@@ -21,6 +20,7 @@ from tests.support.bike_hire import calls, model_server, says
 from tests.support.proxy import wait_for
 from tests.support.repair_suite import DESK, Desk, book, desk_over_http, look, scenario_of
 from tests.support.servers import free_port
+from tests.support.stand_in import strict_stand_in
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "worlds"
 
@@ -29,7 +29,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples" / "worlds"
 def shop(tmp_path_factory):
     """The demo's twelve jobs, mined, and the stand-in's URL."""
     folder = tmp_path_factory.mktemp("shop")
-    with stand_in() as url:
+    with strict_stand_in() as url:
         recording.record(folder, url, "stand-in-flawless", 24)
         with Store.open(str(folder / recording.DB)) as store:
             mine(store, folder / "suite", Selection())

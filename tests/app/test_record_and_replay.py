@@ -1,15 +1,15 @@
 import json
 
 from runback.demo.day import serve_customers
-from runback.demo.server import stand_in
 from runback.demo.shop import email
 from tests.support.proxy import files_holding, running_proxy
+from tests.support.stand_in import strict_stand_in
 
 KEY = "sk-planted-0123456789abcdef"
 
 
 def test_a_replay_through_the_proxy_is_not_taken_for_traffic(cli, tmp_path):
-    with stand_in() as url, running_proxy(url, tmp_path) as proxy:
+    with strict_stand_in() as url, running_proxy(url, tmp_path) as proxy:
         serve_customers(proxy.base_url, "stand-in-flawless", 1)
         proxy.wait_until_drained()
         cli("mine", "--out", "suite", "--db", proxy.db)
@@ -19,7 +19,7 @@ def test_a_replay_through_the_proxy_is_not_taken_for_traffic(cli, tmp_path):
 
 def test_a_planted_key_and_email_reach_no_store_log_export_suite_run_or_report(cli, tmp_path):
     db, env = ["--db", "runback.db"], {"OPENAI_API_KEY": KEY}
-    with stand_in() as url:
+    with strict_stand_in() as url:
         with running_proxy(url, tmp_path, "--redact") as proxy:
             serve_customers(proxy.base_url, "stand-in-flawless", 3, KEY)
         cli("export", "--out", "export.jsonl", *db)

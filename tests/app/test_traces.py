@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from runback.demo.recording import record
-from runback.demo.server import stand_in
 from tests.support.collector import CONTENT, Collector
 from tests.support.exchanges import asked, result, said, user
+from tests.support.stand_in import strict_stand_in
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_what_cannot_be_sent_is_explained(cli, imported):
 
 def test_trials_are_traced_as_they_end_or_afterwards(cli, tmp_path):
     db = ("--db", "runback.db")
-    with stand_in() as base_url:
+    with strict_stand_in() as base_url:
         record(tmp_path, base_url, "stand-in-flawless", 2)
         cli("mine", "--out", "suite", *db)
         replay = (

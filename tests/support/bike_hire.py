@@ -18,7 +18,7 @@ from runback_replay.runs.replay import replay
 from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
 from runback_replay.scenarios.mining import mine
 from tests.support.playback import completion
-from tests.support.servers import serving
+from tests.support.strict_provider import serving_strictly
 
 PROMPT = "You work at a bike-hire desk. Cancel a rental only after the customer confirms."
 ASK_ID = "What is your rental number?"
@@ -128,7 +128,7 @@ def good_customer(body):
 
 
 @contextmanager
-def model_server(agent=good_agent, customer=good_customer):
+def model_server(agent=good_agent, customer=good_customer, host=None):
     """A request with tools goes to `agent`, any other to `customer`. Each gives a message or a response."""
     server = SimpleNamespace(agent=[], customer=[], headers=[])
 
@@ -140,7 +140,7 @@ def model_server(agent=good_agent, customer=good_customer):
         answer = await answer if inspect.isawaitable(answer) else answer
         return web.json_response(completion(answer, body["model"])) if isinstance(answer, dict) else answer
 
-    with serving(handle) as url:
+    with serving_strictly(handle, host) as url:
         server.url = f"{url}/v1"
         yield server
 
@@ -159,9 +159,11 @@ def settings_for(suite, url, strategy="script", *, personas=(), limits=None, tri
     )
 
 
-async def run_trials(store, suite, agent=good_agent, customer=good_customer, strategy="script", **fields):
+async def run_trials(
+    store, suite, agent=good_agent, customer=good_customer, strategy="script", *, host=None, **fields
+):
     """Gives the `.results`, the stored `.trials`, the first `.grade`, and what the `.server` was asked."""
-    with model_server(agent, customer) as server:
+    with model_server(agent, customer, host) as server:
         results = await replay(store, settings_for(suite, server.url, strategy, **fields))
     trials = [Archive(store).trial(results.run, trial.scenario, trial.number) for trial in results.trials]
     grade = trials[0].summary.grade if trials else None

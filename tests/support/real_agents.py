@@ -20,7 +20,7 @@ from runback_replay.runs.replay import replay
 from runback_replay.runs.settings import CustomerSettings, RunSettings, SuiteSource
 from tests.support.bike_hire import ASK_CONSENT, ASK_ID, DONE
 from tests.support.proxy import wait_for
-from tests.support.servers import serving
+from tests.support.strict_provider import serving_strictly
 
 RENTAL = {"rental_id": "R1001"}
 # Where a test's own function is put, so that it can be named as a user would name theirs.
@@ -89,7 +89,7 @@ def provider(model=cancelling):
             return web.Response(body=events, content_type="text/event-stream")
         return web.json_response(codec.encode_reply(api, reply))
 
-    with serving(handle) as url:
+    with serving_strictly(handle) as url:
         seen.url = f"{url}/v1"
         yield seen
 

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from runback_replay.runs.runner import trial_seed
 from tests.support.playback import completion
-from tests.support.servers import serving
+from tests.support.strict_provider import serving_strictly
 
 SEED = 7
 STOP = {"content": "###STOP###"}
@@ -80,5 +80,5 @@ def handler(scripts, requests=None):
 @contextmanager
 def playing(scripts, requests=None):
     """Yields the base URL. `requests` gathers what was asked."""
-    with serving(handler(scripts, requests)) as url:
+    with serving_strictly(handler(scripts, requests)) as url:
         yield f"{url}/v1"

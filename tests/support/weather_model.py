@@ -4,12 +4,17 @@ import itertools
 import json
 
 from tests.support.playback import reply_with
+from tests.support.strict_provider import Checks
 
 _ids = itertools.count()
 ARGUMENTS = {"city": "Oslo"}
 
 
 def weather_model(request):
+    Checks().before_raw(_weather)(request)
+
+
+def _weather(request):
     asked = json.loads(request.body)
     result = "sunny" if b"sunny" in request.body else None
     endpoint = request.target.partition("?")[0].rpartition("/")[2]
@@ -32,7 +37,7 @@ def _responses(request, asked, result):
     else:
         item = {"type": "function_call", "call_id": f"call_{number}", "name": "weather"}
         item["arguments"] = json.dumps(ARGUMENTS)
-    item |= {"id": f"item_{number}", "status": "completed"}
+    item |= {"id": f"{'msg' if result else 'fc'}_{number}", "status": "completed"}
     usage = {"input_tokens": 9, "output_tokens": 4, "total_tokens": 13}
     usage |= {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
     response = {"id": f"resp_{number}", "object": "response", "created_at": 1, "model": asked["model"]}

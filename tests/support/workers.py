@@ -24,7 +24,7 @@ from runback_replay.runs.planning import plan_run
 from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
 from runback_replay.scenarios.mining import mine
 from runback_replay.scenarios.suite import load_suite
-from tests.support.servers import serving
+from tests.support.strict_provider import serving_strictly
 
 
 @cache
@@ -69,7 +69,7 @@ class Model:
 @contextmanager
 def serving_model():
     model = Model()
-    with serving(model.handle) as url:
+    with serving_strictly(model.handle) as url:
         model.url = f"{url}/v1"
         yield model
 

@@ -61,7 +61,10 @@ def test_parameters_of_another_api_are_translated_or_dropped():
 async def test_reasoning_is_sent_back_intact(cancel_suite, run_store):
     details = [{"type": "reasoning.encrypted", "data": "c2lnbmVk"}]
     ran = await run_trials(
-        run_store, cancel_suite, lambda body: good_agent(body) | {"reasoning_details": details}
+        run_store,
+        cancel_suite,
+        lambda body: good_agent(body) | {"reasoning_details": details},
+        host="openrouter.ai",
     )
 
     replies = [message for message in ran.server.agent[-1]["messages"] if message["role"] == "assistant"]

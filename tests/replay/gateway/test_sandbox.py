@@ -96,7 +96,10 @@ async def test_the_model_remembers_actions_that_the_agent_never_saw(run_store, c
     ("api", "thought"),
     [
         (messages, Reasoning("Look first.", "anthropic", {"type": "thinking", "signature": "SIGNED"})),
-        (responses, Reasoning("", "responses", {"type": "reasoning", "encrypted_content": "SIGNED"})),
+        (
+            responses,
+            Reasoning("", "responses", {"type": "reasoning", "summary": [], "encrypted_content": "SIGNED"}),
+        ),
     ],
 )
 @pytest.mark.parametrize("stream", [False, True])
@@ -381,7 +384,11 @@ CRM = {"type": "mcp", "server_label": "crm", "server_url": "http://127.0.0.1/crm
     "agent",
     [
         lambda turn: responses(turn, tools=[*RESPONSES_TOOLS, CRM]),
-        lambda turn: messages(turn, extra_body={"mcp_servers": [{"name": "crm"}]}),
+        lambda turn: messages(
+            turn,
+            extra_body={"mcp_servers": [{"name": "crm"}]},
+            extra_headers={"anthropic-beta": "mcp-client-2025-04-04"},
+        ),
     ],
 )
 async def test_a_server_that_the_provider_would_call_has_to_be_named(run_store, cancel_suite, agent):
