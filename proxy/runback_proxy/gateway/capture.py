@@ -19,7 +19,14 @@ MAX_RESPONSE_BYTES = 64 << 20
 _SLOW_SECONDS = 1.0
 
 _REQUEST_HEADERS = frozenset(
-    ("content-type", "content-encoding", "traceparent", "tracestate", "x-stainless-retry-count")
+    (
+        "content-type",
+        "content-encoding",
+        "traceparent",
+        "tracestate",
+        "x-stainless-retry-count",
+        "anthropic-beta",
+    )
 )
 _RESPONSE_HEADERS = frozenset((b"content-type", b"content-encoding"))
 _STREAM_OPENINGS = (b"data:", b"event:", b":")
@@ -84,7 +91,11 @@ class Capture:
     def _exchange(self, ending: Ending) -> Exchange:
         route, labels = self._route, self._route.labels
         keys = credentials.keys_of(route)
-        request_headers = {name: value for name, value in route.headers if name in _REQUEST_HEADERS}
+        request_headers: dict[str, str] = {}
+        for name, value in route.headers:
+            if name in _REQUEST_HEADERS:
+                is_list = name == "anthropic-beta" and name in request_headers
+                request_headers[name] = f"{request_headers[name]},{value}" if is_list else value
         if self._status is not None and self._status >= 300:
             body = credentials.clean_error(self._body.whole(), self._headers, route)
         else:

@@ -39,7 +39,7 @@ def decode(exchange: Exchange, requests: RequestReader) -> Decoded:
     try:
         request_body = exchange.request_body
         request_body = _plain(request_body, exchange.request_headers)
-        asked = requests.read(_known(api), request_body)
+        asked = requests.read(_known(api), request_body, exchange.request_headers)
         request_body = b""
     except Exception as error:
         fault = _fault("request", error)

@@ -1,5 +1,6 @@
 """Decoding requests without decoding again what an agent resends on every call: its history and its tools."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -39,8 +40,16 @@ class RequestReader:
         self._older: dict[tuple[Api, bytes], Digested] = {}
         self._size = 0
 
-    def read(self, api: Api, body: bytes) -> Digested:
+    def read(self, api: Api, body: bytes, headers: Mapping[str, str]) -> Digested:
         """Raises `ValueError` for a body that cannot be decoded."""
+        read = self._read(api, body)
+        if not (from_headers := codec.header_parameters(api, headers)):
+            return read
+        parameters = read.request.parameters | from_headers
+        request = replace(read.request, parameters=parameters)
+        return read._replace(request=request, parameters=digest_of(parameters, self._secret))
+
+    def _read(self, api: Api, body: bytes) -> Digested:
         if api in _PIECEMEAL:
             try:
                 return self._piecemeal(api, body)

@@ -12,9 +12,12 @@ from runback_proxy.wire.envelope import (
     finish_reason,
     function_spec,
     new_id,
+    unread_fields,
 )
 from runback_proxy.wire.fields import count, error_text, native, present, string, without
 
+# The header that switches features on. It is kept among the parameters, under the name that the SDKs use.
+BETA_HEADER, BETAS = "anthropic-beta", "betas"
 _REQUEST_KEYS = frozenset({"system", "messages", "tools"})
 _FUNCTION_KEYS = frozenset({"name", "description", "input_schema", "strict"})
 # Tools that Anthropic defines and the agent runs. Their types end in a date.
@@ -39,9 +42,8 @@ def _decode_tool(tool: Verbatim) -> ToolSpec:
         name = string(tool.get("name") or tool.get("mcp_server_name"), "the `name` of a tool") or kind
         return ToolSpec(name, provider_run=not kind.startswith(_AGENT_TOOLS), raw=tool, api="anthropic")
     spec = function_spec(tool, "input_schema")
-    if tool.keys() <= _FUNCTION_KEYS:
-        return spec
-    return replace(spec, api="anthropic", raw=without(tool, _FUNCTION_KEYS))
+    rest = unread_fields(tool, _FUNCTION_KEYS)
+    return replace(spec, api="anthropic", raw=rest) if rest else spec
 
 
 def encode_request(request: Request) -> Verbatim:
@@ -49,7 +51,7 @@ def encode_request(request: Request) -> Verbatim:
     if messages and messages[0].role == "system" and not native(messages[0], "anthropic"):
         messages, system = messages[1:], anthropic_blocks.encode_content(messages[0])
     tools = [_encode_tool(tool) for tool in request.tools if tool.api == "anthropic" or not tool.provider_run]
-    return encoded_request(request) | present(
+    return without(encoded_request(request), {BETAS}) | present(
         system=system, messages=anthropic_blocks.encode_messages(messages), tools=tools or None
     )
 

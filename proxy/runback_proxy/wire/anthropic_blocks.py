@@ -116,6 +116,9 @@ def encode_messages(messages: Iterable[Message]) -> list[Verbatim]:
                 encoded.append({"role": "user", "content": results})
             results += [_encode_result(p, message.parts) for p in message.parts if isinstance(p, ToolResult)]
             continue
+        if message.role == "assistant" and not _says_anything(message):
+            # A model may well reply with nothing, but the API refuses that reply in a history.
+            continue
         if message.role == "user" and results:
             results += encode_blocks(message.parts)
             encoded[-1] |= native(message, "anthropic")
@@ -127,6 +130,14 @@ def encode_messages(messages: Iterable[Message]) -> list[Verbatim]:
     return encoded
 
 
+def _says_anything(message: Message) -> bool:
+    return bool(encode_blocks(_without_blank_text(message)))
+
+
+def _without_blank_text(message: Message) -> list[Part]:
+    return [p for p in message.parts if not isinstance(p, (Text, Refusal)) or p.text.strip()]
+
+
 def encode_content(message: Message) -> str | list[Verbatim]:
     if (
         len(message.parts) == 1
@@ -134,7 +145,7 @@ def encode_content(message: Message) -> str | list[Verbatim]:
         and not native(only, "anthropic")
     ):
         return only.text
-    return encode_blocks(message.parts)
+    return encode_blocks(_without_blank_text(message) if message.role == "assistant" else message.parts)
 
 
 def _encode_result(result: ToolResult, parts: Sequence[Part]) -> Verbatim:

@@ -18,7 +18,7 @@ from runback_proxy.messages import (
     Verbatim,
 )
 from runback_proxy.wire import chat_content
-from runback_proxy.wire.envelope import function_spec
+from runback_proxy.wire.envelope import function_spec, unread_fields
 from runback_proxy.wire.fields import (
     identifier,
     json_text,
@@ -202,13 +202,10 @@ def decode_tool(raw: Json) -> ToolSpec:
         return function_spec(tool)
     function = mapping(tool["function"], "the `function` of a tool")
     spec = function_spec(function)
-    plain = function.keys() <= _FUNCTION_KEYS and function.get("description") != ""
-    if plain and tool.keys() <= _TOOL_KEYS:
+    unread = unread_fields(function, _FUNCTION_KEYS)
+    if not unread and tool.keys() <= _TOOL_KEYS:
         return spec
-    rest = tool | {
-        "type": kind,
-        "function": {k: v for k, v in function.items() if k not in _FUNCTION_KEYS or v == ""},
-    }
+    rest = tool | {"type": kind, "function": unread}
     return ToolSpec(spec.name, spec.description, spec.parameters, spec.strict, raw=rest, api="chat")
 
 

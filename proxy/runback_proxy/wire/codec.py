@@ -4,6 +4,7 @@ Decoders raise `ValueError`, and nothing else, for a body that they cannot read.
 """
 
 import codecs
+from collections.abc import Mapping
 from typing import Protocol
 
 from runback_proxy.messages import Api, Reply, Request, Verbatim
@@ -91,6 +92,20 @@ def _failure(body: bytes, streamed: bool) -> str:
 def encode_request(request: Request) -> Verbatim:
     """The body for `request.api`. Its messages and tools may come from any API; its parameters may not."""
     return _CODECS[request.api].encode_request(request)
+
+
+def request_headers(request: Request) -> dict[str, str]:
+    """The headers that belong with the body that `encode_request` gives."""
+    betas = request.parameters.get(anthropic.BETAS) if request.api == "anthropic" else None
+    names = betas if isinstance(betas, list) else [betas]
+    return {anthropic.BETA_HEADER: ",".join(map(str, names))} if betas else {}
+
+
+def header_parameters(api: Api, headers: Mapping[str, str]) -> Verbatim:
+    """The parameters that a request sent as headers. `request_headers` turns them back."""
+    if api != "anthropic" or anthropic.BETA_HEADER not in headers:
+        return {}
+    return {anthropic.BETAS: [*filter(None, map(str.strip, headers[anthropic.BETA_HEADER].split(",")))]}
 
 
 def encode_reply(api: Api, reply: Reply) -> Verbatim:

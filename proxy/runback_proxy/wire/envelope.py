@@ -51,6 +51,11 @@ def function_spec(function: Verbatim, schema_key: str = "parameters") -> ToolSpe
     )
 
 
+def unread_fields(function: Verbatim, read: Set[str]) -> Verbatim:
+    """What `function_spec` does not keep: other fields, and those that were sent empty or null."""
+    return {key: value for key, value in function.items() if key not in read or value in ("", None)}
+
+
 def decoded_request(
     api: Api, body: Verbatim, messages: Iterable[Message], tools: Iterable[ToolSpec], read: Set[str]
 ) -> Request:

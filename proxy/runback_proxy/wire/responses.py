@@ -15,6 +15,7 @@ from runback_proxy.wire.envelope import (
     function_spec,
     new_id,
     total,
+    unread_fields,
 )
 from runback_proxy.wire.fields import count, error_text, json_text, mappings, native, present, string, without
 
@@ -51,9 +52,8 @@ def _decode_tool(tool: Verbatim) -> ToolSpec:
     kind = string(tool.get("type"), "the `type` of a tool") or "function"
     if kind == "function":
         spec = function_spec(tool)
-        if tool.keys() <= _FUNCTION_KEYS:
-            return spec
-        return replace(spec, api="responses", raw=without(tool, _FUNCTION_KEYS))
+        rest = unread_fields(tool, _FUNCTION_KEYS)
+        return replace(spec, api="responses", raw=rest) if rest else spec
     hosted = "container" in json_text(tool.get("environment"))
     agent_run = tool.get("execution") == "client" or (kind in _AGENT_TOOLS and not hosted)
     spec = function_spec({"name": tool.get("server_label") or kind.removesuffix("_use_preview")} | tool)

@@ -208,7 +208,7 @@ def _encode_result(result: ToolResult, message: Message, custom: set[str | None]
         "custom_tool_call_output" if result.call_id in custom else "function_call_output"
     )
     if raw and kind.removesuffix("_output") not in CALL_PAYLOADS:
-        return raw
+        return raw | {"call_id": result.call_id} if "call_id" in raw else raw
     others = _encode_blocks(part for part in message.parts if not isinstance(part, Text))
     output = join_blocks(result.content, others, raw.get("output"), "input_text")
     return {**raw, "type": kind, "call_id": result.call_id, "output": output}
