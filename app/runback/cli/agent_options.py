@@ -58,13 +58,14 @@ def agent_settings(
         "http": url,
     }
     named = [(form, entry.strip()) for form, entry in forms.items() if entry is not None]
+    allowed = tuple(name.strip() for names in live or () for name in names.split(",") if name.strip())
     if not named:
-        if served or live or not check:
+        if served or not check:
             raise RunbackError(
-                "--served, --live and --no-gateway-check are for your own agent. "
+                "--served and --no-gateway-check are for your own agent. "
                 "Name it with --agent, --agent-command or --agent-url."
             )
-        return RebuiltAgentSettings(model, prompt)
+        return RebuiltAgentSettings(model, prompt, live=allowed)
     if len(named) > 1:
         raise RunbackError("Give only one of --agent, --agent-command and --agent-url.")
     if prompt is not None:
@@ -78,6 +79,6 @@ def agent_settings(
         model=model,
         folder=str((folder or Path.cwd()).resolve()) if form == "command" else None,
         served=served,
-        live=tuple(name.strip() for names in live or () for name in names.split(",") if name.strip()),
+        live=allowed,
         check=check,
     )

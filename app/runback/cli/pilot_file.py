@@ -37,6 +37,7 @@ class _ModelKeys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     base_url: str | None = None
     key_env: str | None = None
     api: run_options.ApiName | None = None
+    headers: dict[str, str] = {}
     params: dict[str, Any] = {}
     price: tuple[float, float] | None = None
 
@@ -44,7 +45,14 @@ class _ModelKeys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         params = [f"{name}={jsontext.dumps(value)}" for name, value in self.params.items()]
         price = self.price and f"{self.price[0]},{self.price[1]}"
         return run_options.model_settings(
-            self.model, self.base_url, self.key_env, params, price, api=self.api, beside=beside
+            self.model,
+            self.base_url,
+            self.key_env,
+            params,
+            price,
+            api=self.api,
+            headers=[f"{name}: {value}" for name, value in self.headers.items()],
+            beside=beside,
         )
 
 
@@ -82,6 +90,7 @@ class PilotFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     seed: int | bool = 1
     base_url: str | None = None
     key_env: str | None = None
+    headers: dict[str, str] = {}
     margin: float = DEFAULT_MARGIN
     gates: tuple[str, ...] = ()
     customer: Customer = Customer()
@@ -143,6 +152,8 @@ def _parse_arm(text: str) -> tuple[str, Arm]:
         key, _, value = (part.strip() for part in pair.partition("="))
         if key.startswith("params."):
             keys.setdefault("params", {})[key.removeprefix("params.")] = jsontext.parse_or_text(value)
+        elif key.startswith("headers."):
+            keys.setdefault("headers", {})[key.removeprefix("headers.")] = value
         else:
             keys[key.lower().replace("-", "_")] = value.split(",") if key in ("price", "live") else value
     return name, _convert(keys, Arm, f"--arm {name}")
@@ -197,7 +208,12 @@ def _source(pilot: PilotFile, config: Path | None, model: ModelSettings) -> Sour
 
 def _agent(arm: Arm, pilot: PilotFile, folder: Path) -> AgentSettings:
     if arm.base_url is None:
-        arm = replace(arm, base_url=pilot.base_url, key_env=arm.key_env or pilot.key_env)
+        arm = replace(
+            arm,
+            base_url=pilot.base_url,
+            key_env=arm.key_env or pilot.key_env,
+            headers=pilot.headers | arm.headers,
+        )
     return agent_settings(
         arm.settings(),
         run_options.read_prompt(folder / arm.prompt) if arm.prompt else None,

@@ -1,6 +1,7 @@
 """The options of commands that call models and run trials."""
 
 import math
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -35,10 +36,15 @@ Model = Annotated[str | None, _text("--model", "NAME", "The agent's model. By de
 BaseUrl = Annotated[str | None, _text("--base-url", "URL", "Its endpoint. By default, $OPENAI_BASE_URL.")]
 ModelApi = Annotated[
     ApiName | None,
-    typer.Option("--api", case_sensitive=False, help="The API that it speaks. By default, chat."),
+    typer.Option("--api", case_sensitive=False, help="The API that it speaks. By default, the recorded one."),
 ]
 KeyEnv = Annotated[
-    str | None, _text("--key-env", "NAME", "The variable that holds its key. By default, OPENAI_API_KEY.")
+    str | None,
+    _text("--key-env", "NAME", "The variable that holds its key. By default, the API's usual one."),
+]
+Headers = Annotated[
+    list[str] | None,
+    _text("--header", "'NAME: VALUE'", "A header for its calls. ${NAME} is a variable's value."),
 ]
 Params = Annotated[
     list[str] | None, _text("--param", "NAME=VALUE", "A generation parameter; null drops a recorded one.")
@@ -100,6 +106,7 @@ def model_settings(
     price: str | None = None,
     *,
     api: "Api | None" = None,
+    headers: "Sequence[str] | None" = None,
     beside: "ModelSettings | None" = None,
 ) -> "ModelSettings":
     """`beside` is the agent's model, from which a customer or a judge takes what it was not given."""
@@ -107,7 +114,9 @@ def model_settings(
 
     url = find_base_url(base_url or (beside.base_url if beside else None))
     rates = _price(price) if price else None
+    sent, recorded_api = headers_of(headers or ()), api is None and beside is None
     if beside and url.rstrip("/") == beside.base_url.rstrip("/"):
+        sent, recorded_api = beside.headers | sent, api is None and beside.recorded_api
         url, api, key_env = beside.base_url, api or beside.api, key_env or beside.key_env
         rates = rates or (beside.price if model in (None, beside.model) else None)
     return ModelSettings(
@@ -116,6 +125,8 @@ def model_settings(
         api=api or "chat",
         key_env=key_env,
         parameters=_parameters(params or ()),
+        headers=sent,
+        recorded_api=recorded_api,
         price=rates,
     )
 
@@ -162,6 +173,12 @@ def _parameters(pairs: "Sequence[str]") -> "Verbatim":
             raise RunbackError(f"{name} is not a generation parameter: Runback sets it.")
         parameters[name] = jsontext.parse_or_text(value)
     return parameters
+
+
+def headers_of(lines: "Sequence[str]") -> dict[str, str]:
+    """A line with no separator is left as a name, which `ModelSettings` refuses without repeating it."""
+    pairs = (re.split(r"[:=]", line, maxsplit=1) for line in lines)
+    return {pair[0].strip().lower() if pair[1:] else "": pair[-1].strip() for pair in pairs}
 
 
 def _price(text: str) -> "Price":

@@ -15,6 +15,7 @@ from runback.cli.terminal import console
 from runback_proxy.errors import RunbackError
 from runback_replay.grading.verdict import VERDICTS
 from runback_replay.reports.wording import count, dollars, printable
+from runback_replay.runs.endpoints import describe_endpoints, key_warnings
 from runback_replay.runs.record import RunRecord, TrialRecord, TrialSummary
 
 _SECONDS_BETWEEN_LINES = 15
@@ -41,6 +42,8 @@ class RunDisplay:
         self._tasks: dict[str, tuple[TaskID, Counter[str]]] = {}
         self._resumed_by: list[str] = []
         self._unsaid: list[str] = []
+        self._runs: list[RunRecord] = []
+        self._said: set[str] = set()
         self._last_line = time.monotonic()
 
     @property
@@ -52,6 +55,9 @@ class RunDisplay:
         return any(verdicts for _, verdicts in self._tasks.values())
 
     def started(self, run: RunRecord, done: Sequence[TrialSummary], /) -> None:
+        self._runs.append(run)
+        self._say_once(describe_endpoints([run]))
+        self._say_once([f"Warning: {warning}" for warning in key_warnings(self._runs)])
         verdicts: Counter[str] = Counter(trial.grade.verdict for trial in done)
         name = printable(run.settings.name or run.id)
         task = self._progress.add_task(
@@ -67,12 +73,19 @@ class RunDisplay:
 
     def finished(self, run: RunRecord, trial: TrialRecord, /) -> None:
         self._announce()
+        self._say_once(trial.summary.adjusted)
         task, verdicts = self._tasks[run.id]
         verdicts[trial.summary.grade.verdict] += 1
         self._progress.update(task, advance=1, verdicts=_tally(verdicts))
         if not self._live and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             self.note(f"{run.id}: {verdicts.total():,} of {run.planned:,} done, {_tally(verdicts)}")
+
+    def _say_once(self, lines: Sequence[str]) -> None:
+        for line in lines:
+            if line not in self._said:
+                self._said.add(line)
+                self.note(line)
 
     def _announce(self) -> None:
         """A log waits for the first result, so that a run which cannot start leaves only its error there."""

@@ -42,6 +42,7 @@ def run_json(results: RunResults) -> dict[str, object]:
         "customer_faults": dict(results.blamed),
         "spend": spend_json(results.spend),
         "agent_limits": limits_of(run.settings.agent),
+        "adjusted": results.adjusted,
         "settings": run.settings,
         "results": [_summary_json(trial) for trial in results.trials],
     }
@@ -200,7 +201,7 @@ def _notes(results: RunResults, marked: bool) -> list[str]:
             f"The customer strayed in {count(blamed.total(), 'attempt')} ({kinds}), "
             f"which led to {count(reruns, 'rerun')}."
         )
-    return [*notes, *limits_of(results.run.settings.agent)]
+    return [*notes, *results.adjusted, *limits_of(results.run.settings.agent)]
 
 
 def print_spend(spends: dict[Caller, Spend]) -> None:

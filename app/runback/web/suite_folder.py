@@ -63,7 +63,7 @@ class SuiteFolder:
 
     def recording(self, scenario: str) -> Conversation | None:
         path = self.folder / layout.recording_file(scenario)
-        return layout.load_recording(path) if self._holds(path) and path.is_file() else None
+        return layout.load_recording(path).conversation if self._holds(path) and path.is_file() else None
 
     def scenario_of(self, conversation: str) -> str | None:
         """The name of the scenario that was made from this conversation, if it is still there."""

@@ -7,9 +7,21 @@ from collections.abc import Iterable
 from runback_replay.gateway.addresses import PLACEHOLDER_KEY, WORLD_VARIABLE, Address
 from runback_replay.variables import own_variable
 
+# The model providers and gateways that the SDKs, Pydantic AI and LiteLLM find a key for by its name alone.
+_PROVIDERS = """
+    AI21 AI_GATEWAY ALEPH_ALPHA ALIBABA ANTHROPIC ANYSCALE ARK AZURE AZURE_AI AZURE_INFERENCE AZURE_OPENAI
+    BASETEN CEREBRAS CHUTES CLAUDE CO CODESTRAL COHERE COPILOT_GITHUB CRUSOE DASHSCOPE DEEPINFRA DEEPSEEK
+    FEATHERLESS FIREWORKS FRIENDLI GEMINI GIGACHAT GITHUB_COPILOT GOOGLE GOOGLE_GENAI GOOGLE_GENERATIVE GROK
+    GROQ HELICONE HEROKU_INFERENCE HF HUGGINGFACE HUGGINGFACEHUB HUGGING_FACE_HUB HYPERBOLIC INCEPTION
+    LAMBDA LITELLM LITELLM_PROXY LLAMA META MINIMAX MISTRAL MODELSCOPE MOONSHOT NEBIUS NLP_CLOUD NOVITA
+    NVIDIA NVIDIA_NIM OLLAMA OPENAI OPENROUTER OVHCLOUD PALM PERPLEXITY PORTKEY PPLX PYDANTIC_AI_GATEWAY
+    REPLICATE SAMBANOVA TOGETHER UPSTAGE VERCEL_AI_GATEWAY VERTEX VLLM VOLCENGINE VOYAGE WATSONX XAI ZAI
+    ZHIPU
+"""
 _PROVIDER_KEY = re.compile(
-    r"(OPENAI|ANTHROPIC|AZURE_OPENAI|OPENROUTER|GEMINI|GROQ|MISTRAL|DEEPSEEK|TOGETHER|FIREWORKS|XAI|COHERE)"
-    r"_(API_KEY|ADMIN_KEY|AUTH_TOKEN|AD_TOKEN)"
+    rf"({'|'.join(_PROVIDERS.split())})(_?AI)?_((API|ADMIN|AUTH|AD|IDENTITY|OAUTH)_?)?(KEY|TOKEN)"
+    r"|AWS_BEARER_TOKEN_BEDROCK",
+    re.IGNORECASE,
 )
 
 
@@ -27,6 +39,7 @@ def agent_variables(address: Address, key_variables: Iterable[str]) -> dict[str,
         # The second of each pair is read first by LangChain or LiteLLM.
         **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), address.base_url),
         **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"), address.root),
+        **({"AZURE_OPENAI_ENDPOINT": address.root} if own_variable("AZURE_OPENAI_ENDPOINT") else {}),
         **({} if direct.startswith("*") else dict.fromkeys(("no_proxy", "NO_PROXY"), direct)),
         WORLD_VARIABLE: address.world_url,
         # Its traces would go to OpenAI, with a key that it no longer has.

@@ -2,10 +2,11 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import TypeAlias
 
 from runback_proxy.errors import RunbackError
@@ -38,7 +39,7 @@ class RealAgent:
         self._session = session
         self._replier = replier
         trial, address = session.trial, session.address
-        self._dialogue = [("assistant", message.text) for message in trial.setup.opening]
+        self._dialogue = [(m.role, m.text) for m in trial.setup.opening if m.text and m.role != "system"]
         recorded = trial.scenario.time or (trial.recording.started if trial.recording else None)
         self._turn = AgentTurn(
             conversation=uuid.uuid4().hex,
@@ -171,24 +172,24 @@ async def _count_late_calls(session: Session) -> None:
 
 
 @asynccontextmanager
-async def open_real_agents(settings: RealAgentSettings) -> AsyncIterator[AgentFactory]:
+async def open_real_agents(
+    settings: RealAgentSettings, secrets: Sequence[str]
+) -> AsyncIterator[AgentFactory]:
+    """`secrets` names the variables that hold the run's own keys, which the agent must not see."""
     async with AsyncExitStack() as stack:
         gateway = await stack.enter_async_context(open_gateway(settings))
         opener: Opener
         if settings.form == "python":
-            variables = agent_variables(gateway.untied, [settings.model.key_variable])
+            variables = agent_variables(gateway.untied, secrets)
             stack.enter_context(overridden(variables))
             agent = await load_agent(settings.entry)
             opener = lambda session: open_function(agent, session.address, variables)  # noqa: E731
         elif settings.form == "command":
-            opener = _open_command
+            opener = partial(_open_command, secrets)
         else:
             opener = lambda session: open_endpoint(settings.entry)  # noqa: E731
         yield _Arm(settings, gateway, opener).open
 
 
-def _open_command(session: Session) -> AbstractAsyncContextManager[Replier]:
-    agent, run = session.agent, session.trial.settings
-    models = (agent.model, getattr(run.customer, "model", None), run.judge)
-    variables = agent_variables(session.address, [model.key_variable for model in models if model])
-    return open_command(agent.entry, agent.folder, variables)
+def _open_command(secrets: Sequence[str], session: Session) -> AbstractAsyncContextManager[Replier]:
+    return open_command(session.agent.entry, session.agent.folder, agent_variables(session.address, secrets))

@@ -1,59 +1,175 @@
 """The recorded agent, rebuilt as a plain loop over its prompt, tools and parameters."""
 
 from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
 
 from msgspec.structs import replace
 
-from runback_proxy.messages import Message, Request, ToolCall
-from runback_proxy.traffic import Conversation
+from runback_proxy.messages import Message, Request, ToolCall, ToolResult, Verbatim
+from runback_proxy.traffic import Action, Conversation
+from runback_proxy.wire.cache_markers import marked, marker_in, marker_of, unmarked
+from runback_proxy.wire.fields import without
+from runback_proxy.wire.parameters import freed, is_forced, overlaid
+from runback_replay.gateway.tool_rules import refuse_unsafe_tools
 from runback_replay.models.client import ModelError
-from runback_replay.models.parameters import replay_parameters
-from runback_replay.models.settings import ModelSettings
+from runback_replay.models.endpoint import is_unparsed_call
+from runback_replay.models.requests import in_api, is_legacy, replayed, result_message
+from runback_replay.runs.settings import RebuiltAgentSettings
 from runback_replay.runs.trial import AgentFault, Trial
+from runback_replay.scenarios.protocol import AgentSetup
 from runback_replay.worlds.learned.names import kind_from_name
 
-# How servers that parse a model's tool calls themselves say that they could not.
-_UNPARSED_CALL = (b"tool_use_failed", b"error parsing tool call")
+# Anthropic's limit for one request.
+_MOST_MARKERS = 4
+
+
+def refuse_unsafe_setup(setup: AgentSetup, settings: RebuiltAgentSettings) -> None:
+    """Raises if the provider would be offered a tool with which it could reach a team's own systems."""
+    model = settings.model.for_recording(setup.api)
+    tools = setup.tools if settings.strategy == "tool-calling" else ()
+    history = (*setup.pattern.before, *setup.pattern.after)
+    request = in_api(Request(setup.api, setup.model, history, tools, setup.parameters), model.api)
+    parameters = overlaid(request.parameters, model.api, model.parameters, settings.model.api)
+    refuse_unsafe_tools(replace(request, parameters=parameters), settings.live, is_rebuilt=True)
 
 
 class RebuiltAgent:
-    def __init__(self, trial: Trial, model: ModelSettings) -> None:
-        self._trial = trial
-        self._model = model
-        setup = trial.setup
-        parameters = replay_parameters(setup.parameters, setup.api, model.api)
-        # A tool that is no plain function exists only in the API that it was recorded in.
-        tools = tuple(tool for tool in setup.tools if setup.api == model.api or not tool.provider_run)
-        if not tools:
-            parameters.pop("tool_choice", None)
-            parameters.pop("parallel_tool_calls", None)
-        self._request = Request(model.api, setup.model, (), tools, parameters)
-        self._closing_tools = _closing_tools(trial.recording)
+    """Sends what the recorded agent sent. What its model sees is kept apart from the transcript."""
+
+    def __init__(self, trial: Trial, settings: RebuiltAgentSettings) -> None:
+        self._trial, self._settings = trial, settings
+        self._setup = setup = trial.setup
+        refuse_unsafe_setup(setup, settings)
+        self._parameters = replayed(setup.parameters)
+        self._prompt = setup.pattern.system_messages(setup.prompt) if setup.prompt else ()
+        self._history: list[Message] = []
+        self._seen = int(bool(setup.prompt))
+        recording = trial.recording
+        self._actions = recording.actions if recording else []
+        self._closing_tools = _closing_tools(recording)
+        self._answering_tools = _answering_tools(recording)
         self._used: Counter[str] = Counter()
+        self._turn, self._calls = -1, 0
 
     async def respond(self, said: str, /) -> str | None:
+        trial = self._trial
+        self._turn += 1
+        if self._turn == 0:
+            trial.messages += self._setup.pattern.after
+        self._history += trial.messages[self._seen :]
+        follows_result = False
         while True:
-            message = await self._next_message()
-            self._trial.add(message)
+            request = self._request(follows_result)
+            message = await self._ask(request)
+            trial.add(message)
+            self._history.append(message)
+            for call in message.tool_calls:
+                result = await trial.act(call, request.tools)
+                self._history.append(self._as_recorded(call, result))
+                self._used[call.name] += not result.is_error
+            self._seen, follows_result = len(trial.messages), True
             if not message.tool_calls:
                 return message.text
-            for call in message.tool_calls:
-                result = await self._trial.act(call, self._request.tools)
-                self._used[call.name] += not result.is_error
-            closed = any(self._used[name] for name in self._trial.setup.closing)
+            closed = any(self._used[name] for name in self._setup.closing)
             if closed or (self._closing_tools and self._closing_tools <= self._used):
                 return None
+            if answers := [call for call in message.tool_calls if call.name in self._answering_tools]:
+                return message.text or answers[-1].arguments
 
-    async def _next_message(self) -> Message:
-        trial = self._trial
-        try:
-            reply = await trial.ask(
-                "agent", self._model, replace(self._request, messages=tuple(trial.messages))
+    def _request(self, follows_result: bool) -> Request:
+        setup, late = self._setup, self._setup.pattern.late_tools
+        tools = tuple(
+            tool
+            for tool in setup.tools
+            if tool.name not in late or late[tool.name].is_offered(self._turn, +self._used)
+        )
+        parameters = self._steered(follows_result) if self._calls else self._parameters
+        elsewhere = [
+            parameters,
+            *(tool.raw for tool in tools),
+            *(p.raw for m in self._prompt for p in m.parts),
+        ]
+        self._move_markers(_MOST_MARKERS - sum(bool(marker_in(raw)) for raw in elsewhere))
+        self._calls += 1
+        return Request(setup.api, setup.model, (*self._prompt, *self._history), tools, parameters)
+
+    def _steered(self, follows_result: bool) -> Verbatim:
+        """The parameters of a call after the first. A model that must always call a tool never stops."""
+        parameters, pattern = self._parameters, self._setup.pattern
+        if isinstance(parameters.get("function_call"), dict):
+            parameters = without(parameters, {"function_call"})
+        first = parameters.get("tool_choice")
+        choices: Sequence[object]
+        if pattern.opening_choices[:1] != (first,):
+            # The recording does not say, or a person has changed the agent's file.
+            choices = [first] if _always_called_tools(self._trial.recording) else []
+        elif follows_result:
+            choices = pattern.later_choices
+        else:
+            choices = (
+                pattern.opening_choices[self._turn :][:1]
+                or pattern.opening_choices[1:]
+                or pattern.later_choices
             )
+        if choices and all(choice == choices[0] for choice in choices):
+            choice = choices[0]
+        else:
+            choice = freed(first, self._setup.api) if is_forced(first) else first
+        return (
+            without(parameters, {"tool_choice"}) if choice is None else parameters | {"tool_choice": choice}
+        )
+
+    def _move_markers(self, room: int) -> None:
+        """Mark the newest message as the recorded agent did, and take the oldest markers away."""
+        pattern, history = self._setup.pattern, self._history
+        moving = [marker for role, marker in pattern.markers.items() if role != "first"]
+        if history and history[-1].role != "system":
+            role = history[-1].role if self._calls else "first"
+            # The recording may never have ended a later request with this kind of message.
+            unseen = (role == "user" and self._turn > 0) or (role == "tool" and not self._actions)
+            marker = pattern.markers.get(role) or (moving[0] if moving and unseen else {})
+            history[-1] = marked(history[-1], marker, self._setup.api)
+        if self._calls:
+            places = [index for index, message in enumerate(history) if marker_of(message)]
+            for index in places[: max(0, len(places) - min(room, pattern.markers_kept))]:
+                history[index] = unmarked(history[index])
+
+    def _as_recorded(self, call: ToolCall, result: ToolResult) -> Message:
+        """A world answers in text. If a recorded result had that text, the rest of it is sent too."""
+
+        def fit(action: Action) -> tuple[bool, bool]:
+            same = action.result is not None and action.result.content == result.content
+            return same, action.call.parsed() == call.parsed()
+
+        answered = [action for action in self._actions if action.call.name == call.name and action.result]
+        best = max(answered, key=fit, default=None)
+        # The result of a built-in tool has a form of its own, which text cannot stand for.
+        is_built_in = call.api == "responses" and (call.raw or {}).get("execution") == "client"
+        recording = self._trial.recording
+        if not (best and best.result and recording and (fit(best)[0] or is_built_in)) or is_legacy(call):
+            return result_message(call, result)
+        raw = best.result.raw and without(best.result.raw, {"id"})
+        if best.result.api == "chat" and (raw or {}).get("role"):
+            raw = None
+        _, *attached = recording.messages[best.answered_at or 0].parts
+        return unmarked(
+            Message("tool", (replace(best.result, call_id=call.id, name=None, raw=raw), *attached))
+        )
+
+    async def _ask(self, request: Request) -> Message:
+        trial, model = self._trial, self._settings.model
+        if model.for_recording(request.api).api == request.api:
+            # A result can bring tools with it.
+            refuse_unsafe_tools(
+                replace(request, tools=(), parameters={}), self._settings.live, is_rebuilt=True
+            )
+        try:
+            reply = await trial.ask("agent", model, request)
         except ModelError as error:
             # Some servers refuse a history that holds the broken call which their model wrote.
             refused_history = error.response.status in (400, 422) and self._last_reply_was_broken()
-            if refused_history or any(sign in error.response.body for sign in _UNPARSED_CALL):
+            if refused_history or is_unparsed_call(error.response.text):
                 raise AgentFault(
                     f"the agent wrote a malformed tool call: {error.response.reply.error}"
                 ) from None
@@ -69,7 +185,7 @@ class RebuiltAgent:
         return replace(message, parts=parts)
 
     def _last_reply_was_broken(self) -> bool:
-        replies = [message for message in self._trial.messages if message.role == "assistant"]
+        replies = [message for message in self._history if message.role == "assistant"]
         return bool(replies) and any(call.parsed() is None for call in replies[-1].tool_calls)
 
 
@@ -87,3 +203,17 @@ def _closing_tools(recording: Conversation | None) -> Counter[str]:
     if any(kind_from_name(name) not in ("handoff", None) for name in closing):
         return used
     return Counter({name: used[name] for name in closing})
+
+
+def _answering_tools(recording: Conversation | None) -> set[str]:
+    """The tools that always ended the recorded agent's turn, such as one for structured output."""
+    replies = [m for m in (recording.messages if recording else ()) if m.role in ("assistant", "user")]
+    followed: dict[str, set[str]] = {"user": set(), "assistant": set()}
+    for reply, following in pairwise(replies):
+        followed[following.role].update(call.name for call in reply.tool_calls)
+    return {name for name in followed["user"] - followed["assistant"] if kind_from_name(name) is None}
+
+
+def _always_called_tools(recording: Conversation | None) -> bool:
+    replies = [m for m in (recording.messages if recording else ()) if m.role == "assistant"]
+    return len(replies) > 1 and all(reply.tool_calls for reply in replies)

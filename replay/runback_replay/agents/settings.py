@@ -2,6 +2,7 @@
 
 import ipaddress
 import shlex
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 from urllib.parse import urlsplit
@@ -42,10 +43,14 @@ class RealAgentSettings(Struct, frozen=True, kw_only=True, omit_defaults=True, t
 
     def upstream(self, api: Api) -> ModelSettings:
         """The agent chooses the API, and with it the usual variable for the key."""
-        return self.model if api == self.model.api else replace(self.model, api=api)
+        return self.model if api == self.model.api else replace(self.model, api=api, recorded_api=False)
 
     def is_live(self, tool: str) -> bool:
-        return any(fnmatchcase(tool, pattern) for pattern in self.live)
+        return is_live(tool, self.live)
+
+
+def is_live(tool: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(tool, pattern) for pattern in patterns)
 
 
 def _check_command(line: str) -> None:

@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from runback_proxy import jsontext
-from runback_proxy.messages import Message, Part, Reasoning, Request, Text, ToolCall
-from runback_replay.models.parameters import replay_parameters
+from runback_proxy.messages import Message, Part, Reasoning, Request, Text, ToolCall, ToolResult
+from runback_replay.models.requests import replayed
 from runback_replay.models.settings import ModelSettings
 from runback_replay.runs.trial import Trial
 
@@ -48,17 +48,22 @@ class TextualAgent:
         )
         rules = _FORMAT.format(tools=listed, thought=_THINK * (strategy == "react"))
         self._history = [Message.of("system", f"{setup.prompt}\n\n{rules}".strip())]
-        for greeting in setup.opening:
-            action = jsontext.dumps({"name": _RESPOND, "arguments": {"content": greeting.text}})
-            self._history.append(Message.of("assistant", f"Action:\n{action}"))
-        parameters = replay_parameters(setup.parameters, setup.api, model.api)
-        parameters.pop("tool_choice", None)
-        parameters.pop("parallel_tool_calls", None)
-        self._request = Request(model.api, setup.model, (), (), parameters)
+        for said in (message for message in setup.opening if message.text):
+            action = jsontext.dumps({"name": _RESPOND, "arguments": {"content": said.text}})
+            self._history.append(
+                Message.of(said.role, f"Action:\n{action}" if said.role == "assistant" else said.text)
+            )
+        after = setup.pattern.after
+        self._given = [
+            part.content for message in after for part in message.parts if isinstance(part, ToolResult)
+        ]
+        self._request = Request(setup.api, setup.model, (), (), replayed(setup.parameters))
 
     async def respond(self, said: str, /) -> str | None:
         trial = self._trial
         self._history.append(Message.of("user", said or "Begin."))
+        while self._given:
+            self._history.append(Message.of("user", f"Observation: {self._given.pop(0)}"))
         while True:
             request = replace(self._request, messages=tuple(self._history))
             written = (await trial.ask("agent", self._model, request)).choices[0].text

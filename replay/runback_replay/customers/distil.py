@@ -12,7 +12,6 @@ from runback_replay.customers.turns import learned_values, recorded_turns
 from runback_replay.customers.wording import figures, identifiers, mentions
 from runback_replay.models.client import ModelClient, ModelError
 from runback_replay.models.metering import MeteredCall
-from runback_replay.models.parameters import replay_parameters
 from runback_replay.models.settings import ModelSettings
 
 _ATTEMPTS = 2
@@ -52,9 +51,8 @@ async def distil_brief(
         f"Agent: {t.seen.strip()}\n" * bool(t.seen.strip()) + f"Customer: {t.words}" for t in turns
     )
     messages: tuple[Message, ...] = (Message.of("system", _PROMPT), Message.of("user", chat))
-    parameters = replay_parameters({}, model.api, model.api)
     for _ in range(_ATTEMPTS):
-        request = Request(model.api, None, messages, parameters=parameters)
+        request = Request(model.api, None, messages)
         try:
             reply = await client.ask(model, request, caller="customer", meter=meter)
         except ModelError as error:

@@ -26,7 +26,7 @@ class HumanCustomer:
     async def speak(self, heard: str | None, /) -> Turn:
         if heard is None:
             self._person.begin(self._trial.scenario, self._trial.number)
-            heard = self._trial.setup.opening[-1].text if self._trial.setup.opening else None
+            heard = self._trial.setup.greeting
         words, stopped = split_stop(await self._person.answer(heard))
         if not words:
             return Turn(leaving=True, wants_reply=False)

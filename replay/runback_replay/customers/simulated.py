@@ -32,8 +32,7 @@ class SimulatedCustomer:
     async def speak(self, heard: str | None, /) -> Turn:
         trial = self._trial
         if heard is None:
-            greeting = trial.setup.opening[-1].text if trial.setup.opening else prompts.GREETING
-            heard = f"{greeting}\n\n{prompts.BEGIN}"
+            heard = f"{trial.setup.greeting or prompts.GREETING}\n\n{prompts.BEGIN}"
         agent_said = "\n".join(message.text for message in trial.messages if message.role == "assistant")
         written = await self._voice.answer(prompts.instructions(self._brief, self._manner, agent_said), heard)
         words, leaving = split_stop(written)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from runback_proxy.messages import Message, Request
 from runback_replay.customers import prompts
-from runback_replay.models.parameters import replay_parameters
 from runback_replay.models.settings import ModelSettings
 from runback_replay.runs.settings import Strategy
 from runback_replay.runs.trial import Trial
@@ -63,8 +62,7 @@ class Voice:
         return await self._ask((Message.of("system", instructions), *self._dialogue, *aside), draw)
 
     async def _ask(self, messages: tuple[Message, ...], draw: int = 0) -> str:
-        api = self._model.api
-        request = Request(api, self._trial.setup.model, messages, parameters=replay_parameters({}, api, api))
+        request = Request(self._model.api, self._trial.setup.model, messages)
         reply = await self._trial.ask("customer", self._model, request, draw=draw)
         return _THINKING.sub("", reply.choices[0].text).strip()
 

@@ -9,17 +9,17 @@ from msgspec.structs import replace
 
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
-from runback_proxy.messages import Message, Reply, Request, ToolCall, ToolResult
+from runback_proxy.messages import Message, Reply, Request, ToolCall
 from runback_proxy.wire import codec
-from runback_proxy.wire.chat_messages import LEGACY
 from runback_proxy.wire.envelope import new_id
-from runback_proxy.wire.fields import native, without
+from runback_proxy.wire.fields import without
 from runback_proxy.wire.normal import normal_form
 from runback_replay.agents.settings import RealAgentSettings
 from runback_replay.gateway.actions import Actions
 from runback_replay.gateway.splicing import Episode, HiddenTurns, cue_of, dropping
 from runback_replay.gateway.tool_rules import unforced
 from runback_replay.models.client import Response
+from runback_replay.models.requests import is_legacy, result_message
 from runback_replay.runs.trial import Trial
 
 
@@ -110,7 +110,7 @@ class ModelCalls:
                 break
             performed = dropping(whole, live)
             answers = await self._actions.perform(performed, asked.tools)
-            results = [_result(call, answer) for call, answer in zip(sandboxed, answers, strict=True)]
+            results = [result_message(call, answer) for call, answer in zip(sandboxed, answers, strict=True)]
             hidden += (performed, *results)
             if live:
                 kept, shown = [0], (dropping(whole, sandboxed),)
@@ -140,18 +140,17 @@ class ModelCalls:
             last_reply = max(i for i, message in enumerate(hidden) if message.role == "assistant")
             instructions = [m for m in request.messages[:1] if m.role == "system" and not m.raw]
             messages = (*instructions, *hidden[last_reply + 1 :])
-        return replace(request, messages=messages, parameters=unforced(request, self._agent))
+        return replace(request, messages=messages, parameters=unforced(request, self._agent.live))
 
     async def _relay(self, incoming: Incoming, request: Request) -> tuple[Response, bool]:
         """The provider's response, and whether it was asked for as a stream."""
         request = self._as_the_run_wants(request)
-        unchanged = request == incoming.request
-        body = incoming.body if unchanged else jsontext.dumps(codec.encode_request(request)).encode()
+        body = incoming.body if request == incoming.request else None
         upstream = self._agent.upstream(request.api)
         if upstream.price and not self._is_main(incoming.request):
             # --price is the main model's. That of a router or an embedding is looked up.
             upstream = replace(upstream, price=None)
-        response = await self._trial.relay(upstream, request.api, request.model, body, incoming.headers)
+        response = await self._trial.relay(upstream, request, body, incoming.headers)
         return response, request.stream
 
     def _is_main(self, request: Request) -> bool:
@@ -160,7 +159,7 @@ class ModelCalls:
         return request.api != "embeddings" and (bool(request.tools) or request.model in named)
 
     def _as_the_run_wants(self, request: Request) -> Request:
-        trial, model = self._trial, self._agent.model
+        model = self._agent.model
         # A response in the background would be fetched later, past the sandbox.
         parameters = without(request.parameters, {"background"})
         options = parameters.get("stream_options")
@@ -171,8 +170,6 @@ class ModelCalls:
             request = replace(request, model=model.model or request.model)
             parameters |= model.parameters
             parameters = without(parameters, {name for name, v in model.parameters.items() if v is None})
-        if trial.settings.seed is not None and request.api == "chat":
-            parameters.setdefault("seed", trial.seed)
         return replace(request, parameters=parameters)
 
 
@@ -182,19 +179,8 @@ def _as_it_came(asked: Request, response: Response, streamed: bool) -> Outgoing:
     return Outgoing(response.body, response.headers.get("content-type", "application/json"))
 
 
-def _is_legacy(call: ToolCall) -> bool:
-    return bool(native(call, "chat").get("type") == LEGACY)
-
-
 def _with_ids(reply: Message) -> Message:
     """A result is matched to its call by id, and some servers give none."""
-    nameless = [call for call in reply.tool_calls if not call.id and not _is_legacy(call)]
+    nameless = [call for call in reply.tool_calls if not call.id and not is_legacy(call)]
     parts = (replace(p, id=new_id("call_")) if p in nameless else p for p in reply.parts)
     return replace(reply, parts=tuple(parts))
-
-
-def _result(call: ToolCall, answer: ToolResult) -> Message:
-    if _is_legacy(call):
-        return Message("tool", (replace(answer, api="chat", raw={"role": "function"}),))
-    # Some servers refuse a `name` on a tool's result.
-    return Message("tool", (replace(answer, name=None),))

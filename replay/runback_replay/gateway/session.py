@@ -162,8 +162,8 @@ class Session:
 
     async def _answer(self, incoming: Incoming) -> Outgoing:
         request = incoming.request
-        refuse_unsafe_tools(request, self.agent)
-        require_live_control_tools(request, self.agent)
+        refuse_unsafe_tools(request, self.agent.live)
+        require_live_control_tools(request, self.agent.live)
         if not self.rehearsal:
             outgoing = await self._model_calls.answer(incoming, self._turn)
             self._rejection = None

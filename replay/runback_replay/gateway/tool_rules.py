@@ -1,11 +1,12 @@
 """Which tools a request may offer, and how its `tool_choice` changes once a tool has been used."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from runback_proxy.errors import RunbackError
-from runback_proxy.messages import Request, Verbatim
+from runback_proxy.messages import Opaque, Request, ToolResult, Verbatim
 from runback_proxy.wire.fields import without
-from runback_replay.agents.settings import RealAgentSettings
+from runback_proxy.wire.parameters import freed, is_forced
+from runback_replay.agents.settings import is_live
 
 # What a provider runs on its own machines, where it cannot change a team's systems.
 _HARMLESS = (
@@ -14,33 +15,43 @@ _HARMLESS = (
 )
 
 
-def refuse_unsafe_tools(request: Request, agent: RealAgentSettings) -> None:
-    for name, danger in _beyond_the_gateway(request):
-        if not agent.is_live(name):
+def refuse_unsafe_tools(request: Request, live: Sequence[str], *, is_rebuilt: bool = False) -> None:
+    """Raises if the provider or the agent would run a tool past the trial's world."""
+    for name, danger in _beyond_the_gateway(request, is_rebuilt):
+        if not is_live(name, live):
             raise RunbackError(
                 f"The agent offers its model {name}, {danger}, so it could reach production. The call was "
                 f"not sent. Take it out for the replay, or allow it with --live {name}."
             )
 
 
-def require_live_control_tools(request: Request, agent: RealAgentSettings) -> None:
+def require_live_control_tools(request: Request, live: Sequence[str]) -> None:
     """Sandboxed, a framework's own tools would fail every trial, and nothing would say why."""
     for tool in request.tools:
         steers = tool.name.startswith("final_result") or tool.description.startswith("Handoff to the ")
-        if steers and not agent.is_live(tool.name):
+        if steers and not is_live(tool.name, live):
             raise RunbackError(
                 f"{tool.name} is how the agent's framework hands off or gives structured output, so no "
                 f"world can answer it. Let it through with --live {tool.name}."
             )
 
 
-def _beyond_the_gateway(request: Request) -> Iterator[tuple[str, str]]:
+def _beyond_the_gateway(request: Request, is_rebuilt: bool) -> Iterator[tuple[str, str]]:
+    # The rebuilt agent answers a search for tools as the recorded one did.
+    answerable = ("function", "custom", "tool_search") if is_rebuilt else ("function", "custom")
     for tool in request.tools:
         kind = str((tool.raw or {}).get("type") or "function")
-        if tool.provider_run and not kind.startswith(_HARMLESS):
+        # A gateway puts its own name in front, as in `openrouter:web_search`.
+        if tool.provider_run and not kind.rpartition(":")[2].startswith(_HARMLESS):
             yield tool.name, f"which the provider runs itself ({kind})"
-        elif not tool.provider_run and tool.api == "responses" and kind not in ("function", "custom"):
+        elif not tool.provider_run and tool.api == "responses" and kind not in answerable:
             yield tool.name, "a built-in tool that no world can answer"
+    # In the Responses API, an item of the input can bring tools of its own.
+    for part in (part for message in request.messages for part in message.parts):
+        added = (part.raw or {}).get("tools") if isinstance(part, (Opaque, ToolResult)) else None
+        for each in added if isinstance(added, list) and request.api == part.api else ():
+            if isinstance(each, dict) and each.get("type") == "mcp":
+                yield str(each.get("server_label") or "mcp"), "an MCP server that the provider calls itself"
     servers = request.parameters.get("mcp_servers")
     for server in servers if isinstance(servers, list) else ():
         name = server.get("name") if isinstance(server, dict) else None
@@ -49,23 +60,16 @@ def _beyond_the_gateway(request: Request) -> Iterator[tuple[str, str]]:
         yield "prompt", "a stored prompt whose tools only the provider can see"
 
 
-def unforced(request: Request, agent: RealAgentSettings) -> Verbatim:
+def unforced(request: Request, live: Sequence[str]) -> Verbatim:
     """The parameters for asking again after a hidden turn. A model that must call a tool would never stop."""
     parameters = request.parameters
     if isinstance(parameters.get("function_call"), dict):
         parameters = without(parameters, {"function_call"})
     choice = parameters.get("tool_choice")
     kind = choice.get("type") if isinstance(choice, dict) else choice
-    if kind in (None, "auto", "none"):
+    if not is_forced(choice):
         return parameters
     # Structured output ends with a call to a live tool, and is asked for in this way.
-    if kind in ("required", "any") and any(agent.is_live(tool.name) for tool in request.tools):
+    if kind in ("required", "any") and any(is_live(tool.name, live) for tool in request.tools):
         return parameters
-    if isinstance(choice, dict) and request.api == "anthropic":
-        free: object = without(choice, {"name"}) | {"type": "auto"}
-    elif isinstance(choice, dict) and kind == "allowed_tools":
-        nested = choice.get("allowed_tools")
-        free = choice | ({kind: nested | {"mode": "auto"}} if isinstance(nested, dict) else {"mode": "auto"})
-    else:
-        free = "auto"
-    return parameters | {"tool_choice": free}
+    return parameters | {"tool_choice": freed(choice, request.api)}

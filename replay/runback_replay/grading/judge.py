@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from runback_proxy.messages import Message, Reply, Request, ToolResult
 from runback_replay.grading.verdict import Grade
-from runback_replay.models.parameters import replay_parameters
 from runback_replay.models.settings import ModelSettings
 from runback_replay.runs.trial import current_trial
 
@@ -43,7 +42,7 @@ class _Answers(Struct):
 
 
 def judge_request(model: ModelSettings, messages: tuple[Message, ...], default_model: str | None) -> Request:
-    return Request(model.api, default_model, messages, parameters=replay_parameters({}, model.api, model.api))
+    return Request(model.api, default_model, messages)
 
 
 def current_judge() -> Judge | None:

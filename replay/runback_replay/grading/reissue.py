@@ -13,6 +13,7 @@ from runback_replay.formats.instructions import check_instructions
 from runback_replay.grading import paths
 from runback_replay.grading.values import field_name, ids_in_text, is_id, is_shallow, leaves
 from runback_replay.grading.verdict import Evidence, Grade, Step
+from runback_replay.scenarios.pattern import without_given
 from runback_replay.scenarios.protocol import ScenarioSet
 from runback_replay.scenarios.scenario import Scenario
 from runback_replay.worlds.real.errors import WorldError
@@ -68,6 +69,9 @@ async def reissue(suite: ScenarioSet, scenario: Scenario, conversation: Conversa
     """
     steps = []
     ids = _Ids()
+    pattern = suite.setup(scenario).pattern
+    if pattern.before or pattern.after:
+        conversation = without_given(conversation)
     async with suite.open_world(scenario) as world:
         start = await world.snapshot()
         for action in conversation.actions:

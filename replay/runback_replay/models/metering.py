@@ -12,10 +12,14 @@ CALLERS: tuple[Caller, ...] = ("agent", "customer", "judge", "world")
 
 
 class MeteredCall(Call, frozen=True, kw_only=True, omit_defaults=True):
-    """One attempt. A refused one costs 0. `position` is how many messages the trial had when it began."""
+    """One attempt. A refused one costs 0. `position` is how many messages the trial had when it began.
+
+    `adjusted` says what had to change for the endpoint to take the call.
+    """
 
     caller: Caller
     retry: bool = False
+    adjusted: tuple[str, ...] = ()
 
 
 class Spend(Struct, frozen=True, omit_defaults=True):

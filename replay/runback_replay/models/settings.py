@@ -4,12 +4,19 @@ import re
 from urllib.parse import parse_qsl, urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Api, Verbatim
+from runback_proxy.wire.parameters import lacks
+from runback_replay.models import providers
+from runback_replay.models.providers import ANTHROPIC_KEY, AZURE_KEY, OPENAI_KEY
 from runback_replay.variables import own_variable
 
-DEFAULT_KEY_VARIABLES: dict[Api, str] = {"anthropic": "ANTHROPIC_API_KEY"}
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
+_HEADER_NAME = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+")
+_SECRET_HEADER = re.compile(r"key|token|secret|sig|auth|password|cookie|credential")
+_OWN_HEADERS = ("host", "content-length", "content-type", "content-encoding", "transfer-encoding")
 _SECRET_QUERY = re.compile(r"key|token|secret|sig|auth|password|^code$", re.IGNORECASE)
 
 
@@ -24,6 +31,8 @@ class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """`model` None is the scenario's recorded model. `key_env` names the variable that holds the key.
 
     `parameters` are spelled as `api` spells them and go over the recorded ones; a null removes one.
+    `headers` go over the recorded ones too; an empty value removes one, and `${NAME}` is a variable's value.
+    With `recorded_api`, calls use the API of the recording, and `api` only where the endpoint lacks that.
     """
 
     base_url: str
@@ -31,6 +40,8 @@ class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     api: Api = "chat"
     key_env: str | None = None
     parameters: Verbatim = {}
+    headers: dict[str, str] = {}
+    recorded_api: bool = False
     price: Price | None = None
 
     def __post_init__(self) -> None:
@@ -38,10 +49,46 @@ class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
         # What was given may be the key itself, so the message does not repeat it.
         if self.key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.key_env, re.ASCII):
             raise RunbackError("Give the name of the environment variable that holds the key, not the key.")
+        for name, value in self.headers.items():
+            _check_header(name.lower(), value)
+
+    def for_recording(self, recorded: Api) -> "ModelSettings":
+        """The settings to try first in a scenario that was recorded in this API."""
+        if not self.recorded_api or any(lacks(recorded, name) for name in self.parameters):
+            return self
+        return self if recorded == self.api else replace(self, api=recorded)
 
     @property
     def key_variable(self) -> str:
-        return self.key_env or DEFAULT_KEY_VARIABLES.get(self.api, "OPENAI_API_KEY")
+        """Unless the user chose Anthropic's API, its key goes only where it evidently belongs."""
+        if self.key_env:
+            return self.key_env
+        url = self.base_url
+        if self.api == "anthropic" and not self.recorded_api:
+            return ANTHROPIC_KEY
+        if providers.is_home(ANTHROPIC_KEY, url) and not providers.is_home(OPENAI_KEY, url):
+            return (
+                ANTHROPIC_KEY if own_variable(ANTHROPIC_KEY) or not own_variable(OPENAI_KEY) else OPENAI_KEY
+            )
+        nearby = providers.is_local(url) or providers.is_home(ANTHROPIC_KEY, url)
+        if (
+            self.api == "anthropic"
+            and nearby
+            and (own_variable(ANTHROPIC_KEY) or not own_variable(OPENAI_KEY))
+        ):
+            return ANTHROPIC_KEY
+        return AZURE_KEY if providers.is_azure(url) and own_variable(AZURE_KEY) else OPENAI_KEY
+
+    @property
+    def secret_variables(self) -> list[str]:
+        """Every variable whose value these calls carry."""
+        return [self.key_variable, *_VARIABLE.findall(" ".join(self.headers.values()))]
+
+    def filled_headers(self) -> dict[str, str]:
+        return {
+            name.lower(): _VARIABLE.sub(lambda found: _header_variable(found[1]), value).strip()
+            for name, value in self.headers.items()
+        }
 
     def key(self) -> str | None:
         """None when the usual variable is unset, as it is for a local server."""
@@ -90,3 +137,27 @@ def _check_url(url: str) -> None:
         )
     if not usable or not url.isprintable() or " " in url:
         raise RunbackError(f"{url!r} is not a base URL. One looks like http://localhost:8000/v1.")
+
+
+def _check_header(name: str, value: str) -> None:
+    """No message repeats the value, which may be a key."""
+    if not _HEADER_NAME.fullmatch(name):
+        raise RunbackError("A header is written NAME: VALUE, as in 'anthropic-beta: some-feature'.")
+    if name in _OWN_HEADERS:
+        raise RunbackError(f"The header {name} cannot be given: Runback sets it.")
+    if not (value.isascii() and value.isprintable()):
+        raise RunbackError(f"The value of the header {name} has characters that no header can hold.")
+    if value.strip() and _SECRET_HEADER.search(name) and not _VARIABLE.search(value):
+        raise RunbackError(
+            f"Headers are stored with the run, and {name} looks like a credential. Put it in an environment "
+            f"variable, and name that in single quotes: '{name}: ${{MY_KEY}}'."
+        )
+
+
+def _header_variable(name: str) -> str:
+    value = own_variable(name).strip()
+    if not value:
+        raise RunbackError(f"The environment variable {name}, which a header names, is not set.")
+    if not (value.isascii() and value.isprintable()):
+        raise RunbackError(f"The value of {name} has characters that no header can hold.")
+    return value

@@ -6,6 +6,7 @@ import msgspec
 
 from runback_proxy import jsontext
 from runback_replay.runs.record import RunRecord
+from runback_replay.runs.settings import RebuiltAgentSettings
 
 _NAMES = {
     "agent.model.model": "model",
@@ -35,7 +36,14 @@ def _settings(run: RunRecord) -> Iterator[tuple[str, str]]:
     del settings["name"]
     # Naming the recorded model changes nothing.
     yield "agent.model.model", ", ".join(sorted({s.model for s in run.scenarios if s.model}))
-    settings["agent"]["model"].pop("model", None)
+    agent = run.settings.agent
+    if isinstance(agent, RebuiltAgentSettings):
+        yield (
+            "agent.model.api",
+            ", ".join(sorted({agent.model.for_recording(s.api).api for s in run.scenarios})),
+        )
+    for key in ("model", "api", "recorded_api"):
+        settings["agent"]["model"].pop(key, None)
     yield from _flatten(settings, "")
 
 

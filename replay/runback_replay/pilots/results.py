@@ -73,7 +73,10 @@ class PilotResults:
 
     @property
     def exit_code(self) -> int:
-        return exit_code(check.status for check in self.checks)
+        """An arm whose every trial errored has measured nothing, whether or not there is a gate."""
+        return exit_code(check.status for check in self.checks) or 3 * any(
+            arm.all_errored for arm in self.arms
+        )
 
 
 def load_pilot(store: Store, ref: str) -> PilotResults:

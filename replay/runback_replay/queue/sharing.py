@@ -1,17 +1,15 @@
 """One spending cap and one rate, kept by several processes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
+from functools import partial
 
-from runback_proxy.messages import Api
 from runback_replay.models.budget import Budget
-from runback_replay.models.client import ModelClient, Response
+from runback_replay.models.client import ModelClient
 from runback_replay.models.endpoint import Endpoint
-from runback_replay.models.metering import Caller, MeteredCall, spend_by_caller
-from runback_replay.models.settings import Limits, ModelSettings
+from runback_replay.models.metering import MeteredCall, spend_by_caller
+from runback_replay.models.settings import Limits
 from runback_replay.queue.board import SpendByRun
-
-Meter = Callable[[MeteredCall], None]
 
 
 class Share(Budget):
@@ -54,29 +52,6 @@ class _SharedEndpoint(Endpoint):
         await super().pace()
 
 
-class SharingClient(ModelClient):
-    """One run's calls, within a `Share`."""
-
-    def __init__(self, share: Share, run: str) -> None:
-        super().__init__(share.limits)
-        self._budget = self._share = share
-        self._endpoints = share.endpoints
-        self._run = run
-
-    async def send(
-        self,
-        settings: ModelSettings,
-        api: Api,
-        model: str | None,
-        body: bytes,
-        *,
-        caller: Caller,
-        meter: Meter | None = None,
-        headers: Mapping[str, str] | None = None,
-    ) -> Response:
-        def count(call: MeteredCall) -> None:
-            self._share.count(self._run, call)
-            if meter:
-                meter(call)
-
-        return await super().send(settings, api, model, body, caller=caller, meter=count, headers=headers)
+def sharing_client(share: Share, run: str) -> ModelClient:
+    """A client for one run's calls, within a `Share`."""
+    return ModelClient(share.limits, budget=share, endpoints=share.endpoints, meter=partial(share.count, run))

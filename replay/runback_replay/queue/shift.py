@@ -15,7 +15,7 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.store.database import StoreError
 from runback_replay.models.budget import CapReached
 from runback_replay.queue.board import BEAT, CAPPED, HANDED_BACK, SILENCE, STORED, Batch, Board, Ticket
-from runback_replay.queue.sharing import Share, SharingClient
+from runback_replay.queue.sharing import Share, sharing_client
 from runback_replay.runs.archive import Archive
 from runback_replay.runs.cast import load_scenarios
 from runback_replay.runs.record import RunRecord
@@ -44,7 +44,7 @@ def find_scenarios(run: RunRecord, suites: Sequence[Path]) -> ScenarioSet:
         except RunbackError as error:
             faults.append(str(error))
             continue
-        if scenarios.provenance.digest == run.provenance.digest:
+        if scenarios.has_digest(run.provenance.digest):
             return scenarios
         faults.append(f"{scenarios.provenance.name} differs from what the run began with.")
     if isinstance(source, SuiteSource):
@@ -93,7 +93,7 @@ class Shift:
         scenarios = await asyncio.to_thread(find_scenarios, self._runs[0], suites)
         async with AsyncExitStack() as stack:
             for run in self._runs:
-                client = await stack.enter_async_context(SharingClient(self._share, run.id))
+                client = await stack.enter_async_context(sharing_client(self._share, run.id))
                 self._runners[run.id] = await stack.enter_async_context(open_runner(run, scenarios, client))
             await self._board.patiently(self._beat)
             stack.push_async_callback(self._hand_back)

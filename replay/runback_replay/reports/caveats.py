@@ -178,7 +178,9 @@ def _agents(results: PilotResults) -> Iterator[Notice]:
             arms.setdefault((title, " ".join(limits_of(agent))), []).append(name)
         elif isinstance(arm.run.settings.source, SuiteSource):
             text = "A prompt and the recorded tools ran in a plain loop. None of your agent's own code ran."
-            arms.setdefault(("The agent was rebuilt", text), []).append(name)
+            arms.setdefault(("The agent was rebuilt", " ".join([text, *limits_of(agent)])), []).append(name)
+        if arm.adjusted:
+            arms.setdefault(("Calls had to be changed", " ".join(arm.adjusted)), []).append(name)
     for (title, text), names in arms.items():
         yield Notice(title + f" for {listed(names)}" * (len(names) < len(results.arms)), text)
 

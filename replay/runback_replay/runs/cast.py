@@ -14,7 +14,7 @@ from runback_replay.customers.personas import manner_of
 from runback_replay.customers.protocol import CustomerFactory
 from runback_replay.customers.script import ScriptCustomer
 from runback_replay.customers.simulated import SimulatedCustomer
-from runback_replay.runs.settings import AgentSettings, AnyCustomerSettings, SourceSettings
+from runback_replay.runs.settings import AnyCustomerSettings, RunSettings, SourceSettings
 from runback_replay.scenarios.protocol import ScenarioSet
 from runback_replay.scenarios.suite import load_suite
 from runback_replay.tau.benchmark import Benchmark
@@ -29,14 +29,17 @@ def load_scenarios(source: SourceSettings) -> ScenarioSet:
 
 
 @asynccontextmanager
-async def open_agents(settings: AgentSettings) -> AsyncIterator[AgentFactory]:
+async def open_agents(run: RunSettings) -> AsyncIterator[AgentFactory]:
     """Open for the whole run, so that its trials can share a server or a process."""
+    settings = run.agent
     settings.model.key()
+    settings.model.filled_headers()
     if isinstance(settings, RealAgentSettings):
-        async with open_real_agents(settings) as agents:
+        secrets = [name for model in run.models.values() for name in model.secret_variables]
+        async with open_real_agents(settings, secrets) as agents:
             yield agents
     elif (strategy := settings.strategy) == "tool-calling":
-        yield lambda trial: nullcontext(RebuiltAgent(trial, settings.model))
+        yield lambda trial: nullcontext(RebuiltAgent(trial, settings))
     else:
         yield lambda trial: nullcontext(TextualAgent(trial, settings.model, strategy))
 

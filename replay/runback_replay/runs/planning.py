@@ -6,10 +6,11 @@ from fnmatch import fnmatchcase
 from importlib.metadata import version
 
 from runback_proxy.errors import RunbackError
+from runback_replay.agents.rebuilt import refuse_unsafe_setup
 from runback_replay.grading.verdict import Evidence
 from runback_replay.runs.estimate import estimate_trial
 from runback_replay.runs.record import PlannedScenario, RunRecord
-from runback_replay.runs.settings import RunSettings
+from runback_replay.runs.settings import RebuiltAgentSettings, RunSettings
 from runback_replay.scenarios.protocol import ScenarioSet
 from runback_replay.scenarios.scenario import Scenario
 from runback_replay.worlds.real.errors import WorldError
@@ -25,6 +26,8 @@ async def plan_run(settings: RunSettings, scenarios: ScenarioSet, *, pilot: str 
             raise RunbackError(
                 f"The recording of {scenario.id} does not name its model. Give one with --model."
             )
+        if isinstance(settings.agent, RebuiltAgentSettings):
+            refuse_unsafe_setup(setup, settings.agent)
         recording = scenarios.recording(scenario)
         planned.append(
             PlannedScenario(
@@ -33,6 +36,7 @@ async def plan_run(settings: RunSettings, scenarios: ScenarioSet, *, pilot: str 
                 task=scenario.task,
                 job=scenario.job,
                 model=model,
+                api=setup.api,
                 instruction=recording.instruction if recording else scenario.customer.goal,
                 trusted=scenario.source.trusted,
                 outcome=scenario.source.outcome,

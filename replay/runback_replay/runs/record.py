@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from runback_proxy.messages import Message, Verbatim
+from runback_proxy.messages import Api, Message, Verbatim
 from runback_proxy.traffic import Outcome
 from runback_replay.grading.verdict import Grade, Step
 from runback_replay.models.metering import Caller, MeteredCall, Spend
@@ -23,8 +23,8 @@ Status: TypeAlias = Literal["running", "finished", "interrupted", "capped", "sto
 class PlannedScenario(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a report needs of a scenario once its suite has moved on.
 
-    `trusted`: a pass means "correct". `do_nothing`: an agent that does nothing passes. `estimate` is in
-    dollars a trial.
+    `api` is the recording's. `trusted`: a pass means "correct". `do_nothing`: an agent that does nothing
+    passes. `estimate` is in dollars a trial.
     """
 
     id: str
@@ -32,6 +32,7 @@ class PlannedScenario(Struct, frozen=True, kw_only=True, omit_defaults=True):
     task: str | None = None
     job: str | None = None
     model: str | None = None
+    api: Api = "chat"
     instruction: str | None = None
     trusted: bool = False
     outcome: Outcome = "unknown"
@@ -82,6 +83,7 @@ class TrialSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     `end_state` is equal for trials that changed the world in the same way, and None for one that broke off.
     `blamed` has the kind of each fault for which the customer was blamed; `spend` includes those attempts.
+    `adjusted` says what had to change for an endpoint to take its calls.
     """
 
     scenario: str
@@ -94,6 +96,7 @@ class TrialSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     spend: dict[Caller, Spend] = {}
     sources: dict[Source, int] = {}
     blamed: tuple[str, ...] = ()
+    adjusted: tuple[str, ...] = ()
 
 
 class Transcript(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -56,6 +56,15 @@ class RunResults:
         return Counter(kind for trial in self.trials for kind in trial.blamed)
 
     @property
+    def adjusted(self) -> list[str]:
+        """What had to change for an endpoint to take the calls."""
+        return list(dict.fromkeys(note for trial in self.trials for note in trial.adjusted))
+
+    @property
+    def all_errored(self) -> bool:
+        return bool(self.trials) and all(trial.grade.verdict == "error" for trial in self.trials)
+
+    @property
     def do_nothing(self) -> float:
         """The score, at every k, of an agent that does nothing."""
         return sum(scenario.do_nothing for scenario in self.run.scenarios) / len(self.run.scenarios)

@@ -90,6 +90,7 @@ class Runner:
             spend=spend_by_caller(calls),
             sources=dict(Counter(step.source for step in steps)),
             blamed=tuple(blamed),
+            adjusted=tuple(dict.fromkeys(note for call in calls for note in call.adjusted)),
         )
         transcript = Transcript(
             messages=tuple(messages), steps=tuple(steps), calls=tuple(calls), changes=attempt.changes or {}
@@ -139,12 +140,12 @@ async def open_runner(
 ) -> AsyncIterator[Runner]:
     require_unchanged(run, scenarios)
     customers = cast.customers(run.settings.customer, person, run.settings.source)
-    async with cast.open_agents(run.settings.agent) as agents:
+    async with cast.open_agents(run.settings) as agents:
         yield Runner(run, scenarios, client, agents, customers)
 
 
 def require_unchanged(run: RunRecord, scenarios: ScenarioSet) -> None:
-    if scenarios.provenance.digest != run.provenance.digest:
+    if not scenarios.has_digest(run.provenance.digest):
         raise RunbackError(
             f"{scenarios.provenance.name} has changed since run {run.id} began, and one score cannot mix two "
             "versions of it. Undo the change, or start a new run."

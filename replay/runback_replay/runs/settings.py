@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from runback_replay.agents.settings import RealAgentSettings
+from runback_replay.models.metering import CALLERS, Caller
 from runback_replay.models.settings import Limits, ModelSettings
 from runback_replay.tau.settings import BenchSource
 from runback_replay.worlds.real.settings import WorldSettings
@@ -23,11 +24,15 @@ class SuiteSource(Struct, frozen=True, tag="suite", tag_field="kind"):
 
 
 class RebuiltAgentSettings(Struct, frozen=True, omit_defaults=True, tag="rebuilt", tag_field="kind"):
-    """The recorded prompt, tools and parameters in a plain tool loop. `prompt` is a replacement's text."""
+    """The recorded prompt, tools and parameters in a plain tool loop. `prompt` is a replacement's text.
+
+    `live` holds patterns for the provider's own tools that may run, though they can reach a team's systems.
+    """
 
     model: ModelSettings
     prompt: str | None = None
     strategy: Literal["tool-calling", "react", "act"] = "tool-calling"
+    live: tuple[str, ...] = ()
 
 
 class CustomerSettings(Struct, frozen=True, kw_only=True, tag="brief", tag_field="kind"):
@@ -67,3 +72,10 @@ class RunSettings(Struct, frozen=True, kw_only=True):
     trial_timeout: float | None = None
     limits: Limits = Limits()
     name: str | None = None
+
+    @property
+    def models(self) -> dict[Caller, ModelSettings]:
+        """The model of each party that has one."""
+        world = self.source.world.model if isinstance(self.source, SuiteSource) else None
+        models = (self.agent.model, self.customer.model, self.judge, world)
+        return {caller: model for caller, model in zip(CALLERS, models, strict=True) if model}

@@ -11,7 +11,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from runback_proxy.jsontext import JsonObject
-from runback_proxy.messages import Api, Message, Reply, Request, ToolCall, ToolResult, ToolSpec
+from runback_proxy.messages import Message, Reply, Request, ToolCall, ToolResult, ToolSpec
 from runback_proxy.traffic import Conversation
 from runback_replay.models.client import ModelClient, Response
 from runback_replay.models.metering import Caller, MeteredCall
@@ -117,19 +117,19 @@ class Trial:
 
     async def ask(self, caller: Caller, model: ModelSettings, request: Request, *, draw: int = 0) -> Reply:
         """A counted model call, with retries. The reply has a message. Another `draw` has another seed."""
-        if self.settings.seed is not None and request.api == "chat":
-            request = replace(request, parameters=request.parameters | {"seed": self.seed ^ draw})
+        seed = None if self.settings.seed is None else self.seed ^ draw
         meter = partial(self._count, len(self.messages))
-        return await self.client.ask(model, request, caller=caller, meter=meter)
+        return await self.client.ask(
+            model, request, caller=caller, meter=meter, recorded=self.setup.api, seed=seed
+        )
 
     async def relay(
-        self, settings: ModelSettings, api: Api, model: str | None, body: bytes, headers: Mapping[str, str]
+        self, settings: ModelSettings, request: Request, body: bytes | None, headers: Mapping[str, str]
     ) -> Response:
-        """A counted call whose body the agent's own code wrote."""
+        """A counted call that the agent's own code wrote. `body` is its own bytes, if they still hold."""
+        seed = None if self.settings.seed is None else self.seed
         meter = partial(self._count, len(self.messages))
-        return await self.client.send(
-            settings, api, model, body, caller="agent", meter=meter, headers=headers
-        )
+        return await self.client.relay(settings, request, body, headers, meter=meter, seed=seed)
 
     async def forward(
         self, settings: ModelSettings, route: str, body: bytes, headers: Mapping[str, str], *, counted: bool

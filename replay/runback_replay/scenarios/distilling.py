@@ -31,7 +31,7 @@ async def distil_briefs(folder: Path, scenarios: Collection[str], model: ModelSe
 
     async def work(client: ModelClient) -> None:
         for name in waiting:
-            recording = layout.load_recording(folder / layout.recording_file(name))
+            recording = layout.load_recording(folder / layout.recording_file(name)).conversation
             brief, problem = await distil_brief(recording, client, model, distilled.calls.append)
             if problem:
                 distilled.refused[name] = problem

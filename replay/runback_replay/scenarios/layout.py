@@ -5,14 +5,16 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
+from pydantic import Field
 
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Api, Message, ToolSpec
 from runback_proxy.textfile import read_text
 from runback_proxy.traffic import Conversation
+from runback_replay.scenarios.pattern import RequestPattern
 from runback_replay.scenarios.scenario import Name
-from runback_replay.yamlfile import FORMAT_VERSION, Section
+from runback_replay.yamlfile import Section
 
 SUITE = "suite.yaml"
 TOOLS = "tools.yaml"
@@ -50,6 +52,8 @@ class ToolSchema(Section):
     strict: bool | None = None
     provider_run: bool = False
     raw: dict[str, Any] | None = None
+    # Out of the `repr`, over which the digests of stored runs were taken.
+    api: Api | None = Field(None, repr=False)
 
     def spec(self) -> ToolSpec:
         return ToolSpec(**dict(self))
@@ -66,12 +70,15 @@ class AgentFile(Section):
     tools: list[ToolSchema] = []
 
 
-class _Recording(msgspec.Struct):
-    version: Literal[1]
+class Recording(msgspec.Struct, frozen=True):
+    """A scenario's source. Version 2 is for one that has a `pattern`, which version 1 would overlook."""
+
+    version: Literal[1, 2]
     conversation: Conversation
+    pattern: RequestPattern = RequestPattern()
 
 
-def dump_recording(conversation: Conversation) -> str:
+def dump_recording(conversation: Conversation, pattern: RequestPattern) -> str:
     """One message a line. The prompt and tools are the agent's, and are left to its files."""
     messages = list(conversation.messages)
     for position, message in enumerate(messages):
@@ -82,12 +89,13 @@ def dump_recording(conversation: Conversation) -> str:
     rest = msgspec.to_builtins(replace(conversation, messages=(), tools=(), parameters={}, calls=calls))
     del rest["messages"]
     lines = ",\n".join(map(jsontext.dumps, messages))
-    head = jsontext.dumps({"version": FORMAT_VERSION, "conversation": rest}).removesuffix("}}")
+    opening = {"version": 1} if pattern == RequestPattern() else {"version": 2, "pattern": pattern}
+    head = jsontext.dumps(opening | {"conversation": rest}).removesuffix("}}")
     return f'{head},"messages":[\n{lines}\n]}}}}\n'
 
 
-def load_recording(path: Path) -> Conversation:
+def load_recording(path: Path) -> Recording:
     try:
-        return msgspec.convert(jsontext.loads(read_text(path)), _Recording).conversation
+        return msgspec.convert(jsontext.loads(read_text(path)), Recording)
     except ValueError as error:
         raise RunbackError(f"{path}: not a recording that this Runback can read: {error}") from None

@@ -12,10 +12,12 @@ from runback_proxy.store.splits import Place, place_of
 from runback_proxy.store.store import Store
 from runback_proxy.textfile import write_text
 from runback_proxy.traffic import Conversation, Outcome
+from runback_proxy.wire.credentials import without_credentials
 from runback_replay import yamlfile
 from runback_replay.customers.brief import build_brief
 from runback_replay.scenarios import layout
 from runback_replay.scenarios.ledger import Keys, Ledger, digest
+from runback_replay.scenarios.pattern import find_pattern, without_given
 from runback_replay.scenarios.sampling import Sampling, sample
 from runback_replay.scenarios.scenario import Origin, Scenario
 from runback_replay.scenarios.setups import Setups, slug
@@ -97,7 +99,7 @@ class _Mining:
         ledger, mined = self._ledger, self._mined
         learned = learn(self._observed(self._store.conversations()), read_corrections(self._folder, ledger))
         self._setups.settle()
-        profiles = survey(self._store.conversations(), learned.backend())
+        profiles = survey(map(without_given, self._store.conversations()), learned.backend())
         earlier = {p.id for p in profiles if self._public_id(p.id) in ledger.scenarios}
         chosen, mined.duplicates = sample([p for p in profiles if p.id in selected], sampling, earlier)
         wanted = earlier | {profile.id for profile in chosen}
@@ -136,7 +138,7 @@ class _Mining:
             if is_new:
                 self._write_tools(learn(traffic, read_corrections(self._folder, ledger)))
             backend = Backend.load(self._folder)
-            (profile,) = survey([conversation], backend)
+            (profile,) = survey([without_given(conversation)], backend)
             name = self._write(conversation, backend, profile.job, place_of(store, conversation.id))
             if is_new:
                 counts = {"version": yamlfile.FORMAT_VERSION, "conversations": store.count()}
@@ -159,6 +161,7 @@ class _Mining:
         return self._redactor.identifier(conversation) if self._redactor else conversation
 
     def _public(self, conversation: Conversation) -> Conversation:
+        conversation = without_credentials(conversation)
         return self._redactor.conversation(conversation) if self._redactor else conversation
 
     def _observed(self, traffic: Iterable[Conversation]) -> Iterator[Conversation]:
@@ -167,10 +170,15 @@ class _Mining:
             # What is learned from unselected conversations goes into the suite too.
             if self._redactor is None and not self._mined.personal_data:
                 self._mined.personal_data |= find_personal_data(conversation)
-            yield conversation
+            yield without_given(conversation)
 
     def _write(self, stored: Conversation, backend: Backend, job: str, place: Place | None) -> str:
-        ledger, mined, conversation = self._ledger, self._mined, self._public(stored)
+        ledger, mined, whole = self._ledger, self._mined, self._public(stored)
+        conversation = without_given(whole)
+        requests = self._store.requests([call.id for call in stored.calls])
+        sent = {
+            c.position: requests[c.id] for c in stored.calls if c.position is not None and c.id in requests
+        }
         name = self._name(conversation.id, job)
         file = layout.scenario_file(name)
         agent, context = self._setups.write(conversation)
@@ -201,7 +209,10 @@ class _Mining:
         settled = reviewed or any(keys[:1] in _GRADED for keys in edits)
         mined.edited += ledger.is_edited(file)
         ledger.write_yaml(file, document, _HEADERS[conversation.outcome], depth=2, keep=_GRADED * settled)
-        write_text(self._folder / layout.recording_file(name), layout.dump_recording(conversation))
+        write_text(
+            self._folder / layout.recording_file(name),
+            layout.dump_recording(conversation, find_pattern(whole, sent)),
+        )
         mined.scenarios.append(name)
         mined.sides[scenario.split] += 1
         mined.unreviewed[conversation.outcome] += not reviewed

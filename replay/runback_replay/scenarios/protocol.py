@@ -8,6 +8,7 @@ from typing import Protocol
 from runback_proxy.messages import Api, Message, ToolSpec, Verbatim
 from runback_proxy.traffic import Conversation
 from runback_replay.grading.verdict import Evidence, Grade
+from runback_replay.scenarios.pattern import RequestPattern
 from runback_replay.scenarios.scenario import Scenario
 from runback_replay.worlds.protocol import World
 
@@ -28,6 +29,13 @@ class AgentSetup:
     opening: tuple[Message, ...] = ()
     closing: tuple[str, ...] = ()
     max_steps: int | None = None
+    pattern: RequestPattern = field(default_factory=RequestPattern)
+
+    @property
+    def greeting(self) -> str | None:
+        """What the customer hears first. The last of a few examples is not said to anyone."""
+        is_greeting = self.opening and all(message.role == "assistant" for message in self.opening)
+        return self.opening[-1].text if is_greeting else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +58,10 @@ class ScenarioSet(Protocol):
 
     @property
     def provenance(self) -> Provenance: ...
+
+    def has_digest(self, digest: str) -> bool:
+        """Whether a run that stored this digest began with these very scenarios."""
+        ...
 
     @property
     def isolated(self) -> bool:

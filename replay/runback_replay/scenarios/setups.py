@@ -38,6 +38,7 @@ class Setups:
         self._contexts: dict[str, tuple[str, dict[str, str]]] = {}
         self._templates = dict(ledger.templates)
         self._written: set[str] = set()
+        self._unstored: set[str] = set()
 
     def observe(self, conversation: Conversation) -> None:
         if prompt := system_prompt(conversation):
@@ -76,6 +77,11 @@ class Setups:
         if key not in ledger.agents:
             ledger.agents[key] = _unused(_label(conversation), ledger.agents.values())
         name = ledger.agents[key]
+        # One call that asked the provider not to keep it is enough for the agent's replays to ask the same.
+        if conversation.parameters.get("store") is False and name not in self._unstored:
+            self._unstored.add(name)
+            self._written.discard(name)
+            document["parameters"]["store"] = False
         if name not in self._written:
             self._written.add(name)
             ledger.write_yaml(layout.agent_file(name), document, _HEADER)

@@ -3,8 +3,8 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from functools import lru_cache, partial
-from itertools import takewhile
+from functools import cached_property, lru_cache, partial
+from itertools import chain, takewhile
 from pathlib import Path
 
 from runback_proxy import jsontext
@@ -17,6 +17,7 @@ from runback_replay.grading.judge import judged
 from runback_replay.grading.verdict import Evidence, Grade
 from runback_replay.scenarios import layout
 from runback_replay.scenarios.names import Names
+from runback_replay.scenarios.pattern import RequestPattern
 from runback_replay.scenarios.protocol import AgentSetup, Provenance
 from runback_replay.scenarios.scenario import Scenario
 from runback_replay.scenarios.template import carry_over, fill
@@ -57,17 +58,18 @@ class Suite:
         tools = {tool.name for agent, _ in self._recorded.values() for tool in agent.tools}
         kind = AssistedBackend if world.kind == "learned" else RealBackend
         self._worlds = kind(world, self.backend, tools | self.backend.rules.tools.keys())
-        self._provenance = Provenance(
-            str(folder), self._digest(world), self.traffic.conversations, self.traffic.jobs
-        )
+        self._world = world
 
     @property
     def scenarios(self) -> Sequence[Scenario]:
         return self._scenarios
 
-    @property
+    @cached_property
     def provenance(self) -> Provenance:
-        return self._provenance
+        return Provenance(str(self.folder), self._digest(), self.traffic.conversations, self.traffic.jobs)
+
+    def has_digest(self, digest: str) -> bool:
+        return digest in (self.provenance.digest, self._digest_without_recordings())
 
     @property
     def isolated(self) -> bool:
@@ -82,11 +84,15 @@ class Suite:
         except RunbackError as error:
             raise RunbackError(f"{self.files[scenario.id]}: {error}") from None
         tools = tuple(tool.spec() for tool in agent.tools)
-        return AgentSetup(text, tools, agent.model, agent.api, agent.parameters, self._opening(scenario))
+        recording = self._recording(scenario.id)
+        pattern = recording.pattern if recording else RequestPattern()
+        opening = pattern.before or self._greeting(scenario)
+        return AgentSetup(text, tools, agent.model, agent.api, agent.parameters, opening, pattern=pattern)
 
     def recording(self, scenario: Scenario) -> Conversation | None:
         """The conversation that the scenario came from, without its prompt and tools."""
-        return self._recording(scenario.id)
+        recording = self._recording(scenario.id)
+        return recording.conversation if recording else None
 
     def open_world(self, scenario: Scenario) -> AbstractAsyncContextManager[World]:
         """A fresh world in the scenario's starting state."""
@@ -118,11 +124,11 @@ class Suite:
         agent = yamlfile.load(path, layout.AgentFile)
         return agent, read_text(self.folder / layout.prompt_file(agent.prompt)) if agent.prompt else ""
 
-    def _load_recording(self, name: str) -> Conversation | None:
+    def _load_recording(self, name: str) -> layout.Recording | None:
         path = self.folder / layout.recording_file(name)
         return layout.load_recording(path) if path.exists() else None
 
-    def _opening(self, scenario: Scenario) -> tuple[Message, ...]:
+    def _greeting(self, scenario: Scenario) -> tuple[Message, ...]:
         recording = self.recording(scenario)
         dialogue = (
             [message for message in recording.messages if message.role != "system"] if recording else []
@@ -131,9 +137,22 @@ class Suite:
         answered = len(greeting) < len(dialogue) and dialogue[len(greeting)].role == "user"
         return greeting if answered else ()
 
-    def _digest(self, world: WorldSettings) -> str:
+    def _digest(self) -> str:
         """Over what was read rather than its spelling, so that a new comment does not block a resume."""
-        digest = hashlib.sha256(f"{self.backend.digest}{jsontext.dumps(world)}".encode())
+        digest = hashlib.sha256(f"{self.backend.digest}{jsontext.dumps(self._world)}".encode())
+        files = [*self._scenarios, *(agent for agent, _ in self._recorded.values())]
+        paths = [self.folder / layout.recording_file(scenario.id) for scenario in self._scenarios]
+        for text in chain(
+            (jsontext.dumps(file.model_dump(exclude_defaults=True)) for file in files),
+            (prompt for _, prompt in self._recorded.values()),
+            (read_text(path) if path.exists() else "" for path in paths),
+        ):
+            digest.update(text.encode(errors="replace") + b"\0")
+        return digest.hexdigest()[:16]
+
+    def _digest_without_recordings(self) -> str:
+        """The digest that Runback 0.1 stored with its runs, which can still be resumed."""
+        digest = hashlib.sha256(f"{self.backend.digest}{jsontext.dumps(self._world)}".encode())
         for part in (*self._scenarios, *self._recorded.values()):
             digest.update(repr(part).encode(errors="replace"))
         return digest.hexdigest()[:16]

@@ -140,6 +140,9 @@ class Benchmark:
         digest = _digest([self.package.title, source.solo, source.max_steps, self.versions, policies])
         return Provenance(f"τ-bench {', '.join(self.versions)} ({'; '.join(details)})", digest)
 
+    def has_digest(self, digest: str) -> bool:
+        return digest == self.provenance.digest
+
     def setup(self, scenario: Scenario, prompt: str | None = None) -> AgentSetup:
         return self.entries[scenario.id].setup(prompt)
 

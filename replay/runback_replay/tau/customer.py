@@ -12,7 +12,6 @@ from runback_replay.agents.settings import RealAgentSettings
 from runback_replay.customers.protocol import CustomerFactory, CustomerFault, Turn
 from runback_replay.customers.voice import Voice
 from runback_replay.grading.verdict import Grade
-from runback_replay.models.parameters import replay_parameters
 from runback_replay.models.settings import ModelSettings
 from runback_replay.runs.record import TimedStep
 from runback_replay.runs.settings import CustomerSettings, Strategy
@@ -75,11 +74,9 @@ class BenchCustomer:
         return None
 
     async def _act_and_answer(self, heard: str) -> str:
-        api = self._model.api
         self._dialogue.append(Message.of("user", heard.strip() or "(The agent sent an empty message.)"))
         while True:
-            parameters = replay_parameters({}, api, api)
-            request = Request(api, None, tuple(self._dialogue), self._tools, parameters)
+            request = Request("chat", None, tuple(self._dialogue), self._tools)
             reply = (await self._trial.ask("customer", self._model, request)).choices[0]
             self._dialogue.append(reply)
             if not reply.tool_calls:

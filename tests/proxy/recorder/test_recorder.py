@@ -183,4 +183,4 @@ def test_real_requests_read_the_same_from_remembered_pieces(data):
     for line in (data / "exchanges.jsonl").read_text().splitlines():
         recorded = json.loads(line)
         api, body = codec.api_of(recorded["path"]), json.dumps(recorded["request"]).encode()
-        assert reader.read(api, body).request == without_credentials(codec.decode_request(api, body))
+        assert reader.read(api, body, {}).request == without_credentials(codec.decode_request(api, body))

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from runback_proxy.messages import Message, Request, Text, ToolResult, Usage
 from runback_proxy.wire import codec
 from runback_proxy.wire.credentials import without_credentials
-from runback_proxy.wire.parameters import chat_parameters
+from runback_proxy.wire.parameters import translate
 from tests.support.model_traffic import (
     ANTHROPIC,
     PICTURE,
@@ -42,7 +42,7 @@ def test_a_request_carries_over_to_chat(api, body):
         {"id": call_id, "type": "function", "function": {"name": "find", "arguments": arguments}}
         for call_id, arguments in [("c1", "{}"), ("c2", '{"a":1}')]
     ]
-    rebuilt = replace(recorded, api="chat", parameters=chat_parameters(api, recorded.parameters))
+    rebuilt = replace(recorded, api="chat", parameters=translate(recorded.parameters, api, "chat"))
     assert codec.encode_request(rebuilt) == {
         "model": "m",
         "messages": [

@@ -2,7 +2,8 @@ import pytest
 from aiohttp import web
 from msgspec.structs import replace
 
-from runback_replay.models.parameters import replay_parameters
+from runback_proxy.messages import Request
+from runback_replay.models.requests import in_api, replayed
 from runback_replay.models.settings import ModelSettings
 from runback_replay.runs.replay import replay
 from runback_replay.runs.settings import RebuiltAgentSettings
@@ -44,6 +45,10 @@ async def test_model_prompt_and_parameters_can_be_changed(tmp_path, run_store):
     assert first["messages"][0]["content"] == "Be brief."
     assert (first["model"], first["temperature"], first["max_tokens"]) == ("other", 0.3, 9)
     assert "top_p" not in first
+
+
+def replay_parameters(recorded, source, target):
+    return in_api(Request(source, "m", (), parameters=replayed(recorded)), target).parameters
 
 
 def test_parameters_of_another_api_are_translated_or_dropped():

@@ -52,6 +52,7 @@ def command(
     base_url: run.BaseUrl = None,
     api: run.ModelApi = None,
     key_env: run.KeyEnv = None,
+    header: run.Headers = None,
     param: run.Params = None,
     price: run.ModelPrice = None,
     strategy: Annotated[
@@ -146,7 +147,7 @@ def command(
         )
     else:
         benchmark = Benchmark(source)
-        thinker = run.model_settings(model, base_url, key_env, param, price, api=api)
+        thinker = run.model_settings(model, base_url, key_env, param, price, api=api, headers=header)
         speaker = run.model_settings(
             customer_model,
             customer_base_url,
@@ -192,7 +193,7 @@ def command(
         for path in write_results(out, Archive(store), results, benchmark) if out else ():
             if not as_json:
                 say(f"Wrote {path}.")
-    if results.run.status == "capped":
+    if results.run.status == "capped" or results.all_errored:
         raise typer.Exit(3)
 
 

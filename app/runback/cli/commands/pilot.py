@@ -31,6 +31,7 @@ def command(
     scenario: run.Scenarios = None,
     base_url: run.BaseUrl = None,
     key_env: run.KeyEnv = None,
+    header: run.Headers = None,
     customer: run.Customer = None,
     customer_model: run.CustomerModel = None,
     customer_base_url: run.CustomerBaseUrl = None,
@@ -84,7 +85,7 @@ def command(
         run.refuse_changes(context, _OPEN_TO_A_RESUME)
     else:
         shared = {name: context.params[name] for name in ("trials", "base_url", "key_env", "seed", "margin")}
-        shared |= {"scenarios": scenario, "gates": gate}
+        shared |= {"scenarios": scenario, "gates": gate, "headers": run.headers_of(header or ()) or None}
         simulator = {"strategy": customer, "model": customer_model}
         simulator |= {"base_url": customer_base_url, "key_env": customer_key_env}
         asked = pilot_file.gather(target, arm or (), shared, simulator)

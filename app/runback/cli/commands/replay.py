@@ -41,6 +41,7 @@ def command(
     base_url: run.BaseUrl = None,
     api: run.ModelApi = None,
     key_env: run.KeyEnv = None,
+    header: run.Headers = None,
     param: run.Params = None,
     price: run.ModelPrice = None,
     prompt: Annotated[
@@ -128,7 +129,7 @@ def command(
     elif folder is None:
         raise RunbackError("Name the suite to replay, as in `runback replay suite`, or a run to --resume.")
     else:
-        agent = run.model_settings(model, base_url, key_env, param, price, api=api)
+        agent = run.model_settings(model, base_url, key_env, param, price, api=api, headers=header)
         chosen = world_settings(world, bind, world_model, config, beside=agent)
         suite = load_suite(folder, chosen)
         simulator = None

@@ -1,0 +1,167 @@
+"""How a recorded agent built its requests, beyond its prompt, tools and parameters.
+
+Mining reads this from a conversation's calls, and the rebuilt agent follows it.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import takewhile
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from runback_proxy.messages import Message, Request, Text, Verbatim
+from runback_proxy.traffic import Conversation
+from runback_proxy.wire.cache_markers import marker_in, marker_of
+from runback_proxy.wire.parameters import is_forced, translate
+
+_BETWEEN_MESSAGES = "\n\n"
+_SHORTEST_OPENING = 24
+
+
+class LateTool(Struct, frozen=True, omit_defaults=True):
+    """A tool that was first offered in this `turn`, counted from 0, once one of the tools `after` had run."""
+
+    turn: int
+    after: tuple[str, ...] = ()
+
+    def is_offered(self, turn: int, used: Collection[str]) -> bool:
+        return turn >= self.turn + bool(self.after) or any(name in used for name in self.after)
+
+
+class RequestPattern(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A plain agent's pattern is empty."""
+
+    # The system messages, where the prompt was more than one plain text. Each block has its first words only.
+    prompt: tuple[Message, ...] = ()
+    # What the first call already held, before and after the customer's words: examples, an earlier session,
+    # or a look-up that the agent's code had made.
+    before: tuple[Message, ...] = ()
+    after: tuple[Message, ...] = ()
+    # The `tool_choice` that opened each turn, and each distinct one after a result. None was not sent.
+    opening_choices: tuple[Any, ...] = ()
+    later_choices: tuple[Any, ...] = ()
+    late_tools: dict[str, LateTool] = {}
+    # The cache marker that ended the `first` request, and a later one's `user` or `tool` message.
+    markers: dict[str, Verbatim] = {}
+    # The most messages of the dialogue that had a marker in one request.
+    markers_kept: int = 1
+
+    def system_messages(self, prompt: str) -> tuple[Message, ...]:
+        """`prompt`, cut where the recorded one was. A block whose first words are gone joins the last."""
+        if not self.prompt:
+            return (Message.of("system", prompt),)
+        starts: list[tuple[int, int, Text]] = []
+        for index, block in _blocks(self.prompt):
+            start = prompt.find(block.text, starts[-1][0] + 1) if starts else 0
+            if start >= 0:
+                starts.append((start, index, block))
+            elif marker := marker_in(block.raw):
+                *_, (start, index, last) = starts
+                starts[-1] = (
+                    start,
+                    index,
+                    replace(last, api=block.api, raw=(last.raw or block.raw or {}) | marker),
+                )
+        parts: dict[int, list[Text]] = {}
+        for (start, index, block), (end, following, _) in zip(
+            starts, [*starts[1:], (None, None, None)], strict=True
+        ):
+            text = prompt[start:end]
+            if following not in (index, None):
+                text = text.removesuffix(_BETWEEN_MESSAGES)
+            parts.setdefault(index, []).append(replace(block, text=text))
+        return tuple(replace(self.prompt[index], parts=tuple(blocks)) for index, blocks in parts.items())
+
+
+def find_pattern(conversation: Conversation, requests: Mapping[int, Request]) -> RequestPattern:
+    """`requests` has what was sent for the reply at each position. An import has none."""
+    messages = conversation.messages
+    before, after = _given(conversation)
+    pattern = RequestPattern(prompt=_prompt_shape(messages), before=messages[before], after=messages[after])
+    opening, later, late_tools = [], [], {}
+    markers: dict[str, Verbatim] = {}
+    first_tools: set[str] | None = None
+    for position, request in sorted(requests.items()):
+        previous = [m for m in messages[:position][-8:] if m.role != "system"]
+        follows_result = first_tools is not None and bool(previous) and previous[-1].role == "tool"
+        choice = translate(request.parameters, request.api, conversation.api).get("tool_choice")
+        if not follows_result:
+            opening.append(choice)
+        elif choice not in later:
+            later.append(choice)
+        dialogue = [message for message in request.messages if message.role != "system"]
+        if dialogue and (marker := marker_of(dialogue[-1])):
+            markers.setdefault("first" if first_tools is None else dialogue[-1].role, marker)
+        kept = sum(bool(marker_of(message)) for message in dialogue) if markers else 0
+        pattern = replace(pattern, markers_kept=max(pattern.markers_kept, kept))
+        names = [tool.name for tool in request.tools]
+        if first_tools is None:
+            first_tools = set(names)
+        for name in (name for name in names if name not in first_tools and name not in late_tools):
+            asked = next((m for m in reversed(messages[:position]) if m.role == "assistant"), None)
+            used = tuple(call.name for call in asked.tool_calls) if asked and follows_result else ()
+            late_tools[name] = LateTool(len(opening) - 1, used)
+    choices = [*opening, *later]
+    if any(is_forced(choice) or choice != choices[0] for choice in choices):
+        pattern = replace(pattern, opening_choices=tuple(opening), later_choices=tuple(later))
+    return replace(pattern, late_tools=late_tools, markers=markers)
+
+
+def without_given(conversation: Conversation) -> Conversation:
+    """The conversation without the history that its first call already held.
+
+    The recorded model did not write those replies, so a scenario neither expects their actions nor has its
+    customer repeat those turns.
+    """
+    before, after = _given(conversation)
+    removed = (before.stop - before.start) + (after.stop - after.start)
+    if not removed:
+        return conversation
+    messages = conversation.messages
+    kept = messages[: before.start] + messages[before.stop : after.start] + messages[after.stop :]
+    calls = (
+        c if c.position is None else replace(c, position=c.position - removed) for c in conversation.calls
+    )
+    return replace(conversation, messages=kept, calls=tuple(calls))
+
+
+def _given(conversation: Conversation) -> tuple[slice, slice]:
+    """Where the first call's history stands, before and after the customer's last turn in it."""
+    first = min((call.position for call in conversation.calls if call.position is not None), default=0)
+    roles = [message.role for message in conversation.messages[:first]]
+    start = sum(1 for _ in takewhile("system".__eq__, roles))
+    nothing = slice(start, start)
+    if "user" not in roles:
+        return nothing, nothing
+    turn = end = len(roles) - 1 - roles[::-1].index("user")
+    while end < first and roles[end] in ("user", "system"):
+        end += 1
+    while turn > start and roles[turn - 1] in ("user", "system"):
+        turn -= 1
+    turn = roles.index("user", turn)
+    is_greeting = all(m.role == "assistant" and not m.tool_calls for m in conversation.messages[start:turn])
+    return (nothing, nothing) if is_greeting and end == first else (slice(start, turn), slice(end, first))
+
+
+def _prompt_shape(messages: Sequence[Message]) -> tuple[Message, ...]:
+    system = list(takewhile(lambda message: message.role == "system", messages))
+    prompt = _BETWEEN_MESSAGES.join(message.text for message in system)
+    if not prompt or system == [Message.of("system", prompt)]:
+        return ()
+    openings: dict[int, list[Text]] = {}
+    start = end = 0
+    for index, block in _blocks(system):
+        previous, start = start, prompt.index(block.text, end)
+        end, size = start + len(block.text), _SHORTEST_OPENING
+        while size < len(block.text) and prompt.find(block.text[:size], previous + 1) != start:
+            size *= 2
+        words = block.text[:size] if openings else ""
+        openings.setdefault(index, []).append(replace(block, text=words))
+    return tuple(replace(system[index], parts=tuple(blocks)) for index, blocks in openings.items())
+
+
+def _blocks(messages: Sequence[Message]) -> Iterator[tuple[int, Text]]:
+    """Each block of text, with the index of its message."""
+    for index, message in enumerate(messages):
+        yield from ((index, part) for part in message.parts if isinstance(part, Text))
