@@ -57,7 +57,9 @@ def overlaid(parameters: Verbatim, api: Api, changes: Verbatim, spelled: Api) ->
     for name, value in changes.items():
         place = _counterpart(name, spelled, api)
         if place is None or (place == name and name != "tool_choice"):
-            parameters = parameters | {name: value}
+            # Servers refuse a setting that is given under both of its names.
+            names = [pair for pair in _OLDER_NAMES.get(api, {}).items() if name in pair and value is not None]
+            parameters = without(parameters, {each for pair in names for each in pair}) | {name: value}
         else:
             translated = translate({name: value}, spelled, api)
             parameters = _put(parameters, place, _get(translated, place))

@@ -96,6 +96,10 @@ def dump_recording(conversation: Conversation, pattern: RequestPattern) -> str:
 
 def load_recording(path: Path) -> Recording:
     try:
-        return msgspec.convert(jsontext.loads(read_text(path)), Recording)
+        document = jsontext.loads(read_text(path))
+        version = document.get("version") if isinstance(document, dict) else None
+        if isinstance(version, int) and version > 2:
+            raise RunbackError(f"{path} has format version {version}, which needs a newer Runback")
+        return msgspec.convert(document, Recording)
     except ValueError as error:
         raise RunbackError(f"{path}: not a recording that this Runback can read: {error}") from None

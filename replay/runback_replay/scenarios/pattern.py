@@ -16,7 +16,7 @@ from runback_proxy.wire.cache_markers import marker_in, marker_of
 from runback_proxy.wire.parameters import is_forced, translate
 
 _BETWEEN_MESSAGES = "\n\n"
-_SHORTEST_OPENING = 24
+_OPENING_LENGTH = 48
 
 
 class LateTool(Struct, frozen=True, omit_defaults=True):
@@ -34,6 +34,7 @@ class RequestPattern(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     # The system messages, where the prompt was more than one plain text. Each block has its first words only.
     prompt: tuple[Message, ...] = ()
+    block_starts: tuple[int, ...] = ()
     # What the first call already held, before and after the customer's words: examples, an earlier session,
     # or a look-up that the agent's code had made.
     before: tuple[Message, ...] = ()
@@ -52,8 +53,9 @@ class RequestPattern(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if not self.prompt:
             return (Message.of("system", prompt),)
         starts: list[tuple[int, int, Text]] = []
-        for index, block in _blocks(self.prompt):
-            start = prompt.find(block.text, starts[-1][0] + 1) if starts else 0
+        for (index, block), start in zip(_blocks(self.prompt), self.block_starts, strict=False):
+            if starts and not (start > starts[-1][0] and prompt.startswith(block.text, start)):
+                start = prompt.find(block.text, starts[-1][0] + 1)
             if start >= 0:
                 starts.append((start, index, block))
             elif marker := marker_in(block.raw):
@@ -78,7 +80,7 @@ def find_pattern(conversation: Conversation, requests: Mapping[int, Request]) ->
     """`requests` has what was sent for the reply at each position. An import has none."""
     messages = conversation.messages
     before, after = _given(conversation)
-    pattern = RequestPattern(prompt=_prompt_shape(messages), before=messages[before], after=messages[after])
+    pattern = replace(_prompt_pattern(messages), before=messages[before], after=messages[after])
     opening, later, late_tools = [], [], {}
     markers: dict[str, Verbatim] = {}
     first_tools: set[str] | None = None
@@ -144,21 +146,21 @@ def _given(conversation: Conversation) -> tuple[slice, slice]:
     return (nothing, nothing) if is_greeting and end == first else (slice(start, turn), slice(end, first))
 
 
-def _prompt_shape(messages: Sequence[Message]) -> tuple[Message, ...]:
+def _prompt_pattern(messages: Sequence[Message]) -> RequestPattern:
     system = list(takewhile(lambda message: message.role == "system", messages))
     prompt = _BETWEEN_MESSAGES.join(message.text for message in system)
     if not prompt or system == [Message.of("system", prompt)]:
-        return ()
+        return RequestPattern()
     openings: dict[int, list[Text]] = {}
-    start = end = 0
+    starts, length = [], 0
     for index, block in _blocks(system):
-        previous, start = start, prompt.index(block.text, end)
-        end, size = start + len(block.text), _SHORTEST_OPENING
-        while size < len(block.text) and prompt.find(block.text[:size], previous + 1) != start:
-            size *= 2
-        words = block.text[:size] if openings else ""
-        openings.setdefault(index, []).append(replace(block, text=words))
-    return tuple(replace(system[index], parts=tuple(blocks)) for index, blocks in openings.items())
+        starts.append(length + index * len(_BETWEEN_MESSAGES))
+        openings.setdefault(index, []).append(
+            replace(block, text=block.text[:_OPENING_LENGTH] if length else "")
+        )
+        length += len(block.text)
+    shape = tuple(replace(system[index], parts=tuple(blocks)) for index, blocks in openings.items())
+    return RequestPattern(prompt=shape, block_starts=(0, *starts[1:]))
 
 
 def _blocks(messages: Sequence[Message]) -> Iterator[tuple[int, Text]]:
