@@ -6,7 +6,7 @@ from runback_proxy import jsontext
 from runback_proxy.messages import Reply, Verbatim
 from runback_proxy.wire import anthropic, sse
 from runback_proxy.wire.anthropic_blocks import CALLS
-from runback_proxy.wire.fields import count, mapping, mappings, optional_mapping, present, string, without
+from runback_proxy.wire.fields import count, mapping, mappings, optional_mapping, string, updated, without
 
 # For each delta that grows a text: its own field, and the block's.
 _GROWING = {
@@ -17,32 +17,68 @@ _GROWING = {
 _KNOWN_AT_THE_END = ("stop_reason", "stop_sequence", "stop_details", "container")
 
 
+class _Block:
+    """`incomplete` is the server's word that the block is no part of the reply, and is not to be run."""
+
+    def __init__(self, start: Verbatim) -> None:
+        self.start = start
+        self.deltas: list[Verbatim] = []
+        self.incomplete = False
+
+    def announced_by(self, start: Verbatim) -> bool:
+        """Whether a second start at its index is this block's again."""
+        if self.incomplete:
+            return False
+        return (
+            start["id"] == self.start.get("id")
+            if start.get("id")
+            else start == self.start and not self.deltas
+        )
+
+
 def decode_stream(body: bytes) -> Reply:
     message: Verbatim = {}
-    usage: Verbatim = {}
-    blocks: dict[int, tuple[Verbatim, list[Verbatim]]] = {}
+    blocks: list[_Block] = []
+    # An index may be used again, and then means its latest block.
+    at: dict[int, _Block] = {}
     stopped = False
     for name, event in sse.payloads(body):
         kind = event.get("type") or name
+        index = count(event, "index") or 0
         if kind == "content_block_delta":
-            index = count(event, "index") or 0
-            _, deltas = blocks.get(index) or blocks.setdefault(index, ({"type": "text"}, []))
-            deltas.append(mapping(event.get("delta"), "`delta`"))
+            delta = mapping(event.get("delta"), "`delta`")
+            if index not in at:
+                thinks = delta.get("type") in ("thinking_delta", "signature_delta")
+                at[index] = _Block({"type": "thinking" if thinks else "text"})
+                blocks.append(at[index])
+            at[index].deltas.append(delta)
         elif kind == "content_block_start":
-            blocks[count(event, "index") or 0] = (mapping(event.get("content_block"), "`content_block`"), [])
+            start = mapping(event.get("content_block"), "`content_block`")
+            if index in at and at[index].announced_by(start):
+                at[index].start = updated(at[index].start, start)
+            else:
+                at[index] = _Block(start)
+                blocks.append(at[index])
+            if start.get("type") == "fallback":
+                # Another model takes over, and it is the one that an unstreamed reply names.
+                message = updated(message, {"model": optional_mapping(start.get("to"), "`to`").get("model")})
+        elif kind == "content_block_stop" and index in at:
+            at[index].incomplete = event.get("incomplete") is True
         elif kind == "message_start":
-            message = mapping(event.get("message"), "`message`")
+            opening = mapping(event.get("message"), "`message`")
             # The output count here is a placeholder, and would be wrong for a stream that is cut short.
-            usage = without(optional_mapping(message.get("usage"), "`usage`"), {"output_tokens"})
+            usage = without(optional_mapping(opening.get("usage"), "`usage`"), {"output_tokens"})
+            message = updated(message, opening | {"usage": usage})
         elif kind == "message_delta":
-            message |= optional_mapping(event.get("delta"), "`delta`")
-            usage |= present(**optional_mapping(event.get("usage"), "`usage`"))
+            delta = optional_mapping(event.get("delta"), "`delta`")
+            message = updated(message, updated(delta, without(event, {"type", "delta"})))
         elif kind == "message_stop":
             stopped = True
         elif kind == "error" or event.get("error"):
             message["error"] = event.get("error") or event or "unknown error"
-    content = [*mappings(message.get("content"), "`content`"), *(_grown(*blocks[i]) for i in sorted(blocks))]
-    reply = anthropic.decode_reply(message | {"content": content, "usage": usage})
+    grown = (_grown(block.start, block.deltas) for block in blocks if not block.incomplete)
+    content = [*mappings(message.get("content"), "`content`"), *grown]
+    reply = anthropic.decode_reply(message | {"content": content})
     # A client may leave on the stop reason, and then it has had everything.
     if stopped or reply.finish_reasons or reply.error is not None:
         return reply
@@ -61,7 +97,7 @@ def _grown(block: Verbatim, deltas: list[Verbatim]) -> Verbatim:
         elif kind == "citations_delta":
             citations.append(delta.get("citation"))
         else:
-            block |= without(delta, {"type"})
+            block |= updated(block, without(delta, {"type"}))
     for field, texts in pieces.items():
         if field != "input":
             block[field] = string(block.get(field), f"`{field}`") + "".join(texts)

@@ -1,5 +1,7 @@
 """Streamed Chat Completions: the chunks are gathered into the reply that they stand for."""
 
+from itertools import pairwise
+
 from msgspec.structs import replace
 
 from runback_proxy.messages import Reply, Verbatim
@@ -14,10 +16,13 @@ from runback_proxy.wire.fields import (
     optional_mapping,
     parse_object,
     string,
+    updated,
     without,
 )
 
-_HEADER_KEYS = ("id", "model", "created", "system_fingerprint", "service_tier")
+# Some servers change these from one chunk to the next, and the first is the one that an SDK keeps.
+_FIRST_WINS = ("id", "model", "created")
+_CHUNK_KEYS = frozenset({"choices", "object", "obfuscation", "error", *_FIRST_WINS})
 _GROWING_TEXTS = frozenset({"refusal", "reasoning", "reasoning_content", "reasoning_text"})
 _CALL_KEYS = frozenset({"index", "id", "type", "function", "custom"})
 
@@ -25,10 +30,21 @@ _CALL_KEYS = frozenset({"index", "id", "type", "function", "custom"})
 class _Call:
     def __init__(self) -> None:
         self.id = ""
-        self.name = ""
+        self.names: list[str] = []
         self.kind = "function"
         self.arguments: list[str] = []
         self.rest: Verbatim = {}
+
+    @property
+    def name(self) -> str:
+        """Servers send a name once, in pieces, again with every delta, or as much as there is so far.
+
+        Pieces that each begin with the one before cannot be told from the last two, and are read as those.
+        """
+        last = self.names[-1] if self.names else ""
+        growing = all(later.startswith(earlier) for earlier, later in pairwise(self.names))
+        restated = "".join(piece for piece in self.names if piece != last) == last
+        return last if growing or restated else "".join(self.names)
 
     def finished(self) -> bool:
         last = next((piece.rstrip() for piece in reversed(self.arguments) if piece.strip()), "")
@@ -62,30 +78,38 @@ class _Calls:
         self._at[index] = self._at[None] = call
         if call_id:
             self._by_id[call_id] = call
-        call.id, call.name = call.id or call_id, call.name or name
+        call.id = call.id or call_id
+        # Once the arguments have begun, the same text again is a repeat and not a piece.
+        if name and not (call.names[-1:] == [name] and any(call.arguments)):
+            call.names.append(name)
         call.kind = "custom" if custom else call.kind
         call.arguments.append(arguments)
         if not delta.keys() <= _CALL_KEYS:
-            call.rest |= {key: value for key, value in without(delta, _CALL_KEYS).items() if value}
+            call.rest = updated(call.rest, _filled(delta, _CALL_KEYS))
 
     def _continued(self, index: int | None, call_id: str, name: str, arguments: str) -> _Call | None:
         current = self._at.get(index)
         if current is None:
             # A new index with a name is a new call even under a known id, since ids may repeat.
             return None if name else self._by_id.get(call_id)
-        if call_id in self._by_id:
-            return current if current.id == call_id else self._by_id[call_id]
-        if not name or not current.name:
+        if call_id in self._by_id and call_id != current.id:
+            return self._by_id[call_id]
+        if not name or not current.names:
             return current
-        if name != current.name:
-            return None
-        # The same name again, with a new id or none: a second call only if the first has all its arguments.
-        if call_id:
-            opened = any(current.arguments) or not arguments
-            return None if current.finished() and (opened or parse_object(arguments) is not None) else current
-        return (
-            None if arguments.startswith("{") and any(current.arguments) and current.finished() else current
-        )
+        same_id = bool(call_id) and call_id == current.id
+        opened = any(current.arguments)
+        closed = opened and current.finished()
+        starts_again = closed and arguments.lstrip().startswith("{")
+        if name == current.name:
+            # With a new id or none, this is a second call only if the first has all its arguments.
+            if call_id and not same_id:
+                whole = opened or not arguments or parse_object(arguments) is not None
+                return None if current.finished() and whole else current
+            return None if starts_again and not same_id else current
+        # Other text is the next piece of the name, unless something shows that a new call has begun.
+        if current.id:
+            return None if starts_again or (call_id and not same_id) else current
+        return None if closed or index is None else current
 
 
 class _Choice:
@@ -110,7 +134,7 @@ class _Choice:
             elif key in _GROWING_TEXTS and isinstance(value, str):
                 self.texts.setdefault(key, []).append(value)
             elif key == "function_call":
-                self.legacy.add({"function": value})
+                self.legacy.add({"index": 0, "function": value})
             elif value:
                 self._add_other(key, value)
 
@@ -121,14 +145,14 @@ class _Choice:
         elif isinstance(known, list) and isinstance(value, list):
             known += value
         elif isinstance(known, dict) and isinstance(value, dict):
-            known |= value
+            self.rest[key] = updated(known, value)
         else:
             self.rest[key] = value
 
     def whole(self) -> Verbatim:
         message = self.rest | {key: "".join(pieces) for key, pieces in self.texts.items()}
         message["tool_calls"] = [
-            call.whole() for call in self.calls.calls if call.name or any(call.arguments)
+            call.whole() for call in self.calls.calls if call.names or any(call.arguments)
         ]
         if self.audio:
             message["audio"] = _joined(self.audio, ("data", "transcript"))
@@ -183,10 +207,15 @@ def decode_stream(body: bytes) -> Reply:
     done = False
     for name, chunk in sse.payloads(body):
         done = done or name == sse.DONE
-        if not (head.get("id") and head.get("model")):
-            head = {key: chunk[key] for key in _HEADER_KEYS if chunk.get(key)} | head
-        if usage := chunk.get("usage") or ("x_groq" in chunk and _groq_usage(chunk)):
-            head["usage"] = usage
+        for key in _FIRST_WINS:
+            if key not in head and chunk.get(key):
+                head[key] = chunk[key]
+        said = _filled(chunk, _CHUNK_KEYS)
+        if "x_groq" in said and "usage" not in said and (usage := _groq_usage(chunk)):
+            said["usage"] = usage
+        # Most chunks only repeat what the first one said.
+        if not said.items() <= head.items():
+            head = updated(head, said)
         if chunk.get("error") or name == "error" or chunk.get("object") == "error":
             head["error"] = chunk.get("error") or chunk or "unknown error"
         for entry in mappings(chunk.get("choices"), "`choices`"):
@@ -200,6 +229,10 @@ def decode_stream(body: bytes) -> Reply:
     reply = chat.decode_reply(head | {"choices": [choices[index].whole() for index in sorted(choices)]})
     finished = bool(choices) and all(choice.finish_reason for choice in choices.values())
     return replace(reply, complete=done or finished or reply.error is not None)
+
+
+def _filled(fields: Verbatim, but: frozenset[str]) -> Verbatim:
+    return {key: value for key, value in fields.items() if value and key not in but}
 
 
 def _groq_usage(chunk: Verbatim) -> object:

@@ -11,6 +11,7 @@ from runback_proxy.messages import Api, Verbatim
 MAX_JSON_DEPTH = 200
 # What the store's integer columns hold.
 _MAX_COUNT = 2**31 - 1
+_EMPTY: tuple[object, ...] = (None, "", [], {})
 _KINDS = {dict: "an object", list: "a list", str: "text", bool: "true or false", type(None): "null"}
 
 
@@ -108,6 +109,21 @@ def without(raw: Verbatim, keys: Set[str]) -> Verbatim:
 
 def present(**values: object) -> Verbatim:
     return {key: value for key, value in values.items() if value is not None}
+
+
+def updated(earlier: Verbatim, later: Verbatim) -> Verbatim:
+    """A stream's later word on an object, with whatever it omits or leaves empty taken from the earlier one.
+
+    0 and false are not empty.
+    """
+    merged = dict(later)
+    for key, known in earlier.items():
+        value = later.get(key)
+        if isinstance(known, dict) and isinstance(value, dict):
+            merged[key] = updated(known, value)
+        elif value in _EMPTY and known not in _EMPTY:
+            merged[key] = known
+    return merged
 
 
 def native(holder: Native, api: Api) -> Verbatim:
