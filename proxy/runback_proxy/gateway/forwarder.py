@@ -15,6 +15,7 @@ from runback_proxy.gateway.handover import Handover
 from runback_proxy.gateway.refusals import Refused
 from runback_proxy.gateway.routes import refusal_response
 from runback_proxy.gateway.routing import REPLAY, Route, find_route, relayed_headers
+from runback_proxy.gateway.unrecorded import other_api_of
 from runback_proxy.gateway.upstreams import Upstream
 from runback_proxy.wire.codec import api_of
 
@@ -65,8 +66,12 @@ class Forwarder:
         raise Refused(413, "request_too_large", f"the body is over the limit of {self._max_body:,} bytes.")
 
     async def _forward(self, method: str, route: Route, body: bytes, receive: Receive, send: Send) -> None:
-        api = _api_of(route.path) if method == "POST" and REPLAY not in route.labels else None
-        capture = Capture(self._handover, api, route, body) if api else None
+        capture = None
+        if method == "POST" and REPLAY not in route.labels:
+            if api := _api_of(route.path):
+                capture = Capture(self._handover, api, route, body)
+            elif other := other_api_of(route.path):
+                self._handover.pass_call(other, route.upstream.url)
         try:
             with DepartureWatch(receive):
                 response = await send_request(self._session, method, route, body)

@@ -4,6 +4,7 @@ import logging
 import time
 
 from runback_proxy.exchange import Exchange, Label
+from runback_proxy.gateway.unrecorded import OTHER_APIS, OtherApi
 from runback_proxy.spool.counters import Counters
 from runback_proxy.spool.writer import SpoolWriter
 
@@ -32,6 +33,18 @@ class Handover:
             self._logged = time.monotonic()
             dropped = self._counters.total("dropped")
             _log.warning("%s. Calls are still forwarded. Recordings dropped so far: %d.", reason, dropped)
+
+    def pass_call(self, api: OtherApi, upstream: str) -> None:
+        """Counts a call that cannot be recorded. Each API is logged by the first worker to meet it."""
+        self._counters.add("unrecorded")
+        if self._counters.raise_flag("unrecorded_logged", OTHER_APIS.index(api)):
+            _log.warning(
+                "Calls in %s are forwarded to %s, but not recorded. To record them, %s. "
+                "/runback/status counts them as `unrecorded`.",
+                api.name,
+                upstream,
+                api.advice,
+            )
 
     def add_label(self, label: Label) -> bool:
         """False when the spool could not take it."""

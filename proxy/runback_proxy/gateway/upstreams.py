@@ -29,7 +29,7 @@ class Upstream(Struct, frozen=True):
     """`origin` and `path` hold no credentials, and are all that is shown or recorded.
 
     `query` is added to every request. `key` is a header that replaces the client's credentials, and `via`
-    the HTTP proxy that the environment names.
+    the HTTP proxy that the environment names. `unversioned` is a base URL to which its SDK adds `/v1`.
     """
 
     origin: str
@@ -37,6 +37,7 @@ class Upstream(Struct, frozen=True):
     query: str = ""
     key: tuple[str, str] | None = None
     via: str | None = None
+    unversioned: bool = False
 
     @property
     def url(self) -> str:
@@ -48,7 +49,10 @@ class Upstream(Struct, frozen=True):
 
     def path_for(self, path: str) -> str:
         """`/v1/REST` goes below the base URL, and any other path, such as Azure's, beside its version."""
-        if path == "/v1" or path.startswith("/v1/"):
+        if self.unversioned:
+            # An agent whose base URL for the proxy ends in /v1 sends the version twice.
+            return path[3:] if path.startswith("/v1/v1/") else path
+        if path.startswith("/v1/") or path == "/v1":
             return self.path + path[3:] or "/"
         root = _VERSION.sub("", self.path)
         return path if path.startswith(root + "/") else root + path
@@ -79,7 +83,8 @@ def make_upstream(table: UpstreamTable, place: str) -> Upstream:
     via = None if is_loopback(host) or proxy_bypass(authority) else getproxies().get(parts.scheme)
     if via and "://" not in via:
         via = f"http://{via}"
-    return Upstream(f"{parts.scheme}://{authority}", path, parts.query, key, via)
+    unversioned = not path and host.removesuffix(".") == "api.anthropic.com"
+    return Upstream(f"{parts.scheme}://{authority}", path, parts.query, key, via, unversioned)
 
 
 def query_secrets(query: str) -> Iterator[str]:

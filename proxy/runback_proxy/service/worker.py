@@ -101,6 +101,6 @@ def _status(settings: Settings, counters: Counters) -> JsonObject:
         "spool_cap": settings.spool_cap,
         **{
             name: counters.total(name)
-            for name in ("calls", "recorded", "dropped", "damaged", "unrecordable", "restarts")
+            for name in ("calls", "recorded", "dropped", "damaged", "unrecordable", "unrecorded", "restarts")
         },
     }

@@ -17,6 +17,8 @@ Counter: TypeAlias = Literal[
     "untraced",  # Stored calls whose spans are yet to be sent.
     "spans_sent",
     "spans_rejected",
+    "unrecorded",  # Model calls forwarded in an API that cannot be recorded. They are not among `calls`.
+    "unrecorded_logged",  # A flag for each of those APIs that the log has named.
 ]
 _COLUMNS = {name: column for column, name in enumerate(get_args(Counter))}
 
@@ -44,6 +46,13 @@ class Counters:
 
     def set(self, name: Counter, value: int) -> None:
         self._cells[self._row + _COLUMNS[name]] = value
+
+    def raise_flag(self, name: Counter, bit: int) -> bool:
+        """Whether this process is the first to raise it. Two that do so at one instant may both be."""
+        if any(flags >> bit & 1 for flags in self._cells[_COLUMNS[name] :: len(_COLUMNS)]):
+            return False
+        self._cells[self._row + _COLUMNS[name]] |= 1 << bit
+        return True
 
     def total(self, name: Counter) -> int:
         return sum(self._cells[_COLUMNS[name] :: len(_COLUMNS)])

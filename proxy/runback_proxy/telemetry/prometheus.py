@@ -8,6 +8,7 @@ _SHARED: dict[Counter, tuple[str, str]] = {
     "recorded": ("calls_recorded_total", "Calls stored."),
     "dropped": ("calls_dropped_total", "Calls forwarded and not recorded, as the spool could not take them."),
     "unrecordable": ("calls_unrecordable_total", "Calls stored without their content."),
+    "unrecorded": ("calls_unrecorded_total", "Model calls forwarded in an API that cannot be recorded."),
     "damaged": ("spool_damaged_total", "Torn or damaged records skipped in the spool."),
     "restarts": ("restarts_total", "Processes restarted by the supervisor."),
     "recording": ("recording", "1 while the recorder can write to the store."),

@@ -56,6 +56,8 @@ def command(
     counters = serve(settings, lambda url: _announce(settings, url))
     if dropped := counters.total("dropped"):
         warn(f"{count(dropped, 'recording')} dropped: the spool was at its cap or could not be written.")
+    if unrecorded := counters.total("unrecorded"):
+        warn(f"{count(unrecorded, 'model call')} passed unrecorded. The log above says what to do.")
     print(f"Stopped after {count(counters.total('calls'), 'call')}.")
 
 
@@ -65,7 +67,8 @@ def _announce(settings: "Settings", url: str) -> None:
 
     lines = [f"Runback is listening on {url}. Give your agent this base URL:"]
     for name, upstream in settings.upstreams.items():
-        lines.append(f"  {url}{'' if name == DEFAULT else '/' + name}/v1  in place of  {upstream.url}")
+        base = url + f"/{name}" * (name != DEFAULT) + "/v1" * (not upstream.unversioned)
+        lines.append(f"  {base}  in place of  {upstream.url}")
     store = "PostgreSQL" if "://" in settings.db else settings.db
     lines.append(f"Recording to {store}, {'with' if settings.redaction else 'without'} redaction.")
     if (telemetry := settings.telemetry) and telemetry.traces:
