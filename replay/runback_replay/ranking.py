@@ -59,6 +59,7 @@ class Board:
     k: int
     do_nothing: float
     standings: list[Standing]
+    tasks_note: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,8 +133,9 @@ def _board(runs: Sequence[RunResults], k: int | None, published: Sequence[Entry]
         for standing in standings
     ]
     first = runs[0]
+    note = next(filter(None, (each.run.provenance.note for each in runs)), None)
     return Board(
-        first.run.provenance.name, _digest(first), len(first.run.scenarios), k, first.do_nothing, ranked
+        first.run.provenance.name, _digest(first), len(first.run.scenarios), k, first.do_nothing, ranked, note
     )
 
 
@@ -213,6 +215,7 @@ def _entry(board: Board, standing: Standing) -> Entry:
         runback={
             "board": board.digest,
             "dataset": board.name,
+            "tasks_note": board.tasks_note,
             "scenarios": board.scenarios,
             "k": board.k,
             **details,

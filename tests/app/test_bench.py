@@ -56,6 +56,8 @@ def test_a_run_prints_json_alone_loads_no_dotenv_and_calls_only_its_models(tmp_p
     assert report["pass_hat_k"] == {"1": 1.0, "2": 1.0}
     assert [row["subset"] for row in report["table"]] == ["airline", "OVERALL"] * 2
     assert "tau2" in report["package"]
+    assert report["task_sets"]["airline"]["tasks"] == 1
+    assert f"Airline: 1 task from {report['package']}" in report["tasks_note"]
     assert report["task_versions"]["airline"] in (tmp_path / "out.json").read_text()
     assert all(line.startswith(report["run"]) for line in done.stderr.splitlines())
     assert json.loads((tmp_path / "seen.json").read_text()) == [["127.0.0.1"], None]
@@ -98,3 +100,6 @@ def test_a_pilot_runs_on_a_domains_test_split(cli, tmp_path):
     assert "3 paired scenarios" in shown and "errored       0%" in shown
     report = (tmp_path / "report.md").read_text()
     assert "These are a benchmark's tasks" in report and "not held out" not in report
+    assert "Which tasks ran" in report
+    for text in (shown, cli("leaderboard").stdout):
+        assert "Airline: 3 tasks from" in text

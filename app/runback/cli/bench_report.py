@@ -19,6 +19,8 @@ def bench_json(report: BenchReport) -> dict[str, object]:
         "benchmark": report.name,
         "package": report.package,
         "task_versions": report.task_versions,
+        "task_sets": report.task_sets,
+        "tasks_note": report.tasks_note,
         "table": report.rows,
         "subsets": {
             name: score_json(subset.score) | {"strict": subset.strict, "do_nothing": subset.do_nothing}
@@ -66,6 +68,8 @@ def print_bench(report: BenchReport) -> None:
     )
     columns = ["Model", "Dataset", "Metric", "Subset", "Num", "Score", "95% interval"]
     print_table(columns, rows, right=["Num", "Score"])
+    say()
+    say(report.tasks_note)
     say()
     say("Beside the benchmark's score", style="bold")
     columns = ["Subset", "pass^1", "with stricter checks", "doing nothing"]

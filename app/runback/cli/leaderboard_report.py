@@ -35,6 +35,8 @@ def _row(standing: Standing) -> tuple[object, ...]:
 def _notes(board: Board) -> list[str]:
     standings = board.standings
     notes = [f"Cost, tokens and time are the agent's alone. Doing nothing scores {board.do_nothing:.3f}."]
+    if board.tasks_note:
+        notes.append(board.tasks_note)
     if any(standing.published_price and standing.cost_per_pass is not None for standing in standings):
         notes.append("* At a published price, since the model's own is unknown.")
     if len(standings) > 1 and standings[1].interval[1] >= standings[0].interval[0]:

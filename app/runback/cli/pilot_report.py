@@ -73,6 +73,8 @@ def print_pilot(results: PilotResults) -> None:
         if caller != "agent":
             say(f"Apart from that, the {caller} made {_spent(spend)}.")
     say(f"\nAn agent that does nothing would score {results.arms[0].do_nothing:.3f}.")
+    if note := results.arms[0].run.provenance.note:
+        say(note)
     print_checks(results.checks)
 
 

@@ -165,7 +165,7 @@ def _print_reasons(run: RunRecord, title: str, trials: Sequence[TrialSummary], l
 
 def _notes(results: RunResults, marked: bool) -> list[str]:
     scenarios = results.run.scenarios
-    notes = []
+    notes = [note] if (note := results.run.provenance.note) else []
     trusted = sum(scenario.trusted for scenario in scenarios)
     if trusted and results.run.provenance.conversations is not None:
         where = "A" if trusted == len(scenarios) else f"In {count(trusted, 'scenario')}, a"

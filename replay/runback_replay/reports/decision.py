@@ -53,7 +53,12 @@ def decisions(results: PilotResults) -> list[Decision]:
 
 
 def notices(results: PilotResults) -> list[Notice]:
-    return list(filter(None, [stand_in_notice(results), unfinished_notice(results)]))
+    return list(filter(None, [stand_in_notice(results), unfinished_notice(results), tasks_notice(results)]))
+
+
+def tasks_notice(results: PilotResults) -> Notice | None:
+    note = results.arms[0].run.provenance.note
+    return Notice("Which tasks ran", note) if note else None
 
 
 def stand_in_notice(results: PilotResults) -> Notice | None:

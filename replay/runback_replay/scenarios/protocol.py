@@ -43,13 +43,15 @@ class Provenance:
     """What a report says about where its scenarios came from.
 
     `digest` changes with any edit that could change a verdict. `conversations` counts all the traffic that
-    was there to mine, and is None for a benchmark; `jobs` counts it by job.
+    was there to mine, and is None for a benchmark; `jobs` counts it by job. `note` says which version of a
+    benchmark's tasks these are, and goes beside every score.
     """
 
     name: str
     digest: str
     conversations: int | None = None
     jobs: dict[str, int] = field(default_factory=dict)
+    note: str | None = None
 
 
 class ScenarioSet(Protocol):

@@ -26,6 +26,7 @@ from runback_replay.tau.reward import grade_trial
 from runback_replay.tau.rules import Rules
 from runback_replay.tau.selection import choose_domains, choose_tasks
 from runback_replay.tau.settings import BenchSource, Domain
+from runback_replay.tau.sierra import TaskSet, compare_tasks, describe_tasks
 from runback_replay.tau.tasks import Task, TaskFile, read_tasks
 from runback_replay.tau.world import BenchWorld
 from runback_replay.worlds.protocol import World
@@ -101,9 +102,12 @@ class Benchmark:
         )
         self.entries: dict[str, Entry] = {}
         self.scenarios: list[Scenario] = []
+        self.task_sets: dict[Domain, TaskSet] = {}
+        origin = Path(source.tasks).name if source.tasks else self.package.title
         domains = choose_domains(source, self.package, file)
         installed = {name: self.package.domain(name, solo=source.solo) for name in domains}
         for domain, tasks in choose_tasks(source, installed, file).items():
+            self.task_sets[domain] = compare_tasks(domain, tasks, origin, original=tasks[0].original)
             sides = _sides(installed[domain].splits(), tasks, self.package.original)
             for task in tasks:
                 rules = Rules(task.original or self.package.original, source.solo, source.max_steps)
@@ -138,7 +142,8 @@ class Benchmark:
         ]
         policies = sorted({entry.installed.policy for entry in self.entries.values()})
         digest = _digest([self.package.title, source.solo, source.max_steps, self.versions, policies])
-        return Provenance(f"τ-bench {', '.join(self.versions)} ({'; '.join(details)})", digest)
+        name = f"τ-bench {', '.join(self.versions)} ({'; '.join(details)})"
+        return Provenance(name, digest, note=describe_tasks(self.task_sets))
 
     def has_digest(self, digest: str) -> bool:
         return digest == self.provenance.digest

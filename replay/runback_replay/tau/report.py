@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec import Struct
 
@@ -12,6 +12,7 @@ from runback_replay.runs.settings import RebuiltAgentSettings
 from runback_replay.scores import Score, TrialResult, summarise
 from runback_replay.tau.benchmark import Benchmark
 from runback_replay.tau.reward import EXCUSES, STRICTER
+from runback_replay.tau.sierra import TaskSet, describe_tasks
 
 OVERALL = "OVERALL"
 
@@ -48,6 +49,7 @@ class BenchReport:
 
     `stricter` counts the passes that miss each stricter check, and `excuses` the failures that may not be the
     agent's. `not_judged` counts the finished trials whose natural-language assertions went unchecked.
+    `task_sets` compares each domain's tasks with Sierra's, and `tasks_note` says the same in words.
     """
 
     name: str
@@ -61,6 +63,8 @@ class BenchReport:
     invalid: list[TaskFault]
     refused_reads: list[TaskFault]
     run: str | None = None
+    task_sets: dict[str, TaskSet] = field(default_factory=dict)
+    tasks_note: str = ""
 
     @property
     def pass_hat_k(self) -> dict[int, float]:
@@ -123,6 +127,8 @@ def report_on(
             TaskFault(e.domain, e.task.id, gold.refused_reads[0]) for e, gold in golds if gold.refused_reads
         ],
         run=run,
+        task_sets=dict(benchmark.task_sets.items()),
+        tasks_note=describe_tasks(benchmark.task_sets),
     )
 
 

@@ -61,6 +61,7 @@ def run(visit: ThisVisit, name: str) -> Response:
         subtitle=setup.subtitle(results),
         stand_in=decision.stand_in_notice(results),
         unfinished=decision.unfinished_notice(results),
+        tasks=decision.tasks_notice(results),
         decisions=decision.decisions(results),
         checks=checks,
         curve=charts.curve_chart(named, first.do_nothing),
