@@ -119,6 +119,8 @@ def updated(earlier: Verbatim, later: Verbatim) -> Verbatim:
     merged = dict(later)
     for key, known in earlier.items():
         value = later.get(key)
+        if value == known:
+            continue
         if isinstance(known, dict) and isinstance(value, dict):
             merged[key] = updated(known, value)
         elif value in _EMPTY and known not in _EMPTY:

@@ -195,7 +195,7 @@ def _retold(earlier: Verbatim, later: Verbatim) -> Verbatim:
 
 def _aligned(earlier: list[Verbatim], later: list[Verbatim]) -> list[Verbatim]:
     """The later list of items or parts, with each one that it omits put back after its predecessor."""
-    if not later or not earlier:
+    if not later or not earlier or earlier == later:
         return later or earlier
     pairs = _pairs(earlier, later)
     omitted: dict[int, list[Verbatim]] = defaultdict(list)
