@@ -101,8 +101,8 @@ def describe_tasks(sets: Mapping[Domain, TaskSet]) -> str:
     if unlike := [domain for domain, own in sets.items() if own.changed or own.regraded or own.original]:
         sentences.append(
             "So this score is not comparable with one on Sierra's current tasks. To run those, clone "
-            "https://github.com/sierra-research/tau2-bench and give `runback bench` "
-            f"`--tasks tau2-bench/data/tau2/domains/{unlike[0]}/tasks.json`"
+            "https://github.com/sierra-research/tau2-bench and run "
+            f"`runback bench --tasks tau2-bench/data/tau2/domains/{unlike[0]}/tasks.json`"
             + (", one domain at a time." if len(sets) > 1 else ".")
         )
     return " ".join(sentences)
