@@ -131,13 +131,22 @@ class ToolSpec(Struct, frozen=True, omit_defaults=True):
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
-    """None is unknown, never 0. `input_tokens` includes the cached ones, `output_tokens` the reasoning."""
+    """What a call is billed for. A count of None is unknown, never 0.
+
+    `input_tokens` includes the cached ones, `output_tokens` the reasoning, and `cache_write_tokens` those
+    kept for an hour. `tier` is None for the standard one. `extras` counts what has a fee on top of the
+    tokens, such as `web_search`. `reported_cost` is the provider's own figure, in US dollars.
+    """
 
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None
+    tier: str | None = None
+    extras: dict[str, int] | None = None
+    reported_cost: float | None = None
 
 
 class Request(Struct, frozen=True):

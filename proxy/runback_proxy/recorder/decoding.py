@@ -8,17 +8,16 @@ from hashlib import sha256
 from msgspec import Struct
 
 from runback_proxy.exchange import Exchange
-from runback_proxy.messages import Api, Reply, Request, Usage
-from runback_proxy.pricing import price
+from runback_proxy.messages import Api, Reply, Request
+from runback_proxy.pricing import Prices, call_cost, own_price
 from runback_proxy.recorder.requests import Digested, RequestReader
-from runback_proxy.store.rows import StoredCall, pack_texts
+from runback_proxy.store.rows import StoredCall, pack_billing, pack_texts
 from runback_proxy.wire import codec
 from runback_proxy.wire.compression import decompress
 
 _log = logging.getLogger(__name__)
 # PostgreSQL indexes at most 2,700 bytes, and a character may take seven.
 _MAX_NAME = 256
-_MAX_TOKENS = 10**12
 _NO_REPLY = Reply()
 
 
@@ -32,7 +31,7 @@ class Decoded(Struct):
     retried: bool
 
 
-def decode(exchange: Exchange, requests: RequestReader) -> Decoded:
+def decode(exchange: Exchange, requests: RequestReader, prices: Prices | None = None) -> Decoded:
     api = codec.api_of(exchange.path)
     asked, reply, fault = None, _NO_REPLY, None
     request_body = response_body = b""
@@ -56,7 +55,7 @@ def decode(exchange: Exchange, requests: RequestReader) -> Decoded:
             fault = fault or (None if cut_off else _fault("reply", error))
     problem = reply.error or (_why_cut_off(exchange) if cut_off or exchange.status is None else fault)
     return Decoded(
-        _call(exchange, api, asked.request if asked else None, reply, problem),
+        _call(exchange, api, asked.request if asked else None, reply, problem, prices),
         asked,
         reply,
         (request_body, response_body) if request_body or response_body else None,
@@ -90,14 +89,17 @@ def _why_cut_off(exchange: Exchange) -> str:
 
 
 def _call(
-    exchange: Exchange, api: Api | None, request: Request | None, reply: Reply, error: str | None
+    exchange: Exchange,
+    api: Api | None,
+    request: Request | None,
+    reply: Reply,
+    error: str | None,
+    prices: Prices | None,
 ) -> StoredCall:
     started = datetime.fromtimestamp(exchange.started, UTC)
     model, answered_by = clip(request.model if request else None), clip(reply.model)
-    usage = _plausible(reply.usage)
-    cost = price(answered_by, usage, upstream=exchange.upstream, when=started)
-    if cost is None and model != answered_by:
-        cost = price(model, usage, upstream=exchange.upstream, when=started)
+    usage, models = reply.usage, (answered_by, model)
+    own = own_price(prices, models, usage.tier) if prices else None
     return StoredCall(
         id=exchange.id,
         at=started,
@@ -111,7 +113,8 @@ def _call(
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
         reasoning_tokens=usage.reasoning_tokens,
-        cost=cost,
+        billing=pack_billing(usage),
+        cost=call_cost(models, usage, own, upstream=exchange.upstream, when=started),
         api=api,
         # Azure names the model in the path alone.
         model=model or answered_by,
@@ -127,17 +130,6 @@ def _call(
         task=exchange.task or None,
         tags=pack_texts(exchange.tags),
     )
-
-
-def _plausible(usage: Usage) -> Usage:
-    counts = (
-        usage.input_tokens,
-        usage.output_tokens,
-        usage.cache_read_tokens,
-        usage.cache_write_tokens,
-        usage.reasoning_tokens,
-    )
-    return Usage(*[n if n is None or 0 <= n <= _MAX_TOKENS else None for n in counts])
 
 
 def clip(name: str | None) -> str | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.exchange import Exchange
+from runback_proxy.pricing import Prices
 from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.spool.counters import Counters
@@ -40,9 +41,11 @@ class RecorderProcess:
         counters: Counters,
         *,
         traced: bool = False,
+        prices: Prices | None = None,
     ) -> None:
         self._db = db
         self._traced = traced
+        self._prices = prices
         self._spool = spool
         self._redactor = redactor
         self._counters = counters
@@ -86,7 +89,7 @@ class RecorderProcess:
         strikes = Strikes(self._spool)
         with Store.open(self._db, create=True) as store:
             identity = self._file_identity()
-            recorder = Recorder(store, self._redactor(), traced=self._traced)
+            recorder = Recorder(store, self._redactor(), traced=self._traced, prices=self._prices)
             while True:
                 batch = self._reader.read(self._until(stop))
                 if batch.records:

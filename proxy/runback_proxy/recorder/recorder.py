@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
 from runback_proxy.exchange import Exchange, Label
+from runback_proxy.pricing import Prices
 from runback_proxy.recorder.assembly import Assembly
 from runback_proxy.recorder.clues import ClueReader
 from runback_proxy.recorder.decoding import Decoded, clip, decode
@@ -31,9 +32,17 @@ _IMPORTED = select(_conversation.id).where(among(_conversation.id), _conversatio
 class Recorder:
     """Remembers nothing about the database between batches, so any number of them may share one."""
 
-    def __init__(self, store: Store, redactor: Redactor | None = None, *, traced: bool = False) -> None:
+    def __init__(
+        self,
+        store: Store,
+        redactor: Redactor | None = None,
+        *,
+        traced: bool = False,
+        prices: Prices | None = None,
+    ) -> None:
         """With `traced`, each call is also queued for tracing, in the transaction that stores it."""
         self._traced = traced
+        self._prices = prices
         self._database = store.database
         self._redactor = redactor
         self._secret = redactor.digest(b"store") if redactor else b""
@@ -66,7 +75,8 @@ class Recorder:
         # All that needs no database is done before other writers are kept waiting.
         values: dict[bytes, object] = {}
         prepared = [
-            self._prepare(decode(exchange, self._requests), values) for exchange in exchanges.values()
+            self._prepare(decode(exchange, self._requests, self._prices), values)
+            for exchange in exchanges.values()
         ]
         prepared.sort(key=lambda step: step.order)
         cleaning = Cleaning(self._redactor)

@@ -21,4 +21,5 @@ def run_recorder(settings: Settings, counters: Counters, stop: threading.Event) 
     # When cores are short, a call goes first: the spool can wait.
     os.nice(5)
     traced = settings.telemetry is not None
-    RecorderProcess(settings.db, Path(settings.spool), redactor, counters, traced=traced).run(stop)
+    spool = Path(settings.spool)
+    RecorderProcess(settings.db, spool, redactor, counters, traced=traced, prices=settings.prices).run(stop)

@@ -16,6 +16,7 @@ from runback_proxy.errors import RunbackError, needs_extra
 from runback_proxy.gateway.access import TOKEN_VARIABLE, Access
 from runback_proxy.gateway.routing import RESERVED
 from runback_proxy.gateway.upstreams import DEFAULT, Upstream, UpstreamTable, is_loopback, make_upstream
+from runback_proxy.pricing import Prices, read_prices
 from runback_proxy.redaction.key import load_key
 from runback_proxy.redaction.settings import RedactionSettings
 from runback_proxy.telemetry.settings import Telemetry, load_telemetry
@@ -50,6 +51,7 @@ class Settings(Struct, frozen=True):
     spool: str
     redaction: RedactionSettings | None
     telemetry: Telemetry | None = None
+    prices: Prices = {}
 
     @property
     def folder(self) -> Path:
@@ -84,6 +86,7 @@ def load_settings(
         str(Path(serve.spool or _default_spool(db)).expanduser().absolute()),
         redaction or (RedactionSettings() if redact else None),
         load_telemetry(otlp),
+        read_prices(file),
     )
     _check_store(db)
     if settings.redaction:

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from sqlalchemy import BigInteger, case, cast, func, literal_column, select, type_coerce
 
-from runback_proxy.store import tables
+from runback_proxy.store import costs, tables
 from runback_proxy.store.store import Store
 
 _call, _conversation = tables.calls.c, tables.conversations.c
@@ -36,6 +36,11 @@ class Period:
     unpriced: int = 0
     cost: float | None = None
     milliseconds: Counter[int] = field(default_factory=Counter)
+
+    def add_cost(self, cost: float | None, unpriced: int) -> None:
+        self.unpriced += unpriced
+        if cost is not None:
+            self.cost = (self.cost or 0) + cost
 
     def latency(self, share: float) -> float | None:
         """The seconds within which this share of the timed, successful calls were answered."""
@@ -77,19 +82,25 @@ def activity(store: Store, since: datetime, step: timedelta, steps: int) -> Acti
     )
     begun = select(conversation_period, func.count()).group_by(literal_column("period"))
     until = since + step * steps
+    within = (_call.at >= since, _call.at < until)
     with store.database.reading() as connection:
-        rows = connection.execute(calls.where(_call.at >= since, _call.at < until)).all()
+        rows = connection.execute(calls.where(*within)).all()
+        groups = (
+            connection.execute(costs.grouped_by(call_period).where(*within)).all() if store.prices else []
+        )
         starts = connection.execute(begun.where(_conversation.at >= since, _conversation.at < until)).all()
     for index, time, number, errors, no_status, no_price, cost in rows:
         for period in (periods[index], total):
             period.calls += number
             period.errors += errors
             period.unchecked += no_status
-            period.unpriced += no_price
-            if cost is not None:
-                period.cost = (period.cost or 0) + cost
+            if not store.prices:
+                period.add_cost(cost, no_price)
             if time is not None:
                 period.milliseconds[time] += number
+    for index, summed in costs.totals(groups, store.prices).items():
+        for period in (periods[index], total):
+            period.add_cost(summed.cost, summed.unpriced)
     for index, number in starts:
         periods[index].conversations = number
         total.conversations += number

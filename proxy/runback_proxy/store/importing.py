@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import islice
 
-from msgspec.structs import asdict
 from sqlalchemy import select
 
 from runback_proxy.errors import RunbackError
@@ -16,6 +15,7 @@ from runback_proxy.store.rows import (
     StoredConversation,
     insert_calls,
     insert_conversations,
+    pack_billing,
     pack_texts,
 )
 from runback_proxy.traffic import Call, Conversation
@@ -107,7 +107,12 @@ class _Batch:
             upstream=call.upstream,
             traceparent=call.traceparent,
             replies=self._keep(call.message) if call.message else None,
-            **asdict(call.usage),
+            input_tokens=call.usage.input_tokens,
+            output_tokens=call.usage.output_tokens,
+            cache_read_tokens=call.usage.cache_read_tokens,
+            cache_write_tokens=call.usage.cache_write_tokens,
+            reasoning_tokens=call.usage.reasoning_tokens,
+            billing=pack_billing(call.usage),
         )
 
     def save(self) -> None:

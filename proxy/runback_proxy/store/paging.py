@@ -63,4 +63,4 @@ def page(
         rows = connection.execute(shown.order_by(*(column.desc() for column in _KEY))).all()
         end = numbers[size - 1] if len(numbers) > size else stopped_at
         onward = connection.scalar(select(_conversation.id).where(_conversation.number == (end or 0)))
-        return Page(reading.summaries(connection, rows), onward, stopped_at is not None)
+        return Page(reading.summaries(connection, rows, store.prices), onward, stopped_at is not None)

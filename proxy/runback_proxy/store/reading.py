@@ -5,34 +5,40 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, select
 
-from runback_proxy.messages import Message, Reasoning, Request, ToolSpec, Usage
-from runback_proxy.store import spans, tables
+from runback_proxy.messages import Message, Reasoning, Request, ToolSpec
+from runback_proxy.pricing import Prices
+from runback_proxy.store import costs, spans, tables
 from runback_proxy.store.contents import ASSISTANT, DIGEST, USER, Loaded, split
 from runback_proxy.store.database import AnyRow, among, rows_for
-from runback_proxy.store.rows import StoredCall, stored_call, unpack_texts
+from runback_proxy.store.rows import StoredCall, stored_call, unpack_texts, usage_of
 from runback_proxy.store.selection import Summary
 from runback_proxy.traffic import Call, Conversation
 
 _CALLS = select(tables.calls).where(among(tables.calls.c.conversation)).order_by(tables.calls.c.number)
+_COSTS = costs.grouped_by(tables.calls.c.conversation).where(among(tables.calls.c.conversation))
 
 
-def conversations(connection: Connection, rows: Sequence[AnyRow]) -> list[Conversation]:
+def conversations(
+    connection: Connection, rows: Sequence[AnyRow], prices: Prices | None = None
+) -> list[Conversation]:
     calls: dict[int | None, list[StoredCall]] = defaultdict(list)
     wanted = [digests for row in rows for digests in (row.messages, row.tools, row.parameters)]
     for call in map(stored_call, rows_for(connection, _CALLS, [row.number for row in rows])):
         calls[call.conversation].append(call)
         wanted += (call.replies, call.tools)
     loaded = Loaded(connection, wanted)
-    return [_conversation(row, calls[row.number], loaded) for row in rows]
+    return [_conversation(row, calls[row.number], loaded, prices) for row in rows]
 
 
-def _conversation(row: AnyRow, stored: list[StoredCall], loaded: Loaded) -> Conversation:
+def _conversation(
+    row: AnyRow, stored: list[StoredCall], loaded: Loaded, prices: Prices | None
+) -> Conversation:
     messages, tools = loaded.messages(row.messages), loaded.tools(row.tools)
     if row.origin == "imported":
-        calls = tuple(call_of(call, call.named, loaded) for call in stored)
+        calls = tuple(call_of(call, call.named, loaded, prices) for call in stored)
     else:
         stored.sort(key=lambda call: (call.at, call.id))
-        calls = tuple(call_of(call, row.id, loaded) for call in stored)
+        calls = tuple(call_of(call, row.id, loaded, prices) for call in stored)
         messages, tools = _with_reasoning(messages, calls), _offered_tools(stored, loaded)
     return Conversation(
         id=row.id,
@@ -75,7 +81,9 @@ def _with_reasoning(messages: tuple[Message, ...], calls: Sequence[Call]) -> tup
     return tuple(restored)
 
 
-def call_of(call: StoredCall, conversation: str | None, loaded: Loaded) -> Call:
+def call_of(call: StoredCall, conversation: str | None, loaded: Loaded, prices: Prices | None = None) -> Call:
+    usage = usage_of(call)
+    covered, cost = costs.cost_at(prices, call, usage) if prices else (False, None)
     return Call(
         id=call.id,
         conversation=conversation,
@@ -89,14 +97,8 @@ def call_of(call: StoredCall, conversation: str | None, loaded: Loaded) -> Call:
         first_chunk=call.first_chunk,
         streamed=call.streamed,
         response_id=call.response_id,
-        usage=Usage(
-            call.input_tokens,
-            call.output_tokens,
-            call.cache_read_tokens,
-            call.cache_write_tokens,
-            call.reasoning_tokens,
-        ),
-        cost=call.cost,
+        usage=usage,
+        cost=cost if covered else call.cost,
         message=loaded.message(call.replies[:DIGEST]) if call.replies else None,
         response_model=call.response_model,
         finish_reasons=unpack_texts(call.finish_reasons),
@@ -123,16 +125,20 @@ def requests(connection: Connection, rows: Sequence[AnyRow]) -> dict[str, Reques
     }
 
 
-def summaries(connection: Connection, rows: Sequence[AnyRow]) -> list[Summary]:
+def summaries(connection: Connection, rows: Sequence[AnyRow], prices: Prices) -> list[Summary]:
     openings = [next((digest for digest in split(row.messages) if digest[0] == USER), None) for row in rows]
     loaded = Loaded(connection, openings)
+    totals = (
+        costs.totals(rows_for(connection, _COSTS, [row.number for row in rows]), prices) if prices else {}
+    )
     return [
-        _summary(row, loaded.message(opening).text if opening else "")
+        _summary(row, loaded.message(opening).text if opening else "", totals.get(row.number))
         for row, opening in zip(rows, openings, strict=True)
     ]
 
 
-def _summary(row: AnyRow, opening: str) -> Summary:
+def _summary(row: AnyRow, opening: str, total: costs.Total | None) -> Summary:
+    cost = row.cost if total is None else None if total.unpriced else total.cost or 0.0
     kinds: bytes = row.messages[::DIGEST]
     return Summary(
         id=row.id,
@@ -151,6 +157,6 @@ def _summary(row: AnyRow, opening: str) -> Summary:
         errors=row.errors,
         input_tokens=row.input_tokens,
         output_tokens=row.output_tokens,
-        cost=row.cost,
+        cost=cost,
         duration=row.duration,
     )

@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 from sqlalchemy import Connection, delete, insert
 
 from runback_proxy import jsontext
+from runback_proxy.messages import Usage
 from runback_proxy.store import contents, tables
 from runback_proxy.store.database import AnyRow, among, for_each, run_many
 
@@ -17,6 +18,7 @@ N = TypeVar("N", int, float)
 
 _CALL_COLUMNS = tables.calls.c.keys()
 _CONVERSATION_COLUMNS = tables.conversations.c.keys()
+_NO_BILLING = (None, None, None, None)
 _INSERT_CALL = insert(tables.calls)
 _INSERT_CONVERSATION = insert(tables.conversations)
 _INSERT_TAG = insert(tables.tags)
@@ -57,6 +59,7 @@ class StoredCall(Struct, kw_only=True):
     request: bytes | None = None
     replies: bytes | None = None
     undecoded: bytes | None = None
+    billing: str | None = None
 
 
 class StoredConversation(Struct, kw_only=True):
@@ -117,6 +120,25 @@ def pack_texts(texts: Sequence[str]) -> str | None:
 @lru_cache(maxsize=256)
 def unpack_texts(packed: str | None) -> tuple[str, ...]:
     return contents.decode(packed.encode(), tuple[str, ...]) if packed else ()
+
+
+def pack_billing(usage: Usage) -> str | None:
+    rest = (usage.cache_write_1h_tokens, usage.tier, usage.extras, usage.reported_cost)
+    return None if rest == _NO_BILLING else jsontext.dumps(Usage(None, None, None, None, None, *rest))
+
+
+def usage_of(call: StoredCall | AnyRow) -> Usage:
+    counts = (
+        call.input_tokens,
+        call.output_tokens,
+        call.cache_read_tokens,
+        call.cache_write_tokens,
+        call.reasoning_tokens,
+    )
+    if call.billing is None:
+        return Usage(*counts)
+    rest = contents.decode(call.billing.encode(), Usage)
+    return Usage(*counts, rest.cache_write_1h_tokens, rest.tier, rest.extras, rest.reported_cost)
 
 
 def stored_call(row: AnyRow) -> StoredCall:

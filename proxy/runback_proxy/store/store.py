@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Self, TypeVar
 
 from sqlalchemy import Connection, Table, bindparam, delete, func, insert, literal, select, tuple_, update
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Request
+from runback_proxy.pricing import Prices
 from runback_proxy.store import filters, importing, reading, tables
 from runback_proxy.store.columns import Moment
 from runback_proxy.store.contents import Loaded, split
@@ -28,15 +30,17 @@ _CALLS = tables.calls.outerjoin(tables.conversations, _call.conversation == _con
 class Store:
     """Safe to share between threads. Every method raises `RunbackError` when the database cannot be used."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, prices: Prices | None = None) -> None:
+        """Calls that `prices` covers are read at those prices, whatever cost was stored with them."""
+        self.prices = prices or {}
         self.database = database
         self.engine = database.engine
         # The path or URL, without any password.
         self.name = database.name
 
     @classmethod
-    def open(cls, db: str, *, create: bool = False) -> Self:
-        return cls(Database(str(db), create=create))
+    def open(cls, db: str, *, create: bool = False, prices: Prices | None = None) -> Self:
+        return cls(Database(str(db), create=create), prices)
 
     def close(self) -> None:
         self.engine.dispose()
@@ -55,16 +59,16 @@ class Store:
     def conversations(self, selection: Selection = _ALL) -> Iterator[Conversation]:
         """Oldest first, with their calls."""
         query = self._selected(select(tables.conversations), selection)
-        return self._stream(query, tables.conversations, reading.conversations)
+        return self._stream(query, tables.conversations, partial(reading.conversations, prices=self.prices))
 
     def conversation(self, ref: str) -> Conversation:
         """By id, former id, provider response id, or the start of an id."""
         with self.database.reading() as connection:
-            return reading.conversations(connection, self._named(connection, ref))[0]
+            return reading.conversations(connection, self._named(connection, ref), self.prices)[0]
 
     def summary(self, ref: str) -> Summary:
         with self.database.reading() as connection:
-            return reading.summaries(connection, self._named(connection, ref))[0]
+            return reading.summaries(connection, self._named(connection, ref), self.prices)[0]
 
     def _named(self, connection: Connection, ref: str) -> Sequence[AnyRow]:
         query = select(tables.conversations).where(_conversation.number == self.number_of(connection, ref))
@@ -98,7 +102,9 @@ class Store:
             _conversation.number.in_(page.offset(offset).correlate(None))
         )
         with self.database.reading() as connection:
-            return reading.summaries(connection, connection.execute(query.order_by(*newest)).all())
+            return reading.summaries(
+                connection, connection.execute(query.order_by(*newest)).all(), self.prices
+            )
 
     def calls(self, selection: Selection = _ALL) -> Iterator[Call]:
         """Oldest first. Includes calls that are in no conversation, unless more than a time is selected."""
@@ -112,7 +118,7 @@ class Store:
 
         def read(connection: Connection, rows: Sequence[AnyRow]) -> list[Call]:
             loaded = Loaded(connection, [row.replies for row in rows])
-            return [reading.call_of(stored_call(row), row.owner, loaded) for row in rows]
+            return [reading.call_of(stored_call(row), row.owner, loaded, self.prices) for row in rows]
 
         return self._stream(query, tables.calls, read)
 

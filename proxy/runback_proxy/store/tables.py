@@ -141,6 +141,8 @@ class CallRow(SQLModel, table=True):
     request: bytes | None
     replies: bytes | None
     undecoded: bytes | None
+    # As JSON, the fields of `Usage` that have no column. Most calls have none.
+    billing: str | None = _of(AnyText)
 
 
 class LinkRow(SQLModel, table=True):

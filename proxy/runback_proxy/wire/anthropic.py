@@ -15,6 +15,7 @@ from runback_proxy.wire.envelope import (
     unread_fields,
 )
 from runback_proxy.wire.fields import count, error_text, native, present, string, without
+from runback_proxy.wire.usage import reported_cost, tier_of
 
 # The header that switches features on. It is kept among the parameters, under the name that the SDKs use.
 BETA_HEADER, BETAS = "anthropic-beta", "betas"
@@ -76,18 +77,55 @@ def decode_reply(body: Verbatim) -> Reply:
         without(body, {"type", "role", "content", "stop_reason"}),
         [Message("assistant", anthropic_blocks.decode_content(content))] if answered else [],
         [string(body.get("stop_reason"), "`stop_reason`")],
-        _decode_usage(body.get("usage")),
+        _decode_usage(body.get("usage"), content),
         error_text(error) if error else None,
     )
 
 
-def _decode_usage(usage: object) -> Usage:
-    fresh = count(usage, "input_tokens")
-    read, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
+def _decode_usage(usage: object, content: object) -> Usage:
+    if not isinstance(usage, dict):
+        return Usage()
+    counts = _token_counts(usage)
+    extras: dict[str, int] = {}
+    steps = usage.get("iterations")
+    for step in steps if isinstance(steps, list) else ():
+        # The totals leave out a compaction, and what another model did, which has other rates.
+        kind = step.get("type") if isinstance(step, dict) else None
+        if kind == "compaction":
+            counts = [
+                count(a + b) if a is not None and b else a
+                for a, b in zip(counts, _token_counts(step), strict=True)
+            ]
+        elif isinstance(kind, str) and kind != "message":
+            extras[kind[:40]] = extras.get(kind[:40], 0) + 1
+    if searches := count(usage.get("server_tool_use"), "web_search_requests"):
+        extras["web_search"] = searches
+    elif isinstance(content, list) and not count(usage.get("server_tool_use"), "web_fetch_requests"):
+        # Running code is billed by the container's time, unless it serves a web search or fetch.
+        names = [b.get("name") for b in content if isinstance(b, dict) and b.get("type") == "server_tool_use"]
+        if names and (runs := sum(str(name).endswith("code_execution") for name in names)):
+            extras["code_execution"] = runs
+    fresh, made, read, written, for_an_hour = counts
     # Anthropic's input count leaves out what was read from the cache or written to it.
     whole = None if fresh is None else count(fresh + (read or 0) + (written or 0))
-    thinking = count(usage, "output_tokens_details", "thinking_tokens")
-    return Usage(whole, count(usage, "output_tokens"), read, written, thinking)
+    thinking = count(usage.get("output_tokens_details"), "thinking_tokens")
+    tier = tier_of(usage.get("service_tier"))
+    if usage.get("speed") == "fast":
+        tier = f"{tier}+fast" if tier else "fast"
+    if usage.get("inference_geo") == "us":
+        tier = f"{tier}+us" if tier else "us"
+    cost = reported_cost(usage)
+    return Usage(whole, made, read, written, thinking, for_an_hour or None, tier, extras or None, cost)
+
+
+def _token_counts(usage: Verbatim) -> list[int | None]:
+    return [
+        count(usage.get("input_tokens")),
+        count(usage.get("output_tokens")),
+        count(usage.get("cache_read_input_tokens")),
+        count(usage.get("cache_creation_input_tokens")),
+        count(usage.get("cache_creation"), "ephemeral_1h_input_tokens") or 0,
+    ]
 
 
 def encode_reply(reply: Reply) -> Verbatim:
@@ -108,11 +146,16 @@ def encode_reply(reply: Reply) -> Verbatim:
 
 def _encode_usage(usage: Usage) -> Verbatim:
     cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
+    by_lifetime = None
+    if for_an_hour := usage.cache_write_1h_tokens:
+        briefly = max(0, (usage.cache_write_tokens or 0) - for_an_hour)
+        by_lifetime = {"ephemeral_5m_input_tokens": briefly, "ephemeral_1h_input_tokens": for_an_hour}
     # The SDKs need both counts, known or not.
     return present(
         input_tokens=max(0, (usage.input_tokens or 0) - cached),
         output_tokens=usage.output_tokens or 0,
         cache_read_input_tokens=usage.cache_read_tokens,
         cache_creation_input_tokens=usage.cache_write_tokens,
+        cache_creation=by_lifetime,
         output_tokens_details=present(thinking_tokens=usage.reasoning_tokens) or None,
     )

@@ -17,9 +17,11 @@ from runback_proxy.wire.envelope import (
     new_id,
     total,
 )
-from runback_proxy.wire.fields import count, error_text, mapping, mappings, native, present, string, without
+from runback_proxy.wire.fields import error_text, mapping, mappings, native, present, string, without
+from runback_proxy.wire.usage import decode_openai
 
 _REQUEST_KEYS = frozenset({"messages", "tools", "functions"})
+_USAGE_KEYS = ("prompt_tokens", "completion_tokens", "prompt_tokens_details", "completion_tokens_details")
 # Servers write these in a reply and refuse them in a request.
 _REPLY_ONLY = frozenset({"annotations", "executed_tools", "images"})
 
@@ -82,7 +84,7 @@ def decode_reply(body: Verbatim) -> Reply:
         without(body, {"choices"}),
         [_decode_choice(choice) for choice in choices],
         [string(choice.get("finish_reason"), "`finish_reason`") for choice in choices],
-        _decode_usage(body.get("usage")),
+        _decode_usage(body, choices),
         error_text(error) if error else None,
     )
 
@@ -103,20 +105,16 @@ def _decode_choice(choice: Verbatim) -> Message:
     return chat_messages.decode_message(said)
 
 
-def _decode_usage(usage: object) -> Usage:
-    cached = (
-        count(usage, "prompt_tokens_details", "cached_tokens"),
-        count(usage, "prompt_cache_hit_tokens"),
-        count(usage, "cached_tokens"),
-        count(usage, "num_cached_tokens"),
-    )
-    return Usage(
-        count(usage, "prompt_tokens"),
-        count(usage, "completion_tokens"),
-        next((tokens for tokens in cached if tokens is not None), None),
-        count(usage, "prompt_tokens_details", "cache_write_tokens"),
-        count(usage, "completion_tokens_details", "reasoning_tokens"),
-    )
+def _decode_usage(body: Verbatim, choices: list[Verbatim]) -> Usage:
+    extras = {}
+    # OpenAI's search models have a fee for each call, which their usage does not show.
+    if isinstance(model := body.get("model"), str) and ("-search-preview" in model or "-search-api" in model):
+        extras["web_search"] = 1
+    for choice in choices:
+        # Groq lists the tools that it ran, and bills for them apart.
+        if isinstance(ran := choice["message"].get("executed_tools"), list) and ran:
+            extras["hosted_tool"] = extras.get("hosted_tool", 0) + len(ran)
+    return decode_openai(body.get("usage"), _USAGE_KEYS, body.get("service_tier"), extras)
 
 
 def encode_reply(reply: Reply) -> Verbatim:
@@ -149,4 +147,5 @@ def _encode_usage(usage: Usage) -> Verbatim | None:
         total_tokens=total(usage),
         prompt_tokens_details=cached or None,
         completion_tokens_details=present(reasoning_tokens=usage.reasoning_tokens) or None,
+        cost=usage.reported_cost,
     )

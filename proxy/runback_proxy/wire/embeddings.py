@@ -3,6 +3,7 @@
 from runback_proxy.messages import Message, Opaque, Part, Reply, Request, Text, Usage, Verbatim
 from runback_proxy.wire.envelope import decoded_reply, decoded_request, encoded_request
 from runback_proxy.wire.fields import count, error_text, native, present, wrong
+from runback_proxy.wire.usage import reported_cost
 
 
 def decode_request(body: Verbatim) -> Request:
@@ -27,7 +28,9 @@ def decode_reply(body: Verbatim) -> Reply:
     if body.get("data") is None and not error:
         raise ValueError("the reply has no `data`")
     tokens = count(usage, "prompt_tokens")
-    used = Usage(count(usage, "total_tokens") if tokens is None else tokens)
+    used = Usage(
+        count(usage, "total_tokens") if tokens is None else tokens, reported_cost=reported_cost(usage)
+    )
     return decoded_reply("embeddings", body, (), (), used, error_text(error) if error else None)
 
 

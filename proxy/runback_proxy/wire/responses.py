@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from runback_proxy.messages import Message, Reply, Request, ToolSpec, Usage, Verbatim
+from runback_proxy.messages import Message, Reply, Request, ToolCall, ToolSpec, Usage, Verbatim
 from runback_proxy.wire import responses_items
 from runback_proxy.wire.envelope import (
     decode_each,
@@ -18,10 +18,12 @@ from runback_proxy.wire.envelope import (
     unread_fields,
 )
 from runback_proxy.wire.fields import count, error_text, json_text, mappings, native, present, string, without
+from runback_proxy.wire.usage import decode_openai
 
 _REQUEST_KEYS = frozenset({"input", "instructions", "tools", "previous_response_id", "conversation"})
 _FUNCTION_KEYS = frozenset({"type", "name", "description", "parameters", "strict"})
 _AGENT_TOOLS = ("custom", "computer", "computer_use_preview", "local_shell", "shell", "apply_patch")
+_USAGE_KEYS = ("input_tokens", "output_tokens", "input_tokens_details", "output_tokens_details")
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
@@ -107,19 +109,31 @@ def decode_reply(body: Verbatim) -> Reply:
         without(body, {"output", "output_text", "status", "incomplete_details"}),
         [message] if answered else [],
         [reason or status] if answered else [],
-        _decode_usage(body.get("usage")),
+        _decode_usage(body, message),
         error_text(error or f"the response ended as {status}") if failed else None,
     )
 
 
-def _decode_usage(usage: object) -> Usage:
-    return Usage(
-        count(usage, "input_tokens"),
-        count(usage, "output_tokens"),
-        count(usage, "input_tokens_details", "cached_tokens"),
-        count(usage, "input_tokens_details", "cache_write_tokens"),
-        count(usage, "output_tokens_details", "reasoning_tokens"),
-    )
+def _decode_usage(body: Verbatim, message: Message) -> Usage:
+    extras: dict[str, int] = {}
+    for part in message.parts:
+        if isinstance(part, ToolCall) and part.provider_run and (name := _fee_for(part.raw or {})):
+            extras[name] = extras.get(name, 0) + 1
+    if extras.get("web_search"):
+        searches = count(body, "tool_usage", "web_search", "num_requests") or extras["web_search"]
+        del extras["web_search"]
+        # The preview tool has a higher fee on a model that does not reason.
+        preview = '"web_search_preview' in json_text(body.get("tools"))
+        reasoned = count(body, "usage", "output_tokens_details", "reasoning_tokens")
+        extras["web_search_preview" if preview and not reasoned else "web_search"] = searches
+    return decode_openai(body.get("usage"), _USAGE_KEYS, body.get("service_tier"), extras)
+
+
+def _fee_for(item: Verbatim) -> str | None:
+    """The name of the fee for a tool that the provider ran. None for one that costs only its tokens."""
+    kind, action = str(item.get("type")).removesuffix("_call"), item.get("action")
+    reads_a_page = isinstance(action, dict) and action.get("type") in ("open_page", "find_in_page", "find")
+    return None if kind in ("mcp", "tool_search") or (kind == "web_search" and reads_a_page) else kind[:40]
 
 
 def encode_reply(reply: Reply) -> Verbatim:
@@ -170,4 +184,5 @@ def _encode_usage(usage: Usage) -> Verbatim | None:
         "output_tokens": usage.output_tokens or 0,
         "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens or 0},
         "total_tokens": total(usage),
+        **present(cost=usage.reported_cost),
     }

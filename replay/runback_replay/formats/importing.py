@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from runback_proxy.config import read_table
 from runback_proxy.errors import RunbackError
-from runback_proxy.pricing import price
+from runback_proxy.pricing import call_cost
 from runback_proxy.redaction.redactor import Redactor, load_key
 from runback_proxy.redaction.settings import RedactionSettings
 from runback_proxy.store.splits import Place, extend
@@ -77,7 +77,7 @@ def _distinct(records: Sequence[Record]) -> list[Record]:
 
 def _priced(conversation: Conversation) -> Conversation:
     calls = tuple(
-        replace(call, cost=price(call.response_model or call.model, call.usage, when=call.started))
+        replace(call, cost=call_cost((call.response_model, call.model), call.usage, when=call.started))
         if call.cost is None
         else call
         for call in conversation.calls

@@ -415,9 +415,7 @@ def _cost(settings: ModelSettings, model: str | None, response: Response) -> flo
     """A call that was turned away is free. One that timed out may have been billed: its cost is unknown."""
     if not response.connected or (response.status or 0) >= 300:
         return 0.0
-    usage = response.reply.usage
-    cost = cost_of(settings, response.reply.model or model, usage)
-    return cost_of(settings, model, usage) if cost is None else cost
+    return cost_of(settings, model, response.reply.usage, answered_by=response.reply.model)
 
 
 def _describe(response: Response) -> str:

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Api, Verbatim
+from runback_proxy.pricing import Price as Price
+from runback_proxy.pricing import Prices
 from runback_proxy.wire.parameters import lacks
 from runback_replay.models import providers
 from runback_replay.models.providers import ANTHROPIC_KEY, AZURE_KEY, OPENAI_KEY
@@ -18,13 +20,6 @@ _HEADER_NAME = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+")
 _SECRET_HEADER = re.compile(r"key|token|secret|sig|auth|password|cookie|credential")
 _OWN_HEADERS = ("host", "content-length", "content-type", "content-encoding", "transfer-encoding")
 _SECRET_QUERY = re.compile(r"key|token|secret|sig|auth|password|^code$", re.IGNORECASE)
-
-
-class Price(Struct, frozen=True):
-    """US dollars per million tokens."""
-
-    input: float
-    output: float
 
 
 class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -43,6 +38,8 @@ class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     headers: dict[str, str] = {}
     recorded_api: bool = False
     price: Price | None = None
+    # The project's `[prices]` as the run began, so that a resumed run and a worker count alike. `price` wins.
+    prices: Prices = {}
 
     def __post_init__(self) -> None:
         _check_url(self.base_url)

@@ -137,7 +137,10 @@ def _check_pass(gate: Gate, arm: RunResults) -> tuple[Status, str]:
 def _check_cost(gate: Gate, arms: Sequence[RunResults]) -> tuple[Status, str]:
     dollars = [costs.dollars for costs in map(agent_costs, arms) if costs and costs.dollars is not None]
     if len(dollars) < len(arms):
-        return "undecided", "The cost of some calls is unknown. Give the model's price."
+        return (
+            "undecided",
+            "The cost of some calls is unknown. Give the model's price.",
+        )
     limit = gate.limit * (dollars[1] if gate.kind == "cost-ratio" else 1)
     against = f", against the baseline's ${dollars[1]:.4g}" if gate.kind == "cost-ratio" else ""
     reason = f"A conversation costs ${dollars[0]:.4g}{against}."

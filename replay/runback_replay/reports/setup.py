@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import PurePath
 
 from runback_proxy import jsontext
+from runback_proxy.pricing import own_price
 from runback_replay.agents.settings import RealAgentSettings
 from runback_replay.models.metering import Caller
 from runback_replay.models.settings import ModelSettings
@@ -170,8 +171,8 @@ def _agent(run: RunRecord) -> str:
 def _model(names: Sequence[str], model: ModelSettings) -> str:
     text = f"{listed(names)} at {model.base_url}"
     text += f", with {jsontext.dumps(model.parameters)}" * bool(model.parameters)
-    if model.price:
-        text += f", priced at ${model.price.input:g} in and ${model.price.output:g} out per million tokens"
+    if price := model.price or (own_price(model.prices, names, None) if len(names) == 1 else None):
+        text += f", priced at ${price.input:g} in and ${price.output:g} out per million tokens"
     return text
 
 

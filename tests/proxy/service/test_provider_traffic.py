@@ -101,7 +101,9 @@ def read_chat(events):
                 )
                 entry[0] = entry[0] or call["function"].get("name")
                 entry[1] += call["function"].get("arguments") or ""
-    return text, calls.values(), (usage.get("prompt_tokens"), usage.get("completion_tokens"))
+    # Gemini's thinking is in the total alone.
+    output = usage["total_tokens"] - usage["prompt_tokens"] if usage else None
+    return text, calls.values(), (usage.get("prompt_tokens"), output)
 
 
 def read_responses(events):

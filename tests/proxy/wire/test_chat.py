@@ -140,7 +140,7 @@ def test_missing_usage_is_unknown():
     assert reply_of("chat", {"choices": [], "usage": odd}).usage == Usage()
 
 
-def test_usage_may_ride_on_a_choice_and_need_not_add_up():
+def test_usage_may_ride_on_a_choice_and_its_total_shows_all_output():
     usage = {
         "prompt_tokens": 10,
         "completion_tokens": 5,
@@ -149,7 +149,7 @@ def test_usage_may_ride_on_a_choice_and_need_not_add_up():
         "completion_tokens_details": {"reasoning_tokens": 3},
     }
     reply = streamed("chat", chunk("stop", content="a") | {"usage": usage}, chunk() | {"usage": None})
-    assert reply.usage == Usage(10, 5, 4, None, 3)
+    assert reply.usage == Usage(10, 89, 4, None, 3)
 
 
 def test_tools_that_the_provider_ran_are_marked():

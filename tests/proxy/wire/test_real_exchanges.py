@@ -75,7 +75,9 @@ class Oracle:
         ]
         if text.lstrip().startswith("<think>"):
             text = text.partition("</think>")[2].lstrip()
-        return text + (message.refusal or ""), calls, usage and (usage.prompt_tokens, usage.completion_tokens)
+        # Gemini's thinking is in the total alone.
+        tokens = usage and (usage.prompt_tokens, usage.total_tokens - usage.prompt_tokens)
+        return text + (message.refusal or ""), calls, tokens
 
     def _responses(self, streamed):
         if streamed:
