@@ -17,6 +17,7 @@ from docs.generate_cli import PAGE, reference
 from runback.cli import pilot_file
 from runback.cli.main import build_app
 from runback_proxy.config import read_table
+from runback_proxy.pricing import read_prices
 from runback_proxy.redaction.settings import RedactionSettings
 from runback_proxy.service.settings import load_settings
 from runback_replay import yamlfile
@@ -91,6 +92,8 @@ def test_settings_examples_load(block, tmp_path, monkeypatch):
     elif "upstreams" in tables:
         flags = dict.fromkeys(["upstream", "host", "port", "workers", "spool", "otlp"])
         assert load_settings(path, db=str(tmp_path / "db"), redact=False, **flags).upstreams
+    elif "prices" in tables:
+        assert len(read_prices(path)) == len(tables["prices"])
     elif "redact" in tables:
         assert read_table(path, "redact", RedactionSettings)
     else:
@@ -126,3 +129,4 @@ def test_the_first_pilot_goes_as_written(tmp_path):
             # A person is slower than the recorder.
             wait_for(lambda: not list(tmp_path.glob(".runback/*.spool/*.spool1")))
     assert "Regressed: refund item" in shown and (tmp_path / "report.html").exists()
+    assert re.search(r"^cost +\$[\d.]+ +\$[\d.]+", shown, re.M) and "unknown)" not in shown

@@ -104,6 +104,35 @@ def test_a_planted_regression_fails_the_gate_and_is_named(cli, tmp_path, suite, 
     assert 0.4 < calls[: len(calls) // 4].count("stand-in-mini") / (len(calls) // 4) < 0.6
 
 
+def test_a_pilot_keeps_the_prices_that_it_began_with(cli, tmp_path, suite, model):
+    file = tmp_path / "ours.toml"
+    file.write_text("[prices]\nstand-in-flawless = [1, 1]\nstand-in-mini = [1, 1]")
+    arms = ["--arm", "today", "--arm", "mini:model=stand-in-mini,price=3,3", "-k", 1]
+    pilot(cli, tmp_path, suite, model[0], *arms, "--config", file, "--max-cost", 0.005, code=3)
+    file.unlink()
+    cli("pilot", "--resume", "last", "--max-cost", 100)
+    with Store.open(str(tmp_path / ".runback" / "runback.db")) as store:
+        spends = [arm.spend["agent"] for arm in load_pilot(store, "last").arms]
+    rates = [spend.cost * 1e6 / (spend.input_tokens + spend.output_tokens) for spend in spends]
+    assert rates == pytest.approx([1, 3])
+
+
+def test_prices_reach_calls_that_were_recorded_without_them(cli, tmp_path, suite):
+    def costs():
+        db = ("--db", suite.parent / recording.DB, "--json")
+        listed = json.loads(cli("conversations", *db).stdout)
+        shown = json.loads(cli("show", listed[0]["id"], *db).stdout)["runback"]["calls"]
+        calls = map(json.loads, cli("export", "--calls", *db).stdout.splitlines())
+        jobs = json.loads(cli("jobs", *db).stdout)
+        totals = [sum(each.get("cost") or 0 for each in rows) for rows in (listed, calls, jobs, shown)]
+        return totals, [each["input_tokens"] / 1e6 for each in listed]
+
+    assert costs()[0] == [0, 0, 0, 0]
+    (tmp_path / "runback.toml").write_text("[prices]\nstand-in-flawless = [1, 0]")
+    totals, millions = costs()
+    assert totals == pytest.approx([sum(millions)] * 3 + millions[:1])
+
+
 def test_a_wrapper_that_skips_calls_and_adds_its_own_is_counted_exactly(cli, tmp_path, suite, model):
     url, calls = model
     (tmp_path / "wrapper.py").write_text(WRAPPER)

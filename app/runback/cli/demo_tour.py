@@ -17,7 +17,7 @@ from runback.demo.shop import CUSTOMERS
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
-from runback_replay.models.settings import ModelSettings, Price
+from runback_replay.models.settings import ModelSettings
 from runback_replay.pilots.gates import Gate
 from runback_replay.pilots.results import PilotResults
 from runback_replay.pilots.running import plan_pilot, run_pilot
@@ -45,7 +45,7 @@ def tour(folder: Path, real: ModelSettings | None) -> None:
     say("Runback demo: the support agent of a small tea shop", style="bold")
     say(f"The model is {real.model}. Expect about 1,000 calls." if real else _STAND_IN)
     with nullcontext(real.base_url) if real else stand_in() as url:
-        model = real or ModelSettings(base_url=url, model="stand-in", price=Price(2, 8))
+        model = real or ModelSettings(base_url=url, model="stand-in", prices=recording.write_prices(folder))
         _step("1. Record", "The agent runs on the openai SDK, with its base URL pointed at `runback serve`.")
         recording.record(folder, url, model.model or "", _REAL_CUSTOMERS if real else CUSTOMERS, key=key)
         settings = RunSettings(
@@ -62,7 +62,7 @@ def tour(folder: Path, real: ModelSettings | None) -> None:
                 change, candidate = "a two-line prompt", RebuiltAgentSettings(real, _SHORT_PROMPT)
             else:
                 change = "a cheaper model, which has a fault planted in one job"
-                candidate = RebuiltAgentSettings(replace(model, model="stand-in-mini", price=Price(0.4, 1.6)))
+                candidate = RebuiltAgentSettings(replace(model, model="stand-in-mini"))
             _step("5. Pilot", f"Can we ship {change}? Both arms take the held-out scenarios.\n")
             results = watch(lambda display: _pilot(store, settings, candidate, display))
             print_pilot(results)

@@ -41,7 +41,7 @@ class _ModelKeys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     params: dict[str, Any] = {}
     price: tuple[float, float] | None = None
 
-    def settings(self, beside: ModelSettings | None = None) -> ModelSettings:
+    def settings(self, beside: ModelSettings | None = None, config: Path | None = None) -> ModelSettings:
         params = [f"{name}={jsontext.dumps(value)}" for name, value in self.params.items()]
         price = self.price and f"{self.price[0]},{self.price[1]}"
         return run_options.model_settings(
@@ -53,6 +53,7 @@ class _ModelKeys(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             api=self.api,
             headers=[f"{name}: {value}" for name, value in self.headers.items()],
             beside=beside,
+            config=config,
         )
 
 
@@ -164,7 +165,7 @@ async def plan(asked: Asked, limits: Limits, config: Path | None = None) -> Plan
     pilot, folder = asked
     if pilot.trials < 1:
         raise RunbackError(f"A pilot needs at least 1 trial of each scenario, not {pilot.trials}.")
-    arms = {name: _agent(arm, pilot, folder) for name, arm in pilot.arms.items()}
+    arms = {name: _agent(arm, pilot, folder, config) for name, arm in pilot.arms.items()}
     if len(arms) < 2:
         raise RunbackError("A pilot needs two arms or more, as in --arm today --arm cheap:model=NAME.")
     baseline, customer = next(iter(arms.values())), pilot.customer
@@ -206,7 +207,7 @@ def _source(pilot: PilotFile, config: Path | None, model: ModelSettings) -> Sour
     return SuiteSource(pilot.suite, world)
 
 
-def _agent(arm: Arm, pilot: PilotFile, folder: Path) -> AgentSettings:
+def _agent(arm: Arm, pilot: PilotFile, folder: Path, config: Path | None) -> AgentSettings:
     if arm.base_url is None:
         arm = replace(
             arm,
@@ -215,7 +216,7 @@ def _agent(arm: Arm, pilot: PilotFile, folder: Path) -> AgentSettings:
             headers=pilot.headers | arm.headers,
         )
     return agent_settings(
-        arm.settings(),
+        arm.settings(config=config),
         run_options.read_prompt(folder / arm.prompt) if arm.prompt else None,
         python=arm.agent,
         command=arm.agent_command,

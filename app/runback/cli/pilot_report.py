@@ -34,7 +34,7 @@ def describe_plan(plan: Plan) -> str:
     return (
         f"{count(len(plan.runs), 'arm')}, {count(len(first.scenarios), 'test scenario')}, "
         f"{count(first.settings.trials, 'trial')} each. Estimated cost: {dollars(total)} ({', '.join(each)})."
-        + " A cost gate cannot decide without prices: give each arm a `price`."
+        + " A cost gate cannot decide without prices: add [prices] to runback.toml, or a `price` to each arm."
         * unpriced
     )
 

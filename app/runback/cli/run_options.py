@@ -49,7 +49,7 @@ Headers = Annotated[
 Params = Annotated[
     list[str] | None, _text("--param", "NAME=VALUE", "A generation parameter; null drops a recorded one.")
 ]
-ModelPrice = Annotated[str | None, _text("--price", "IN,OUT", "Dollars per million tokens, if not known.")]
+ModelPrice = Annotated[str | None, _text("--price", "IN,OUT", "Dollars per million tokens, over [prices].")]
 
 Customer = Annotated[
     Literal["llm", "react", "verify", "reflection", "script", "human"] | None,
@@ -108,8 +108,10 @@ def model_settings(
     api: "Api | None" = None,
     headers: "Sequence[str] | None" = None,
     beside: "ModelSettings | None" = None,
+    config: Path | None = None,
 ) -> "ModelSettings":
     """`beside` is the agent's model, from which a customer or a judge takes what it was not given."""
+    from runback_proxy.pricing import read_prices
     from runback_replay.models.settings import ModelSettings, find_base_url
 
     url = find_base_url(base_url or (beside.base_url if beside else None))
@@ -128,6 +130,7 @@ def model_settings(
         headers=sent,
         recorded_api=recorded_api,
         price=rates,
+        prices=beside.prices if beside else read_prices(config),
     )
 
 
@@ -192,4 +195,4 @@ def _price(text: str) -> "Price":
         raise RunbackError(
             f"A price is dollars per million input and output tokens, as in 2.5,10, not {text!r}."
         )
-    return Price(*rates)
+    return Price(rates[0], rates[1])

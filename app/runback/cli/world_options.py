@@ -56,6 +56,8 @@ def world_settings(
         settings = replace(settings, backend=named.backend, folder=named.folder)
     bound = WorldSettings(bind=dict(map(_binding, bind or ()))).anchored(Path.cwd()).bind
     settings = replace(settings, bind=settings.bind | bound)
+    if settings.model is not None and beside is not None:
+        settings = replace(settings, model=replace(settings.model, prices=beside.prices))
     if model is None:
         return settings
     if settings.model is not None:

@@ -10,11 +10,20 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from runback.demo.day import serve_customers
+from runback_proxy.config import DEFAULT_FILE
 from runback_proxy.errors import RunbackError
+from runback_proxy.pricing import Prices, read_prices
 from runback_proxy.store.store import Store
+from runback_proxy.textfile import write_text
 
 DB = "runback.db"
 _MARKER = ".runback-demo"
+_PRICES = """\
+# Made-up prices for the stand-in, in dollars per million tokens.
+[prices]
+"stand-in" = { input = 2, output = 8 }
+"stand-in-mini" = { input = 0.4, output = 1.6 }
+"""
 
 
 def clear(folder: Path) -> None:
@@ -28,6 +37,12 @@ def clear(folder: Path) -> None:
         (folder / _MARKER).touch()
     except OSError as error:
         raise RunbackError(f"Cannot use {folder} for the demo: {error.strerror}") from None
+
+
+def write_prices(folder: Path) -> Prices:
+    """Give the stand-in its prices as a team would, in a `runback.toml` that the demo's proxy then reads."""
+    write_text(folder / DEFAULT_FILE, [_PRICES])
+    return read_prices(folder / DEFAULT_FILE)
 
 
 def record(folder: Path, upstream: str, model: str, customers: int, *, key: str | None = None) -> None:

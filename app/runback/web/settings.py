@@ -2,12 +2,13 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.gateway.access import TOKEN_VARIABLE, Access
 from runback_proxy.gateway.upstreams import is_loopback
+from runback_proxy.pricing import Prices, read_prices
 from runback_proxy.redaction.redactor import Redactor
 from runback_replay.formats.importing import redactor_for
 
@@ -21,6 +22,7 @@ class Settings:
     access: Access
     trace_url: str | None = None
     redactor: Redactor | None = None
+    prices: Prices = field(default_factory=dict)
 
     def trace_link(self, trace: str) -> str | None:
         return self.trace_url and self.trace_url.replace(_TRACE, trace)
@@ -43,4 +45,4 @@ def load_settings(
     suite = suite.expanduser()
     if suite.exists() and not suite.is_dir():
         raise RunbackError(f"--suite: {suite} is a file, and a suite is a folder.")
-    return Settings(db, suite, access, trace_url, redactor_for(db, config, redact))
+    return Settings(db, suite, access, trace_url, redactor_for(db, config, redact), read_prices(config))

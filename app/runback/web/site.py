@@ -45,7 +45,7 @@ class Site:
         """Opened on first use, since the app may start before the proxy has made it."""
         with self._opening:
             if self._store is None:
-                self._store = Store.open(self.settings.db)
+                self._store = Store.open(self.settings.db, prices=self.settings.prices)
             return self._store
 
     def check(self) -> None:

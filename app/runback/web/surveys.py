@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from runback_proxy.pricing import Prices
 from runback_proxy.store.search.indexing import bring_up_to_date
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import Outcome
@@ -24,12 +25,12 @@ def update_index(db: str) -> None:
         bring_up_to_date(store.database)
 
 
-def count_jobs(db: str, suite: Path | None) -> list[tuple[str, JobTotal]]:
+def count_jobs(db: str, suite: Path | None, prices: Prices) -> list[tuple[str, JobTotal]]:
     """The commonest first. Unlike `runback jobs`, this puts no conversation on a side of the split."""
     from runback_replay.scenarios.jobs import survey_store
 
     jobs: dict[str, JobTotal] = defaultdict(JobTotal)
-    with Store.open(db) as store:
+    with Store.open(db, prices=prices) as store:
         for profile in survey_store(store, suite):
             job = jobs[profile.job]
             job.outcomes[profile.outcome] += 1

@@ -8,7 +8,7 @@ import typer
 from runback.cli import agent_options as own
 from runback.cli import judge_options as judging
 from runback.cli import run_options as run
-from runback.cli.options import DEFAULT_DB, AsJson, Db
+from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
 from runback.cli.otlp import Otlp, tracing_trials
 from runback.cli.terminal import print_json, say, warn
 from runback_proxy.errors import RunbackError
@@ -99,6 +99,7 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Carry out a results file again, and grade it.")
     ] = None,
     otlp: Otlp = None,
+    config: Config = None,
     db: Db = DEFAULT_DB,
     as_json: AsJson = False,
 ) -> None:
@@ -147,7 +148,9 @@ def command(
         )
     else:
         benchmark = Benchmark(source)
-        thinker = run.model_settings(model, base_url, key_env, param, price, api=api, headers=header)
+        thinker = run.model_settings(
+            model, base_url, key_env, param, price, api=api, headers=header, config=config
+        )
         speaker = run.model_settings(
             customer_model,
             customer_base_url,

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runback.cli.options import DEFAULT_DB, AsJson, Db
+from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
 from runback.cli.selection import (
     Agent,
     Outcome,
@@ -45,14 +45,16 @@ def command(
             help=f"At most this many.  [default: {_PAGE}; all with --json]",
         ),
     ] = None,
+    config: Config = None,
     db: Db = DEFAULT_DB,
     as_json: AsJson = False,
 ) -> None:
     """List conversations, newest first."""
+    from runback_proxy.pricing import read_prices
     from runback_proxy.store.store import Store
 
     selection = selection_of(outcome, agent, tag, task, since, until, search)
-    with Store.open(db) as store:
+    with Store.open(db, prices=read_prices(config)) as store:
         require_conversations(store)
         summaries = store.summaries(selection, limit if as_json else limit or _PAGE)
         total = store.count(selection)

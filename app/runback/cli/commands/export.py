@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from runback.cli.options import DEFAULT_DB, Db
+from runback.cli.options import DEFAULT_DB, Config, Db
 from runback.cli.selection import (
     Agent,
     Outcome,
@@ -38,17 +38,19 @@ def command(
     until: Until = None,
     search: Search = None,
     split: Split = None,
+    config: Config = None,
     db: Db = DEFAULT_DB,
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
     """Write conversations or calls as JSON Lines, oldest first. `runback import` reads conversations back."""
+    from runback_proxy.pricing import read_prices
     from runback_proxy.store.splits import places
     from runback_proxy.store.store import Store
     from runback_replay.formats.chat_lines import call_line, conversation_line
 
     selection = selection_of(outcome, agent, tag, task, since, until, search)
     noun = "call" if calls else "conversation"
-    with Store.open(db) as store:
+    with Store.open(db, prices=read_prices(config)) as store:
         # Embeddings and undecoded calls belong to no conversation.
         if not calls or next(store.calls(), None) is None:
             require_conversations(store)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from runback.cli.options import DEFAULT_DB, AsJson, Db
+from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
 from runback.cli.selection import Agent, Outcome, Since, Tag, Until, require_conversations, selection_of
 from runback.cli.terminal import print_json, print_table, say
 from runback_proxy.errors import RunbackError
@@ -19,14 +19,16 @@ def command(
     tag: Tag = None,
     since: Since = None,
     until: Until = None,
+    config: Config = None,
     db: Db = DEFAULT_DB,
     as_json: AsJson = False,
 ) -> None:
     """Group conversations by what was done, with each job's share of traffic, calls and cost."""
+    from runback_proxy.pricing import read_prices
     from runback_proxy.store.store import Store
     from runback_replay.scenarios.jobs import list_jobs
 
-    with Store.open(db) as store:
+    with Store.open(db, prices=read_prices(config)) as store:
         require_conversations(store)
         jobs = list_jobs(store, selection_of(outcome, agent, tag, None, since, until), suite)
     if not jobs:
@@ -67,3 +69,5 @@ def command(
     unpriced = sum(job.unpriced for job in jobs)
     if unpriced and any(job.cost is not None for job in jobs):
         say(f"\nThe costs leave out {count(unpriced, 'conversation')} whose price is unknown.")
+    if unpriced:
+        say("\nA model's price can be given under [prices] in runback.toml.", style="dim")

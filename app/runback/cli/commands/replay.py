@@ -129,7 +129,9 @@ def command(
     elif folder is None:
         raise RunbackError("Name the suite to replay, as in `runback replay suite`, or a run to --resume.")
     else:
-        agent = run.model_settings(model, base_url, key_env, param, price, api=api, headers=header)
+        agent = run.model_settings(
+            model, base_url, key_env, param, price, api=api, headers=header, config=config
+        )
         chosen = world_settings(world, bind, world_model, config, beside=agent)
         suite = load_suite(folder, chosen)
         simulator = None

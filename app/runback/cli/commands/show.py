@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runback.cli.options import DEFAULT_DB, AsJson, Db
+from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
 from runback.cli.selection import require_conversations
 from runback.cli.terminal import print_json, say
 from runback.cli.transcript import print_messages
@@ -19,15 +19,17 @@ def command(
         typer.Argument(metavar="ID", help="A conversation's id or its start, or a provider's response id."),
     ],
     full: Annotated[bool, typer.Option("--full", help="Do not shorten the prompt and tool results.")] = False,
+    config: Config = None,
     db: Db = DEFAULT_DB,
     as_json: AsJson = False,
 ) -> None:
     """Print one conversation, with its actions, tokens, latency and cost."""
     from runback_proxy import jsontext
+    from runback_proxy.pricing import read_prices
     from runback_proxy.store.store import Store
     from runback_replay.formats.chat_lines import conversation_line
 
-    with Store.open(db) as store:
+    with Store.open(db, prices=read_prices(config)) as store:
         require_conversations(store)
         conversation = store.conversation(ref)
     if as_json:
@@ -89,6 +91,9 @@ def _describe(call: "Call") -> str:
         usage.input_tokens is not None and f"{usage.input_tokens:,} tokens in",
         usage.cache_read_tokens and f"{usage.cache_read_tokens:,} cached",
         usage.output_tokens is not None and f"{usage.output_tokens:,} out",
+        usage.cache_write_tokens and f"{usage.cache_write_tokens:,} written to the cache",
+        usage.tier and f"{usage.tier} tier",
+        *(f"{number:,} {name}" for name, number in (usage.extras or {}).items()),
         call.duration is not None and f"{call.duration:,.2f} s",
         call.streamed and call.first_chunk is not None and f"first chunk {call.first_chunk:,.2f} s",
         call.cost is not None and dollars(call.cost),

@@ -32,6 +32,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Send stored traffic, or a run's trials, to a tracing backend."""
+    from runback_proxy.pricing import read_prices
     from runback_proxy.store.selection import Selection
     from runback_proxy.store.store import Store
     from runback_proxy.telemetry.oneoff import Tally, send_all
@@ -54,7 +55,7 @@ def command(
     if run and redact:
         raise RunbackError("A run is as redacted as its suite was, so --redact does not apply to it.")
     tally = Tally()
-    with Store.open(db) as store:
+    with Store.open(db, prices=read_prices(config)) as store:
         if run:
             archive, service = Archive(store), trial_spans.SERVICE
             bundles = trial_spans.run_bundles(archive, archive.find(run).run)

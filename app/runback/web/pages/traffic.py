@@ -72,7 +72,9 @@ def count_jobs(visit: ThisVisit) -> Response:
 def _count_jobs(site: Site, version: object, *, now: bool) -> None:
     db, folder = site.settings.db, site.settings.suite
     suite = folder if (folder / layout.TOOLS).is_file() else None
-    site.jobs.refresh(lambda: in_process(surveys.count_jobs, db, suite), version, now=now)
+    site.jobs.refresh(
+        lambda: in_process(surveys.count_jobs, db, suite, site.settings.prices), version, now=now
+    )
 
 
 def _span_for(oldest: timedelta, newest: timedelta) -> str:
