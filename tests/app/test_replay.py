@@ -97,7 +97,8 @@ def test_a_missing_or_unreachable_model_is_one_message(cli, cancel_suite):
     assert "OPENAI_BASE_URL" in cli("replay", cancel_suite, code=2).stderr
     done = cli("replay", cancel_suite, "--base-url", f"http://127.0.0.1:{free_port()}/v1", "--json", code=2)
     assert done.stdout == ""
-    [message] = done.stderr.splitlines()
+    where, message = done.stderr.splitlines()
+    assert where.startswith("For the agent")
     assert message.startswith("Error: Cannot reach")
 
 
