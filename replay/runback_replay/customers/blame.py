@@ -3,7 +3,7 @@
 import re
 
 from runback_replay.customers.protocol import CustomerFault
-from runback_replay.customers.wording import identifiers, mentions, quote
+from runback_replay.customers.wording import asked_in, asks_consent, identifiers, mentions, quote
 
 _AGENT_TALK = re.compile(
     r"^\W*(agent|assistant|support agent|representative)\W{0,2}:"
@@ -15,6 +15,7 @@ _AGENT_TALK = re.compile(
     r"|\bas an ai\b|\bi(['’]m| am) an? (ai|language model|virtual assistant)\b",
     re.IGNORECASE,
 )
+_ONLY_THANKS = re.compile(r"(thanks|thank you)( (so|very) much)?( for( \w+){1,3})?\W*", re.IGNORECASE)
 _REPEATS = 3
 # "Yes" may well be the right answer to several questions in a row.
 _SHORT_REPEATS = 6
@@ -43,6 +44,9 @@ class Watch:
         # A recorded customer may have talked like that too.
         if (talk := _AGENT_TALK.search(said)) and talk.group().lower() not in self._brief:
             raise CustomerFault("took the agent's role", quote(said))
+        # An agent that rightly waits for a yes would fail.
+        if not leaving and asks_consent(asked_in(heard)) and _ONLY_THANKS.fullmatch(said):
+            raise CustomerFault("said neither yes nor no", quote(said))
         if not leaving and self._loops():
             raise CustomerFault("looped", quote(said))
 

@@ -15,9 +15,10 @@ Rules:
 a name, a date or a number.
 - Ask for everything above and for nothing else. Use a fallback only after the agent has turned down \
 your first choice.
-- Agree to a proposal only if it is what you want. After you agree, wait until the agent says that it is done.
 - When everything is done, when you have been passed to someone else, or when the agent clearly cannot help, \
-write {STOP} and nothing more."""
+write {STOP} and nothing more.
+- The agent cannot act until you agree. When it asks whether to go ahead, begin with "Yes" if that is what \
+you want, and with "No" if it is not. After a yes, stay until it says that it is done."""
 
 THINK_FIRST = """\
 Answer in two parts. The agent sees only the second.

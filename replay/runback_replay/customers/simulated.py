@@ -5,7 +5,7 @@ from runback_replay.customers import prompts
 from runback_replay.customers.blame import Watch
 from runback_replay.customers.personas import RECORDED, manner_of
 from runback_replay.customers.protocol import CustomerFault, Turn
-from runback_replay.customers.stops import needs_answer, split_stop
+from runback_replay.customers.stops import needs_answer, only_farewells, split_stop
 from runback_replay.customers.voice import Voice
 from runback_replay.grading.verdict import Grade
 from runback_replay.models.settings import ModelSettings
@@ -28,6 +28,7 @@ class SimulatedCustomer:
             *trial.scenario.context.values(),
         ]
         self._watch = Watch("\n".join([*known, *(reaction.says for reaction in brief.reactions)]))
+        self._said = ""
 
     async def speak(self, heard: str | None, /) -> Turn:
         trial = self._trial
@@ -36,6 +37,8 @@ class SimulatedCustomer:
         agent_said = "\n".join(message.text for message in trial.messages if message.role == "assistant")
         written = await self._voice.answer(prompts.instructions(self._brief, self._manner, agent_said), heard)
         words, leaving = split_stop(written)
+        leaving = leaving or only_farewells(self._said, heard, words)
+        self._said = words
         said = (Message.of("user", words),) if words else ()
         try:
             self._watch.check(heard, words, leaving=leaving)

@@ -2,6 +2,8 @@
 
 import re
 
+from runback_replay.customers.wording import asked_in, identifiers
+
 STOP = "###STOP###"
 _TOKEN = re.compile(r"#{2,}\s?(?:STOP|TRANSFER|OUT[-_ ]OF[-_ ]SCOPE)\s?#{2,}", re.IGNORECASE)
 _FAREWELL = re.compile(
@@ -27,3 +29,15 @@ def needs_answer(last_words: str) -> bool:
     if not any(character.isalnum() for character in last_words):
         return False
     return bool(_REQUEST.search(last_words)) or not _FAREWELL.search(last_words)
+
+
+def only_farewells(said_before: str, heard: str, said: str) -> bool:
+    """Whether a customer who wrote no stop token has finished all the same.
+
+    One farewell is not enough, since "That's all" also answers "Any other items?". It takes two, with no
+    question from the agent between them.
+    """
+    return not asked_in(heard) and all(
+        _FAREWELL.search(words) and not needs_answer(words) and not identifiers(words)
+        for words in (said_before, said)
+    )

@@ -3,6 +3,7 @@ from itertools import count
 import pytest
 
 from runback_proxy.errors import RunbackError
+from runback_replay.customers.stops import only_farewells
 from tests.support.bike_hire import ASK_CONSENT, ASK_ID, DONE, good_customer, run_trials, says
 
 pytestmark = pytest.mark.anyio
@@ -129,3 +130,36 @@ async def test_personas_take_turns_and_keep_the_goal(cancel_suite, run_store):
 async def test_an_unknown_persona_is_refused(cancel_suite, run_store):
     with pytest.raises(RunbackError, match="terse, impatient, vague"):
         await run_trials(run_store, cancel_suite, strategy="llm", personas=("grumpy",))
+
+
+async def test_a_customer_that_says_goodbye_without_the_token_does_not_fail_the_agent(
+    cancel_suite, run_store
+):
+    customer = answering({DONE: "No, that's all. Thank you.", "Goodbye.": "Thanks, bye!"})
+    ran = await run_trials(run_store, cancel_suite, customer=customer, strategy="llm")
+
+    assert (ran.grade.verdict, ran.results.blamed) == ("pass", {})
+    assert len(ran.server.customer) == 5
+
+
+@pytest.mark.parametrize(
+    ("before", "heard", "said"),
+    [
+        ("Return the lamp.", "Anything else?", "That's all."),
+        ("That's all.", "Shall I return the lamp?", "Thanks."),
+        ("Thanks.", "Anything else?", "Thanks. Please cancel the other one."),
+        ("Thanks.", "I could not find it.", "Thanks, it is R1001."),
+        ("", "Hello.", "Thanks."),
+    ],
+)
+def test_thanks_in_the_middle_of_a_job_do_not_end_it(before, heard, said):
+    assert not only_farewells(before, heard, said)
+
+
+async def test_an_agent_that_waits_for_a_yes_is_not_failed_when_it_gets_only_thanks(cancel_suite, run_store):
+    customer = answering({ASK_CONSENT: "Thank you for your understanding."})
+    ran = await run_trials(run_store, cancel_suite, customer=customer, strategy="llm")
+
+    assert (ran.grade.verdict, ran.results.blamed) == ("inconclusive", {"said neither yes nor no": 3})
+    # The brief leaves out the recorded yes, so the rules have to ask for one.
+    assert 'begin with "Yes"' in ran.server.customer[0]["messages"][0]["content"]
