@@ -11,9 +11,8 @@ from statistics import fmean
 
 import numpy as np
 
-from runback_replay.comparison import compare
-from runback_replay.stats.intervals import difference, rate
-from runback_replay.stats.student import t_quantile
+from runback_replay.scoring.comparison import compare
+from runback_replay.scoring.intervals import difference, rate, t_quantile
 from tests.support.simulated_trials import DIFFICULTIES, LAYOUTS, Design, measure
 
 SIZES = (20, 50, 200)

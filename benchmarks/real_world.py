@@ -16,8 +16,8 @@ from benchmarks.worlds.hotel import Hotel
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
 from runback_replay.grading.reissue import pair_by_task, reissue_all
-from runback_replay.scenarios.mining import mine
-from runback_replay.scenarios.suite import load_suite
+from runback_replay.mining.miner import mine
+from runback_replay.suites.suite import load_suite
 
 
 def _tool(name):

@@ -25,12 +25,12 @@ from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
 from runback_proxy.wire.chat_messages import encode_messages, encode_tool
 from runback_replay.formats.reader import read_conversations
+from runback_replay.mining.miner import mine
 from runback_replay.models.settings import Limits, ModelSettings
 from runback_replay.runs.replay import replay
 from runback_replay.runs.runner import trial_seed
-from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
-from runback_replay.scenarios.mining import mine
-from runback_replay.scenarios.suite import load_suite
+from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
+from runback_replay.suites.suite import load_suite
 from tests.support.playback import completion
 from tests.support.servers import serving
 

@@ -20,10 +20,10 @@ from runback_proxy.config import read_table
 from runback_proxy.pricing import read_prices
 from runback_proxy.redaction.settings import RedactionSettings
 from runback_proxy.service.settings import load_settings
-from runback_replay import yamlfile
-from runback_replay.scenarios.scenario import Scenario
+from runback_replay.basics import yamlfile
+from runback_replay.specs.scenario import Scenario
+from runback_replay.specs.world_settings import configured_world
 from runback_replay.worlds.learned.rules import Rules
-from runback_replay.worlds.real.settings import configured_world
 from tests.support.proxy import wait_for
 from tests.support.servers import free_port
 

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from runback_proxy.errors import RunbackError
-    from runback_replay.agents.decorator import tool
-    from runback_replay.agents.turn import AgentTurn
+    from runback_replay.agents.guest import AgentTurn, tool
+    from runback_replay.bench.running import bench
     from runback_replay.models.settings import ModelSettings
-    from runback_replay.scenarios.suite import load_suite
-    from runback_replay.tau.running import bench
+    from runback_replay.suites.suite import load_suite
     from runback_replay.worlds.real.calling import Refused
     from runback_replay.worlds.real.session import TrialInfo
 
@@ -28,14 +27,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "AgentTurn": "runback_replay.agents.turn",
+    "AgentTurn": "runback_replay.agents.guest",
     "ModelSettings": "runback_replay.models.settings",
     "Refused": "runback_replay.worlds.real.calling",
     "RunbackError": "runback_proxy.errors",
     "TrialInfo": "runback_replay.worlds.real.session",
-    "bench": "runback_replay.tau.running",
-    "load_suite": "runback_replay.scenarios.suite",
-    "tool": "runback_replay.agents.decorator",
+    "bench": "runback_replay.bench.running",
+    "load_suite": "runback_replay.suites.suite",
+    "tool": "runback_replay.agents.guest",
 }
 
 

@@ -10,12 +10,12 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from runback_replay.bench.running import bench
 from runback_replay.models.settings import ModelSettings
+from runback_replay.specs.bench_settings import BenchSource
 from runback_replay.tau.benchmark import Benchmark
 from runback_replay.tau.importing import load
 from runback_replay.tau.packages import find_package
-from runback_replay.tau.running import bench
-from runback_replay.tau.settings import BenchSource
 from tests.support.tau_playback import SEED, gold_script, playing, say, seed_of
 
 

@@ -23,8 +23,8 @@ from runback_proxy.store.store import Store
 from runback_proxy.traffic import Conversation
 from runback_replay.formats.reader import read_conversations
 from runback_replay.grading.reissue import Reissued, pair_by_task, reissue_all
-from runback_replay.scenarios.mining import mine
-from runback_replay.scenarios.suite import load_suite
+from runback_replay.mining.miner import mine
+from runback_replay.suites.suite import load_suite
 
 # A recording, and the reruns that are held against it.
 Round = tuple[Sequence[Conversation], Sequence[Conversation]]

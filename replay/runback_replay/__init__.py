@@ -1,1 +1,4 @@
-"""Scenarios, worlds, trials and statistics. Internal: the public API is `runback`."""
+"""Everything after recording: mining scenarios, replaying them, and comparing agents.
+
+Its packages are layers. docs/contributing.md lists them in order, and import-linter holds them to it.
+"""

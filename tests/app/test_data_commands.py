@@ -8,8 +8,7 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
 from runback_replay.formats.chat_lines import conversation_line
 from runback_replay.formats.importing import import_files
-from runback_replay.formats.labels import read_labels
-from runback_replay.labelling import label_rows
+from runback_replay.formats.labels import label_rows, read_labels
 from tests.support.result_files import chat, tau2_results, tau_trial, write_json, write_lines
 
 

@@ -10,8 +10,8 @@ import runback
 from runback.demo import recording, server
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
+from runback_replay.mining.miner import mine
 from runback_replay.pilots.results import load_pilot
-from runback_replay.scenarios.mining import mine
 from tests.support.playback import completion
 from tests.support.servers import free_port
 from tests.support.stand_in import strict_stand_in

@@ -13,9 +13,9 @@ from aiohttp import web
 from runback.demo import recording
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
-from runback_replay.runs.archive import Archive
-from runback_replay.scenarios.mining import mine
-from runback_replay.scenarios.suite import load_suite
+from runback_replay.mining.miner import mine
+from runback_replay.runs.repository import RunRepository
+from runback_replay.suites.suite import load_suite
 from tests.support.bike_hire import calls, model_server, says
 from tests.support.proxy import wait_for
 from tests.support.repair_suite import DESK, Desk, book, desk_over_http, look, scenario_of
@@ -57,8 +57,8 @@ def shop_over_http():
 
 def last_trials(folder):
     with Store.open(str(folder / ".runback" / "runback.db")) as store:
-        archive = Archive(store)
-        return archive.summaries(archive.find("last").run)
+        repository = RunRepository(store)
+        return repository.summaries(repository.find("last").run)
 
 
 def test_the_example_worlds_give_the_verdicts_of_the_learned_one(cli, tmp_path, shop, shop_over_http):

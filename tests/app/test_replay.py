@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from runback_proxy.store.store import Store
-from runback_replay.runs.archive import Archive
+from runback_replay.runs.repository import RunRepository
 from tests.support.bike_hire import (
     cancellation,
     good_agent,
@@ -133,13 +133,13 @@ def test_faults_and_a_stop_midway_change_no_verdict(stop, cli, suite, tmp_path):
             try:
                 assert midway.wait(60)
                 with Store.open(str(tmp_path / ".runback/runback.db")) as store:
-                    while not Archive(store).find("last").done:
+                    while not RunRepository(store).find("last").done:
                         resumed.wait(0.02)
             finally:
                 process.send_signal(stop)
             said = process.communicate()[1]
         with Store.open(str(tmp_path / ".runback/runback.db")) as store:
-            kept = Archive(store).summaries(Archive(store).find("last").run)
+            kept = RunRepository(store).summaries(RunRepository(store).find("last").run)
         server.agent.clear()
         resumed.set()
         stormy = json.loads(cli("replay", "--resume", "last", "--json").stdout)

@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 import pytest
 
 from runback_proxy.store.store import Store
-from runback_replay.grading.verdict import Grade
+from runback_replay.basics.verdict import Grade
 from runback_replay.models.settings import ModelSettings
-from runback_replay.runs.archive import Archive
-from runback_replay.runs.record import PlannedScenario, RunRecord, Transcript, TrialRecord, TrialSummary
-from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
-from runback_replay.scenarios.protocol import Provenance
+from runback_replay.runs.repository import RunRepository
+from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
+from runback_replay.specs.scenario_set import Provenance
+from runback_replay.trials.record import PlannedScenario, RunRecord, Transcript, TrialRecord, TrialSummary
 from tests.support.result_files import tau_trial, write_json, write_lines
 
 
@@ -104,8 +104,8 @@ def store_run(db, name, verdicts):
         for n, verdict in enumerate(verdicts, 1)
     ]
     with Store.open(str(db), create=True) as store:
-        Archive(store).add(run)
-        Archive(store).add_trials(run, [TrialRecord(summary, Transcript()) for summary in summaries])
+        RunRepository(store).add(run)
+        RunRepository(store).add_trials(run, [TrialRecord(summary, Transcript()) for summary in summaries])
 
 
 def test_stored_runs_are_scored_and_compared_and_an_unfinished_one_says_so(cli, tmp_path):

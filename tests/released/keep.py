@@ -276,7 +276,7 @@ def settings_keys():
     from runback_proxy.redaction.settings import RedactionSettings
     from runback_proxy.service.settings import ServeTable
     from runback_replay.models.settings import ModelSettings
-    from runback_replay.worlds.real.settings import WorldSettings
+    from runback_replay.specs.world_settings import WorldSettings
 
     shapes = {
         "runback": {"serve": ServeTable, "upstreams.*": UpstreamTable, "redact": RedactionSettings}

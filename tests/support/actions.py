@@ -5,10 +5,10 @@ import json
 
 from runback_proxy.messages import Message, ToolCall, ToolResult
 from runback_proxy.traffic import Conversation
-from runback_replay import yamlfile
-from runback_replay.grading.verdict import Evidence, Step
-from runback_replay.scenarios.scenario import Scenario
-from runback_replay.worlds.learned.backend import learn
+from runback_replay.basics import yamlfile
+from runback_replay.basics.verdict import Evidence, Step
+from runback_replay.mining.tools.learner import learn
+from runback_replay.specs.scenario import Scenario
 
 
 def talk(name, *actions, said="Hello", **fields):

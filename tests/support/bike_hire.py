@@ -12,11 +12,11 @@ from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import Conversation
 from runback_proxy.wire.chat_messages import decode_message, decode_tool
+from runback_replay.mining.miner import mine
 from runback_replay.models.settings import Limits, ModelSettings
-from runback_replay.runs.archive import Archive
 from runback_replay.runs.replay import replay
-from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
-from runback_replay.scenarios.mining import mine
+from runback_replay.runs.repository import RunRepository
+from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
 from tests.support.playback import completion
 from tests.support.strict_provider import serving_strictly
 
@@ -165,6 +165,8 @@ async def run_trials(
     """Gives the `.results`, the stored `.trials`, the first `.grade`, and what the `.server` was asked."""
     with model_server(agent, customer, host) as server:
         results = await replay(store, settings_for(suite, server.url, strategy, **fields))
-    trials = [Archive(store).trial(results.run, trial.scenario, trial.number) for trial in results.trials]
+    trials = [
+        RunRepository(store).trial(results.run, trial.scenario, trial.number) for trial in results.trials
+    ]
     grade = trials[0].summary.grade if trials else None
     return SimpleNamespace(results=results, trials=trials, server=server, grade=grade)

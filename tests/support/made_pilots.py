@@ -8,17 +8,17 @@ from itertools import count
 from msgspec.structs import replace
 
 from runback_proxy.messages import Message, ToolCall, ToolResult
-from runback_replay.grading.verdict import Grade
+from runback_replay.basics.verdict import Grade
 from runback_replay.models.metering import Spend
 from runback_replay.models.settings import ModelSettings
 from runback_replay.pilots.gates import parse_gates
 from runback_replay.pilots.record import PilotRecord
 from runback_replay.pilots.results import PilotResults
-from runback_replay.runs.archive import Archive
-from runback_replay.runs.record import PlannedScenario, RunRecord, Transcript, TrialRecord, TrialSummary
+from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.results import RunResults
-from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
-from runback_replay.scenarios.protocol import Provenance
+from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
+from runback_replay.specs.scenario_set import Provenance
+from runback_replay.trials.record import PlannedScenario, RunRecord, Transcript, TrialRecord, TrialSummary
 
 MODEL = ModelSettings(base_url="http://127.0.0.1:9/v1")
 NOW = datetime(2026, 1, 2, tzinfo=UTC)
@@ -73,8 +73,8 @@ def made_pilot(store, arms, *, gates=(), text="a reason", scenario=None, trial=N
             for number, letter in enumerate(letters, 1)
             if letter != "."
         ]
-        Archive(store).add(run)
-        Archive(store).add_trials(run, trials)
+        RunRepository(store).add(run)
+        RunRepository(store).add_trials(run, trials)
         results.append(RunResults(run, [record.summary for record in trials]))
     gates = parse_gates(gates, trials=shared.trials, arms=len(arms))
     runs = tuple(arm.run.id for arm in results)

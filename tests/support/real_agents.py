@@ -12,12 +12,11 @@ from aiohttp import web
 from runback_proxy.messages import Message, Reply, ToolCall, Usage
 from runback_proxy.traffic import pair_actions
 from runback_proxy.wire import codec
-from runback_replay.agents.settings import RealAgentSettings
-from runback_replay.gateway.addresses import WORLD_VARIABLE
 from runback_replay.models.settings import Limits, ModelSettings
-from runback_replay.runs.archive import Archive
 from runback_replay.runs.replay import replay
-from runback_replay.runs.settings import CustomerSettings, RunSettings, SuiteSource
+from runback_replay.runs.repository import RunRepository
+from runback_replay.sandbox.addresses import WORLD_VARIABLE
+from runback_replay.specs.run_settings import CustomerSettings, RealAgentSettings, RunSettings, SuiteSource
 from tests.support.bike_hire import ASK_CONSENT, ASK_ID, DONE
 from tests.support.proxy import wait_for
 from tests.support.strict_provider import serving_strictly
@@ -124,7 +123,7 @@ async def replay_agent(store, suite, agent, model=cancelling, **options):
         finally:
             # The thread of an agent that was cut off keeps the replay's environment until it ends.
             wait_for(lambda: WORLD_VARIABLE not in os.environ)
-    first = Archive(store).trial(results.run, results.trials[0].scenario, results.trials[0].number)
+    first = RunRepository(store).trial(results.run, results.trials[0].scenario, results.trials[0].number)
     return SimpleNamespace(
         results=results,
         seen=seen,

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 from aiohttp import web
 
-from runback_replay import yamlfile
-from runback_replay.grading.verdict import Evidence, Step
-from runback_replay.scenarios.suite import load_suite
-from runback_replay.worlds.real.settings import WorldSettings
+from runback_replay.basics import yamlfile
+from runback_replay.basics.verdict import Evidence, Step
+from runback_replay.specs.world_settings import WorldSettings
+from runback_replay.suites.suite import load_suite
 from tests.support import repair_desk
 from tests.support.bike_hire import calls, says, user
 from tests.support.servers import serving
@@ -87,7 +87,7 @@ def _mined(folder):
     from runback_proxy.store.store import Store
     from runback_proxy.traffic import Conversation
     from runback_proxy.wire.chat_messages import decode_message, decode_tool
-    from runback_replay.scenarios.mining import mine
+    from runback_replay.mining.miner import mine
 
     tools = tuple(decode_tool({"name": name, "parameters": {"type": "object"}}) for name in repair_desk.TOOLS)
     conversations = [

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runback_replay.scores import Results, TrialResult
+from runback_replay.scoring.scores import Results, TrialResult
 
 # Each draws the chance that a task passes. All scenarios of a task share it, which is the hardest case.
 DIFFICULTIES = {

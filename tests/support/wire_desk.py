@@ -7,10 +7,10 @@ import re
 from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
+from runback_replay.mining.miner import mine
 from runback_replay.models.settings import Limits, ModelSettings
 from runback_replay.runs.replay import replay
-from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
-from runback_replay.scenarios.mining import mine
+from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
 from tests.support.exchanges import exchange
 from tests.support.strict_provider import Call, Reply, StrictProvider, encode
 from tests.support.strict_rules import Request

@@ -15,15 +15,15 @@ from runback.demo import recording, server
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
+from runback_replay.mining.miner import mine
 from runback_replay.models.settings import Limits, ModelSettings, Price
 from runback_replay.queue import dispatch
 from runback_replay.queue.board import open_board
 from runback_replay.queue.shift import Shift
-from runback_replay.runs.archive import Archive, total_spend
 from runback_replay.runs.planning import plan_run
-from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
-from runback_replay.scenarios.mining import mine
-from runback_replay.scenarios.suite import load_suite
+from runback_replay.runs.repository import RunRepository, total_spend
+from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
+from runback_replay.suites.suite import load_suite
 from tests.support.strict_provider import serving_strictly
 
 
@@ -91,18 +91,18 @@ class Queued:
     """A stored run, and what its waiting command hears."""
 
     def __init__(self, store, settings):
-        self.store, self.settings, self.archive = store, settings, Archive(store)
+        self.store, self.settings, self.repository = store, settings, RunRepository(store)
         self.scenarios = load_suite(settings.source.folder)
         self.id = None
         self.notes, self.heard = [], []
 
     @property
     def run(self):
-        return self.archive.find(self.id).run
+        return self.repository.find(self.id).run
 
     @property
     def trials(self):
-        return self.archive.summaries(self.run)
+        return self.repository.summaries(self.run)
 
     @property
     def spend(self):
@@ -116,12 +116,12 @@ class Queued:
 
     async def wait(self):
         if self.id is None:
-            self.archive.add(run := await plan_run(self.settings, self.scenarios))
+            self.repository.add(run := await plan_run(self.settings, self.scenarios))
             self.id = run.id
         run = replace(self.run, settings=self.settings)
-        self.archive.update(run)
+        self.repository.update(run)
         await dispatch.execute_on_queue(
-            self.store, self.notes.append, self.archive, [run], self.scenarios, observer=self
+            self.store, self.notes.append, self.repository, [run], self.scenarios, observer=self
         )
 
     def said(self, words):
@@ -169,7 +169,7 @@ async def shifts(store, count=1, batch=None, suites=()):
                 await asyncio.sleep(0.02)
             chosen = sorted(live, key=lambda each: each.id)[batch or 0]
             number = await board.join(chosen, name)
-            begun.append(shift := Shift(board, Archive(store), chosen, number, None))
+            begun.append(shift := Shift(board, RunRepository(store), chosen, number, None))
             try:
                 await shift.run(suites)
             except RunbackError as error:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from runback_replay.models.settings import ModelSettings
-    from runback_replay.runs.settings import AgentSettings
+    from runback_replay.specs.run_settings import AgentSettings
 
 AgentCode = Annotated[
     str | None,
@@ -48,9 +48,8 @@ def agent_settings(
     folder: Path | None = None,
 ) -> "AgentSettings":
     """The rebuilt agent, unless a real one is named. `prompt` is text, and paths start from `folder`."""
-    from runback_replay.agents.settings import RealAgentSettings
-    from runback_replay.runs.settings import RebuiltAgentSettings
-    from runback_replay.usercode import anchored
+    from runback_replay.basics.usercode import anchored
+    from runback_replay.specs.run_settings import RealAgentSettings, RebuiltAgentSettings
 
     forms: dict[Literal["python", "command", "http"], str | None] = {
         "python": python,

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from runback.cli.terminal import print_table, say
+from runback_replay.basics.wording import count, percent
+from runback_replay.bench.regrading import Regraded
+from runback_replay.bench.report import OVERALL, BenchReport
 from runback_replay.reports.fields import score_json
-from runback_replay.reports.wording import count, percent
-from runback_replay.tau.regrading import Regraded
-from runback_replay.tau.report import OVERALL, BenchReport
 from runback_replay.tau.reward import EXCUSES, STRICTER
 
 _SHOWN = 10

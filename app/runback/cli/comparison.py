@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING
 
 from runback.cli.terminal import print_table, say
-from runback_replay.reports.wording import count, interval, percent, signed, signed_interval
+from runback_replay.basics.wording import count, interval, percent, signed, signed_interval
 
 if TYPE_CHECKING:
-    from runback_replay.comparison import Comparison
-    from runback_replay.scores import Score
-    from runback_replay.stats.intervals import Estimate
+    from runback_replay.scoring.comparison import Comparison
+    from runback_replay.scoring.intervals import Estimate
+    from runback_replay.scoring.scores import Score
 
 _COLOURS = {"higher": "green", "within margin": "green", "lower": "red", "undecided": "yellow"}
 

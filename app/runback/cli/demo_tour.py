@@ -17,18 +17,18 @@ from runback.demo.shop import CUSTOMERS
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
+from runback_replay.basics.wording import count
+from runback_replay.mining.miner import mine
 from runback_replay.models.settings import ModelSettings
 from runback_replay.pilots.gates import Gate
 from runback_replay.pilots.results import PilotResults
 from runback_replay.pilots.running import plan_pilot, run_pilot
-from runback_replay.reports.wording import count
 from runback_replay.reports.writing import write_report
-from runback_replay.runs.archive import Archive
 from runback_replay.runs.replay import replay
+from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.scheduler import execute
-from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
-from runback_replay.scenarios.mining import mine
-from runback_replay.scores import summarise
+from runback_replay.scoring.scores import summarise
+from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
 
 _STAND_IN = (
     "The model is a rule-based stand-in that makes seeded mistakes, and its prices are made up. These "
@@ -105,7 +105,7 @@ def _replay(store: Store, settings: RunSettings) -> None:
     if failed := [trial for trial in results.trials if trial.grade.verdict == "fail"]:
         _step("4. One failure", "")
         clearest = min(failed, key=lambda trial: trial.grade.failure != "wrong argument")
-        print_trial(Archive(store).trial(results.run, clearest.scenario, clearest.number))
+        print_trial(RunRepository(store).trial(results.run, clearest.scenario, clearest.number))
 
 
 async def _pilot(

@@ -1,9 +1,9 @@
 """Printing a leaderboard."""
 
 from runback.cli.terminal import print_table, say
+from runback_replay.basics.wording import count, dollars, percent
+from runback_replay.bench.ranking import Board, Ranking, Standing
 from runback_replay.formats.leaderboard import Leaderboard
-from runback_replay.ranking import Board, Ranking, Standing
-from runback_replay.reports.wording import count, dollars, percent
 
 
 def print_ranking(ranking: Ranking) -> None:

@@ -13,7 +13,7 @@ import typer
 
 from runback.cli import commands
 from runback_proxy.errors import RunbackError
-from runback_replay.reports.wording import printable
+from runback_replay.basics.wording import printable
 
 # The help lists the commands in the order in which a team meets them.
 _ORDER = (

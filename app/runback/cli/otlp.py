@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runback.cli.terminal import warn
-from runback_replay.reports.wording import count
+from runback_replay.basics.wording import count
 
 if TYPE_CHECKING:
     from runback_replay.runs.scheduler import Observer
@@ -31,7 +31,7 @@ def tracing_trials(otlp: str | None) -> Iterator[Callable[["Observer"], "Observe
     if telemetry is None or telemetry.traces is None:
         yield lambda observer: observer
         return
-    from runback_replay.runs.trial_tracer import TrialTracer
+    from runback_replay.runs.tracing import TrialTracer
 
     tracer = TrialTracer(telemetry.traces, content=telemetry.content)
     try:

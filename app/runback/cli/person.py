@@ -8,8 +8,8 @@ from concurrent.futures import Future
 
 from runback.cli.terminal import console
 from runback_proxy.errors import RunbackError
-from runback_replay.reports.wording import printable
-from runback_replay.scenarios.scenario import Scenario
+from runback_replay.basics.wording import printable
+from runback_replay.specs.scenario import Scenario
 
 
 class TerminalPerson:

@@ -15,18 +15,18 @@ from runback.cli.world_options import world_settings
 from runback_proxy import jsontext
 from runback_proxy.config import read_toml
 from runback_proxy.errors import RunbackError
-from runback_replay.comparison import DEFAULT_MARGIN
 from runback_replay.models.settings import Limits, ModelSettings
 from runback_replay.pilots.gates import parse_gates
 from runback_replay.pilots.running import Plan, plan_pilot
-from runback_replay.runs.settings import (
+from runback_replay.scoring.comparison import DEFAULT_MARGIN
+from runback_replay.specs.bench_settings import bench_source
+from runback_replay.specs.run_settings import (
     AgentSettings,
     CustomerSettings,
     RunSettings,
     SourceSettings,
     SuiteSource,
 )
-from runback_replay.tau.settings import bench_source
 
 _DEFAULT_FILE = Path("pilot.toml")
 T = TypeVar("T")

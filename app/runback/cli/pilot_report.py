@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from runback.cli.comparison import print_comparison
 from runback.cli.gates import print_checks
 from runback.cli.terminal import print_json, print_table, say
+from runback_replay.basics.wording import count, dollars
 from runback_replay.models.metering import Spend, add_spends
 from runback_replay.pilots.costs import Costs
-from runback_replay.pilots.differences import differences
-from runback_replay.pilots.results import PilotResults
+from runback_replay.pilots.results import PilotResults, differences
 from runback_replay.pilots.running import Plan
-from runback_replay.reports.wording import count, dollars
-from runback_replay.runs.record import RunRecord
+from runback_replay.trials.record import RunRecord
 
 _LONGEST_VALUE = 60
 _COSTS: dict[str, Callable[[Costs], str]] = {

@@ -13,10 +13,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 
 from runback.cli.terminal import console
 from runback_proxy.errors import RunbackError
-from runback_replay.grading.verdict import VERDICTS
-from runback_replay.reports.wording import count, dollars, printable
+from runback_replay.basics.verdict import VERDICTS
+from runback_replay.basics.wording import count, dollars, printable
 from runback_replay.runs.endpoints import describe_endpoints, key_warnings
-from runback_replay.runs.record import RunRecord, TrialRecord, TrialSummary
+from runback_replay.trials.record import RunRecord, TrialRecord, TrialSummary
 
 _SECONDS_BETWEEN_LINES = 15
 T = TypeVar("T")

@@ -8,14 +8,13 @@ import msgspec
 from runback.cli.scores import print_jobs, print_score
 from runback.cli.terminal import print_table, say
 from runback.cli.transcript import print_messages
-from runback_replay.agents.settings import RealAgentSettings
-from runback_replay.gateway.limits import limits_of
+from runback_replay.basics.wording import count, dollars, listed, percent
 from runback_replay.models.metering import Caller, Spend, add_spends
 from runback_replay.reports.fields import score_json, spend_json
-from runback_replay.reports.wording import count, dollars, listed, percent
-from runback_replay.runs.record import RunRecord, TrialRecord, TrialSummary
 from runback_replay.runs.results import RunResults
-from runback_replay.scores import summarise
+from runback_replay.scoring.scores import summarise
+from runback_replay.specs.run_settings import RealAgentSettings, limits_of
+from runback_replay.trials.record import RunRecord, TrialRecord, TrialSummary
 
 _SHOWN = 5
 _MARKS = {"pass": "+", "fail": "F", "inconclusive": "?", "error": "E"}

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from runback.cli.terminal import print_table, say
-from runback_replay.reports.wording import count, interval, percent
+from runback_replay.basics.wording import count, interval, percent
 
 if TYPE_CHECKING:
-    from runback_replay.scores import Score
+    from runback_replay.scoring.scores import Score
 
 
 def print_score(score: "Score") -> None:

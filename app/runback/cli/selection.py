@@ -55,7 +55,7 @@ def selection_of(
     search: str | None = None,
 ) -> "Selection":
     from runback_proxy.store.selection import Selection
-    from runback_replay.formats.outcomes import parse_outcome
+    from runback_replay.formats.labels import parse_outcome
 
     try:
         wanted = None if outcome is None else parse_outcome(outcome)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from runback_replay.reports.wording import printable
+from runback_replay.basics.wording import printable
 
 if TYPE_CHECKING:
     from rich.console import Console

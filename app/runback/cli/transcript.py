@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from runback.cli.terminal import console
-from runback_replay.reports.wording import printable
+from runback_replay.basics.wording import printable
 
 if TYPE_CHECKING:
     from runback_proxy.messages import Message, Part, ToolCall

@@ -9,7 +9,7 @@ from runback_proxy.errors import RunbackError
 
 if TYPE_CHECKING:
     from runback_replay.models.settings import ModelSettings
-    from runback_replay.worlds.real.settings import WorldSettings
+    from runback_replay.specs.world_settings import WorldSettings
 
 World = Annotated[
     str | None,
@@ -43,7 +43,7 @@ def world_settings(
     from msgspec.structs import replace
 
     from runback.cli.run_options import model_settings
-    from runback_replay.worlds.real.settings import WorldSettings, configured_world
+    from runback_replay.specs.world_settings import WorldSettings, configured_world
 
     settings = configured_world(config)
     if world is not None:

@@ -15,7 +15,7 @@ from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Reply, Usage
 from runback_proxy.wire import codec
-from runback_replay.customers.stops import STOP
+from runback_replay.customers.language import STOP
 
 _CHARACTERS_A_TOKEN = 4
 

@@ -30,7 +30,7 @@ _ITEMS = [
 ]
 
 
-class Refused(Exception):
+class Declined(Exception):
     """The backend says no."""
 
 
@@ -72,7 +72,7 @@ class Shop:
     def call(self, tool: str, arguments: Record) -> str:
         try:
             return json.dumps(_TOOLS[tool](self, **arguments))
-        except Refused as refusal:
+        except Declined as refusal:
             return f"Error: {refusal}"
         except (KeyError, TypeError):
             return "Error: no such tool, or wrong arguments"
@@ -81,11 +81,11 @@ class Shop:
         for customer in self.customers.values():
             if customer["email"] == email:
                 return customer
-        raise Refused("customer not found")
+        raise Declined("customer not found")
 
     def get_order(self, order_id: str) -> Record:
         if order_id not in self.orders:
-            raise Refused("order not found")
+            raise Declined("order not found")
         return self.orders[order_id]
 
     def cancel_order(self, order_id: str, reason: str) -> Record:
@@ -102,7 +102,7 @@ class Shop:
         order = self._in_status(order_id, "delivered")
         prices = {item["sku"]: item["price"] for item in order["items"]}
         if sku not in prices:
-            raise Refused("item not found")
+            raise Declined("item not found")
         order["refunds"].append({"sku": sku, "amount": prices[sku], "to": to})
         return order
 
@@ -112,7 +112,7 @@ class Shop:
     def _in_status(self, order_id: str, status: str) -> Record:
         order = self.get_order(order_id)
         if order["status"] != status:
-            raise Refused(f"order is not {status}")
+            raise Declined(f"order is not {status}")
         return order
 
 

@@ -14,7 +14,7 @@ from runback.demo.shop import Record
 from runback_proxy.jsontext import parse_or_text
 from runback_proxy.messages import Message, ToolCall
 from runback_proxy.traffic import pair_actions
-from runback_replay.customers.stops import STOP
+from runback_replay.customers.language import STOP
 
 _REFUND_DAYS = 30
 _EMAIL = r"[\w.+-]+@[\w.-]*\w"

@@ -13,12 +13,12 @@ import pytest
 from runback.cli.options import DEFAULT_DB
 from runback.suite_tests.replaying import Replay, parse_replay
 from runback_proxy.errors import RunbackError
+from runback_replay.basics.wording import printable
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports.decision import decisions, notices
 from runback_replay.reports.outcomes import outcome
-from runback_replay.reports.wording import printable
 from runback_replay.runs.results import RunResults
-from runback_replay.scenarios.suite import load_suite
+from runback_replay.suites.suite import load_suite
 
 _SHARED = "runback_folder"
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import parse_qsl, quote, urlencode
 
-from runback_replay.runs.record import RunRecord, TrialSummary
+from runback_replay.trials.record import RunRecord, TrialSummary
 
 _PLAIN = re.compile(r"\w[\w.:@+-]*", re.ASCII)
 

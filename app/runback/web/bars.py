@@ -6,7 +6,7 @@ from datetime import timedelta
 from math import floor, log10
 
 from runback_proxy.store.activity import Activity, Period
-from runback_replay.reports.wording import count, dollars, percent, seconds
+from runback_replay.basics.wording import count, dollars, percent, seconds
 
 _WIDTH, _HEIGHT = 400, 100
 

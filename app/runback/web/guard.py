@@ -10,7 +10,7 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runback_proxy.gateway.access import TOKEN_VARIABLE, Access
-from runback_proxy.gateway.refusals import Refused
+from runback_proxy.gateway.refusals import RejectedRequest
 from runback_proxy.gateway.upstreams import is_loopback
 
 COOKIE = "runback-session"
@@ -61,7 +61,7 @@ class Guard:
             return None
         try:
             self._access.check_own_route(request.scope["headers"])
-        except Refused:
+        except RejectedRequest:
             if not is_reading:
                 return PlainTextResponse(
                     "You are signed out. Sign in from another tab, then reload this.", 401

@@ -12,11 +12,11 @@ from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.store.store import Store
 from runback_proxy.textfile import read_text, write_text
 from runback_proxy.traffic import Conversation
-from runback_replay import yamlfile
-from runback_replay.scenarios import layout
-from runback_replay.scenarios.ledger import Ledger, digest
-from runback_replay.scenarios.mining import mine_one
-from runback_replay.scenarios.scenario import Scenario
+from runback_replay.basics import yamlfile
+from runback_replay.mining.miner import mine_one
+from runback_replay.specs.scenario import Scenario
+from runback_replay.suites import layout
+from runback_replay.suites.ledger import Ledger, digest
 
 _FOLDERS = (layout.SCENARIOS, "agents", "prompts", "recordings", "learned")
 _FILE_NAME = re.compile(r"\w[\w.-]*")

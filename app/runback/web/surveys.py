@@ -27,7 +27,7 @@ def update_index(db: str) -> None:
 
 def count_jobs(db: str, suite: Path | None, prices: Prices) -> list[tuple[str, JobTotal]]:
     """The commonest first. Unlike `runback jobs`, this puts no conversation on a side of the split."""
-    from runback_replay.scenarios.jobs import survey_store
+    from runback_replay.mining.jobs import survey_store
 
     jobs: dict[str, JobTotal] = defaultdict(JobTotal)
     with Store.open(db, prices=prices) as store:

@@ -4,7 +4,7 @@ import hmac
 
 from msgspec import Struct
 
-from runback_proxy.gateway.refusals import Refused
+from runback_proxy.gateway.refusals import RejectedRequest
 from runback_proxy.gateway.routing import KEY_HEADERS, Headers
 from runback_proxy.gateway.upstreams import Upstream
 
@@ -19,10 +19,14 @@ class Access(Struct, frozen=True):
         if self.token:
             self._check_token(self.token, headers)
         elif not self.loopback:
-            raise Refused(401, "token_needed", f"start the proxy with {TOKEN_VARIABLE} to use this route.")
+            raise RejectedRequest(
+                401, "token_needed", f"start the proxy with {TOKEN_VARIABLE} to use this route."
+            )
         elif any(name == b"origin" for name, _ in headers):
             # Any web page can make a browser post to a loopback address.
-            raise Refused(403, "token_needed", "this route does not answer web pages without a token.")
+            raise RejectedRequest(
+                403, "token_needed", "this route does not answer web pages without a token."
+            )
 
     def check_forwarding(self, upstream: Upstream, headers: Headers) -> None:
         if self.token and upstream.holds_key:
@@ -36,4 +40,4 @@ class Access(Struct, frozen=True):
                 given = value[7:].strip() if value[:7].lower() == b"bearer " else value
                 if hmac.compare_digest(given, token.encode()):
                     return
-        raise Refused(401, "invalid_api_key", f"send the proxy's {TOKEN_VARIABLE} as the API key.")
+        raise RejectedRequest(401, "invalid_api_key", f"send the proxy's {TOKEN_VARIABLE} as the API key.")

@@ -9,7 +9,7 @@ from runback_proxy.gateway import credentials
 from runback_proxy.gateway.final_event import FinalEventWatch
 from runback_proxy.gateway.handover import Handover
 from runback_proxy.gateway.held_body import HeldBody
-from runback_proxy.gateway.refusals import Refused
+from runback_proxy.gateway.refusals import RejectedRequest
 from runback_proxy.gateway.routing import Headers, Route
 from runback_proxy.messages import Api
 
@@ -73,7 +73,7 @@ class Capture:
         elif self._watch and elapsed > _SLOW_SECONDS:
             self._body.shrink()
 
-    def fail(self, refusal: Refused) -> None:
+    def fail(self, refusal: RejectedRequest) -> None:
         """There was no response, and the client gets this error instead."""
         self._status, self._headers = refusal.status, {"content-type": "application/json"}
         self._body.add(refusal.body)

@@ -6,7 +6,7 @@ import socket
 import aiohttp
 from yarl import URL
 
-from runback_proxy.gateway.refusals import Refused
+from runback_proxy.gateway.refusals import RejectedRequest
 from runback_proxy.gateway.routing import Route
 
 # aiohttp fills these in when they are missing. Telling it not to is slow, so that is done only then.
@@ -50,7 +50,7 @@ def open_session() -> aiohttp.ClientSession:
 async def send_request(
     session: aiohttp.ClientSession, method: str, route: Route, body: bytes
 ) -> aiohttp.ClientResponse:
-    """Returns when the response's headers have arrived. Raises `Refused`, a 502, when they do not."""
+    """Returns when the response's headers have arrived. Raises `RejectedRequest`, a 502, when they do not."""
     upstream = route.upstream
     url = f"{upstream.origin}{route.path}?{route.query}" if route.query else upstream.origin + route.path
     try:
@@ -65,7 +65,7 @@ async def send_request(
         )
     except (aiohttp.ClientError, OSError) as error:
         message = f"no response from {upstream.url}: {_cause(error)}."
-        raise Refused(502, "upstream_unreachable", message) from None
+        raise RejectedRequest(502, "upstream_unreachable", message) from None
 
 
 def _cause(error: Exception) -> str:

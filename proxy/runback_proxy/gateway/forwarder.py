@@ -12,7 +12,7 @@ from runback_proxy.gateway.capture import Capture
 from runback_proxy.gateway.client import send_request
 from runback_proxy.gateway.departure import DepartureWatch
 from runback_proxy.gateway.handover import Handover
-from runback_proxy.gateway.refusals import Refused
+from runback_proxy.gateway.refusals import RejectedRequest
 from runback_proxy.gateway.routes import refusal_response
 from runback_proxy.gateway.routing import REPLAY, Route, find_route, relayed_headers
 from runback_proxy.gateway.unrecorded import other_api_of
@@ -45,11 +45,13 @@ class Forwarder:
             self._access.check_forwarding(route.upstream, scope["headers"])
             headers = dict(scope["headers"])
             if headers.get(b"upgrade", b"").lower() == b"websocket":
-                raise Refused(501, "no_websockets", "WebSockets are not relayed. Connect to the upstream.")
+                raise RejectedRequest(
+                    501, "no_websockets", "WebSockets are not relayed. Connect to the upstream."
+                )
             body = await self._read_body(int(headers.get(b"content-length", 0)), receive)
             if body is not None:
                 await self._forward(scope["method"], route, body, receive, send)
-        except Refused as refusal:
+        except RejectedRequest as refusal:
             await refusal_response(refusal)(scope, receive, send)
 
     async def _read_body(self, declared: int, receive: Receive) -> bytes | None:
@@ -63,7 +65,9 @@ class Forwarder:
             received += len(message["body"])
             if not message["more_body"] and received <= self._max_body:
                 return b"".join(chunks)
-        raise Refused(413, "request_too_large", f"the body is over the limit of {self._max_body:,} bytes.")
+        raise RejectedRequest(
+            413, "request_too_large", f"the body is over the limit of {self._max_body:,} bytes."
+        )
 
     async def _forward(self, method: str, route: Route, body: bytes, receive: Receive, send: Send) -> None:
         capture = None
@@ -80,7 +84,7 @@ class Forwarder:
                 finally:
                     # A finished response has given its connection back. Any other is cancelled by this.
                     response.close()
-        except Refused as refusal:
+        except RejectedRequest as refusal:
             _log.warning("Answered %d: %s", refusal.status, refusal)
             if capture:
                 capture.fail(refusal)

@@ -3,7 +3,7 @@
 from runback_proxy import jsontext
 
 
-class Refused(Exception):
+class RejectedRequest(Exception):
     """A request that the gateway does not or cannot forward. The message is sent to the client."""
 
     def __init__(self, status: int, code: str, message: str) -> None:

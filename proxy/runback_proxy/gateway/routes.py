@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from runback_proxy.exchange import Label
 from runback_proxy.gateway.access import Access
 from runback_proxy.gateway.handover import Handover
-from runback_proxy.gateway.refusals import Refused
+from runback_proxy.gateway.refusals import RejectedRequest
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Outcome
 
@@ -24,7 +24,7 @@ class _PostedOutcome(msgspec.Struct):
     outcome: str
 
 
-def refusal_response(refusal: Refused) -> Response:
+def refusal_response(refusal: RejectedRequest) -> Response:
     return Response(refusal.body, refusal.status, media_type="application/json")
 
 
@@ -37,8 +37,8 @@ def own_routes(
 ) -> FastAPI:
     app = FastAPI(openapi_url=None)
 
-    @app.exception_handler(Refused)
-    async def refuse(_: Request, refusal: Refused) -> Response:
+    @app.exception_handler(RejectedRequest)
+    async def refuse(_: Request, refusal: RejectedRequest) -> Response:
         return refusal_response(refusal)
 
     @app.api_route("/healthz", methods=["GET", "HEAD"])
@@ -67,7 +67,7 @@ def own_routes(
     async def post_outcome(key: Annotated[str, Path(min_length=1)], request: Request) -> Response:
         outcome = await _read_outcome(request)
         if not handover.add_label(Label(key, outcome, time.time())):
-            raise Refused(503, "spool_full", "the outcome could not be kept. Post it again later.")
+            raise RejectedRequest(503, "spool_full", "the outcome could not be kept. Post it again later.")
         return JSONResponse({"conversation": key, "outcome": outcome}, 202)
 
     app.include_router(guarded)
@@ -88,11 +88,11 @@ async def _read_outcome(request: Request) -> Outcome:
     async for chunk in request.stream():
         body += chunk
         if len(body) > _MAX_LABEL_BYTES:
-            raise Refused(413, "request_too_large", "the body is too large for an outcome.")
+            raise RejectedRequest(413, "request_too_large", "the body is too large for an outcome.")
     try:
         posted = msgspec.json.decode(body, type=_PostedOutcome)
         outcome: Outcome = msgspec.convert(posted.outcome.strip().lower(), Outcome)
     except (ValueError, msgspec.DecodeError, RecursionError):
         message = 'the body must be {"outcome": "success"}, or the same with "failure" or "unknown".'
-        raise Refused(400, "bad_outcome", message) from None
+        raise RejectedRequest(400, "bad_outcome", message) from None
     return outcome

@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from runback_proxy.gateway.refusals import Refused
+from runback_proxy.gateway.refusals import RejectedRequest
 from runback_proxy.gateway.upstreams import DEFAULT, Upstream
 
 LABELS = ("conversation", "agent", "task", "tags")
@@ -42,7 +42,7 @@ def find_route(upstreams: Mapping[str, Upstream], path: str, query: str, headers
     name, labels = DEFAULT, {}
     if not path.startswith("/v1/"):
         if not path.startswith("/"):
-            raise Refused(400, "bad_path", "the path must start with a slash.")
+            raise RejectedRequest(400, "bad_path", "the path must start with a slash.")
         segments = path.split("/")[1:]
         if segments[0] in upstreams:
             name = segments.pop(0)
@@ -53,9 +53,9 @@ def find_route(upstreams: Mapping[str, Upstream], path: str, query: str, headers
     upstream = upstreams.get(name)
     if upstream is None:
         names = ", ".join(f"/{name}/v1" for name in upstreams)
-        raise Refused(404, "unknown_upstream", f"the base URL must name an upstream: {names}.")
+        raise RejectedRequest(404, "unknown_upstream", f"the base URL must name an upstream: {names}.")
     if upstream.holds_key and ".." in unquote(path).replace("\\", "/").split("/"):
-        raise Refused(400, "bad_path", "the proxy's key is not sent outside the upstream's base URL.")
+        raise RejectedRequest(400, "bad_path", "the proxy's key is not sent outside the upstream's base URL.")
     if upstream.query:
         query = f"{query}&{upstream.query}" if query else upstream.query
     return Route(upstream, upstream.path_for(path), query, _forwarded(headers, upstream, labels), labels)

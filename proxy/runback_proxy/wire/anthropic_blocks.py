@@ -15,9 +15,8 @@ from runback_proxy.messages import (
     ToolResult,
     Verbatim,
 )
+from runback_proxy.wire.blocks import data_url, is_url, join_blocks, split_blocks, split_data_url
 from runback_proxy.wire.fields import identifier, json_text, mappings, native, present, string, without
-from runback_proxy.wire.media import data_url, is_url, split_data_url
-from runback_proxy.wire.tool_results import join_blocks, split_blocks
 
 CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 _CALL_KEYS = frozenset({"id", "name", "input"})

@@ -18,6 +18,7 @@ from runback_proxy.messages import (
     Verbatim,
 )
 from runback_proxy.wire import chat_content
+from runback_proxy.wire.blocks import join_blocks, split_blocks
 from runback_proxy.wire.envelope import function_spec, unread_fields
 from runback_proxy.wire.fields import (
     identifier,
@@ -30,7 +31,6 @@ from runback_proxy.wire.fields import (
     string,
     without,
 )
-from runback_proxy.wire.tool_results import join_blocks, split_blocks
 
 _ROLES: dict[str, Role] = {
     "system": "system",

@@ -15,10 +15,9 @@ from runback_proxy.messages import (
     ToolResult,
     Verbatim,
 )
+from runback_proxy.wire.blocks import is_url, join_blocks, split_blocks
 from runback_proxy.wire.envelope import decode_each
 from runback_proxy.wire.fields import identifier, json_text, mappings, native, present, string, without
-from runback_proxy.wire.media import is_url
-from runback_proxy.wire.tool_results import join_blocks, split_blocks
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user"}
 # The field that holds the arguments, for calls that the agent defined.

@@ -16,13 +16,12 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from runback_proxy.errors import RunbackError
-from runback_replay.agents.binding import bound_to
+from runback_replay.agents.guest import AgentTurn, bound_to
 from runback_replay.agents.interception import intercept_model_calls
-from runback_replay.agents.turn import AgentTurn
-from runback_replay.gateway.addresses import Address
-from runback_replay.runs.trial import AgentFault
-from runback_replay.usercode import describe_error, load_object
-from runback_replay.variables import overridden
+from runback_replay.basics.usercode import describe_error, load_object
+from runback_replay.basics.variables import overridden
+from runback_replay.sandbox.addresses import Address
+from runback_replay.trials.trial import AgentFault
 
 _Job: TypeAlias = tuple[Callable[[], object], "concurrent.futures.Future[object]"]
 

@@ -13,9 +13,9 @@ from typing import Any
 from urllib.parse import urlencode
 
 from runback_proxy.wire.codec import api_of
-from runback_replay.agents.binding import bound_address, current_address, turns_under_way
-from runback_replay.gateway.addresses import PREFIX
-from runback_replay.runs.trial import current_trial
+from runback_replay.agents.guest import bound_address, current_address, turns_under_way
+from runback_replay.sandbox.addresses import PREFIX
+from runback_replay.trials.trial import current_trial
 
 # Gemini, Bedrock and Ollama, whose own APIs the gateway does not speak.
 _OTHER_MODEL_PATHS = re.compile(

@@ -1,8 +1,10 @@
 """A team's own agent in a trial, whichever form it has."""
 
 import asyncio
+import os
+import re
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -11,31 +13,44 @@ from typing import TypeAlias
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Message
-from runback_replay.agents.command import open_command
-from runback_replay.agents.decorator import decorated
-from runback_replay.agents.endpoint import open_endpoint
-from runback_replay.agents.environment import agent_variables
+from runback_replay.agents.external import open_command, open_endpoint
 from runback_replay.agents.function import load_agent, open_function
-from runback_replay.agents.protocol import Agent, AgentFactory
-from runback_replay.agents.settings import RealAgentSettings
-from runback_replay.agents.turn import AgentTurn
-from runback_replay.gateway.addresses import PLACEHOLDER_KEY
-from runback_replay.gateway.server import Gateway, open_gateway
-from runback_replay.gateway.session import Session
-from runback_replay.runs.trial import Trial
-from runback_replay.variables import overridden
+from runback_replay.agents.guest import AgentTurn, decorated
+from runback_replay.basics.variables import overridden, own_variable
+from runback_replay.sandbox.addresses import PLACEHOLDER_KEY, WORLD_VARIABLE, Address
+from runback_replay.sandbox.server import Gateway, open_gateway
+from runback_replay.sandbox.session import SandboxSession
+from runback_replay.specs.run_settings import RealAgentSettings
+from runback_replay.trials.protocols import Agent, AgentFactory
+from runback_replay.trials.trial import Trial
 
 Replier: TypeAlias = Callable[[AgentTurn], Awaitable[object]]
-Opener: TypeAlias = Callable[[Session], AbstractAsyncContextManager[Replier]]
+Opener: TypeAlias = Callable[[SandboxSession], AbstractAsyncContextManager[Replier]]
 
 # Words on which no agent acts, should they reach its real model and tools.
 CHECK_TEXT = "This is an automatic connection check, not a customer. Take no action, and answer OK."
 _SECONDS_TO_FINISH_THE_CHECK = 10
 _WAY_OUT = "If that is as it should be, pass --no-gateway-check."
+# The model providers and gateways that the SDKs, Pydantic AI and LiteLLM find a key for by its name alone.
+_PROVIDERS = """
+    AI21 AI_GATEWAY ALEPH_ALPHA ALIBABA ANTHROPIC ANYSCALE ARK AZURE AZURE_AI AZURE_INFERENCE AZURE_OPENAI
+    BASETEN CEREBRAS CHUTES CLAUDE CO CODESTRAL COHERE COPILOT_GITHUB CRUSOE DASHSCOPE DEEPINFRA DEEPSEEK
+    FEATHERLESS FIREWORKS FRIENDLI GEMINI GIGACHAT GITHUB_COPILOT GOOGLE GOOGLE_GENAI GOOGLE_GENERATIVE GROK
+    GROQ HELICONE HEROKU_INFERENCE HF HUGGINGFACE HUGGINGFACEHUB HUGGING_FACE_HUB HYPERBOLIC INCEPTION
+    LAMBDA LITELLM LITELLM_PROXY LLAMA META MINIMAX MISTRAL MODELSCOPE MOONSHOT NEBIUS NLP_CLOUD NOVITA
+    NVIDIA NVIDIA_NIM OLLAMA OPENAI OPENROUTER OVHCLOUD PALM PERPLEXITY PORTKEY PPLX PYDANTIC_AI_GATEWAY
+    REPLICATE SAMBANOVA TOGETHER UPSTAGE VERCEL_AI_GATEWAY VERTEX VLLM VOLCENGINE VOYAGE WATSONX XAI ZAI
+    ZHIPU
+"""
+_PROVIDER_KEY = re.compile(
+    rf"({'|'.join(_PROVIDERS.split())})(_?AI)?_((API|ADMIN|AUTH|AD|IDENTITY|OAUTH)_?)?(KEY|TOKEN)"
+    r"|AWS_BEARER_TOKEN_BEDROCK",
+    re.IGNORECASE,
+)
 
 
 class RealAgent:
-    def __init__(self, session: Session, replier: Replier) -> None:
+    def __init__(self, session: SandboxSession, replier: Replier) -> None:
         self._session = session
         self._replier = replier
         trial, address = session.trial, session.address
@@ -161,7 +176,7 @@ class _Arm:
                 self._gateway.outworn = session.address.token
 
 
-async def _count_late_calls(session: Session) -> None:
+async def _count_late_calls(session: SandboxSession) -> None:
     """The trial has its verdict by now, and only what stops the whole run still matters."""
     try:
         await session.settle()
@@ -191,5 +206,27 @@ async def open_real_agents(
         yield _Arm(settings, gateway, opener).open
 
 
-def _open_command(secrets: Sequence[str], session: Session) -> AbstractAsyncContextManager[Replier]:
+def _open_command(secrets: Sequence[str], session: SandboxSession) -> AbstractAsyncContextManager[Replier]:
     return open_command(session.agent.entry, session.agent.folder, agent_variables(session.address, secrets))
+
+
+def agent_variables(address: Address, key_variables: Iterable[str]) -> dict[str, str]:
+    """A key is replaced and not removed, so that a `.env` file does not bring it back."""
+    keys = {
+        "OPENAI_API_KEY",
+        "ANTHROPIC_API_KEY",
+        *key_variables,
+        *filter(_PROVIDER_KEY.fullmatch, os.environ),
+    }
+    direct = ",".join(filter(None, (own_variable("no_proxy") or own_variable("NO_PROXY"), "127.0.0.1")))
+    return {
+        **dict.fromkeys(keys, PLACEHOLDER_KEY),
+        # The second of each pair is read first by LangChain or LiteLLM.
+        **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), address.base_url),
+        **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"), address.root),
+        **({"AZURE_OPENAI_ENDPOINT": address.root} if own_variable("AZURE_OPENAI_ENDPOINT") else {}),
+        **({} if direct.startswith("*") else dict.fromkeys(("no_proxy", "NO_PROXY"), direct)),
+        WORLD_VARIABLE: address.world_url,
+        # Its traces would go to OpenAI, with a key that it no longer has.
+        "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    }

@@ -11,14 +11,14 @@ from runback_proxy.traffic import Action, Conversation
 from runback_proxy.wire.cache_markers import marked, marker_in, marker_of, unmarked
 from runback_proxy.wire.fields import without
 from runback_proxy.wire.parameters import freed, is_forced, overlaid
-from runback_replay.gateway.tool_rules import refuse_unsafe_tools
 from runback_replay.models.client import ModelError
 from runback_replay.models.endpoint import is_unparsed_call
 from runback_replay.models.requests import in_api, is_legacy, replayed, result_message
-from runback_replay.runs.settings import RebuiltAgentSettings
-from runback_replay.runs.trial import AgentFault, Trial
-from runback_replay.scenarios.protocol import AgentSetup
-from runback_replay.worlds.learned.names import kind_from_name
+from runback_replay.sandbox.tool_rules import refuse_unsafe_tools
+from runback_replay.specs.run_settings import RebuiltAgentSettings
+from runback_replay.specs.scenario_set import AgentSetup
+from runback_replay.trials.trial import AgentFault, Trial
+from runback_replay.worlds.learned.tool_names import kind_from_name
 
 # Anthropic's limit for one request.
 _MOST_MARKERS = 4

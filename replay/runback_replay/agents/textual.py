@@ -10,7 +10,7 @@ from runback_proxy import jsontext
 from runback_proxy.messages import Message, Part, Reasoning, Request, Text, ToolCall, ToolResult
 from runback_replay.models.requests import replayed
 from runback_replay.models.settings import ModelSettings
-from runback_replay.runs.trial import Trial
+from runback_replay.trials.trial import Trial
 
 _RESPOND = "respond"
 _LABEL = re.compile(r"[*_#]*\bAction[*_]*:[*_]*", re.IGNORECASE)

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from runback_replay.gateway.addresses import Address
+from runback_replay.sandbox.addresses import Address
 
 _PLAIN = (str, int, float, bool, list, tuple, dict, BaseModel, type(None))
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -3,11 +3,11 @@
 from typing import Protocol
 
 from runback_proxy.messages import Message
-from runback_replay.customers.protocol import Turn
-from runback_replay.customers.stops import needs_answer, split_stop
-from runback_replay.grading.verdict import Grade
-from runback_replay.runs.trial import Trial
-from runback_replay.scenarios.scenario import Scenario
+from runback_replay.basics.verdict import Grade
+from runback_replay.customers.language import needs_answer, split_stop
+from runback_replay.specs.scenario import Scenario
+from runback_replay.trials.protocols import Turn
+from runback_replay.trials.trial import Trial
 
 
 class Person(Protocol):

@@ -1,8 +1,8 @@
 """What the model that plays a customer is told."""
 
-from runback_replay.customers.brief import Brief
-from runback_replay.customers.stops import STOP
-from runback_replay.customers.wording import mentions
+from runback_proxy.errors import RunbackError
+from runback_replay.customers.language import STOP, mentions
+from runback_replay.specs.scenario import Brief
 
 GREETING = "Hello, how can I help you today?"
 # Greeted with nothing else, a weak model greets back as an agent would.
@@ -51,6 +51,18 @@ REFLECT = """\
 from your instructions. Work out how, and write it again. Answer in two parts:
 Thought: what was wrong with it.
 Message: the new message to the agent."""
+RECORDED = "recorded"
+_PERSONAS = {
+    "terse": "Write as few words as you can, with no greetings and no thanks. Answer only what was asked.",
+    "impatient": (
+        "You are short of time and let it show. Push for a quick result and grumble at repeated questions, "
+        "but stay until the job is done."
+    ),
+    "vague": (
+        "Open with a loose description of what you want and leave out the details. "
+        "Give each one, exactly, when the agent asks for it."
+    ),
+}
 
 
 def instructions(brief: Brief, manner: str | None, agent_said: str) -> str:
@@ -68,3 +80,13 @@ def instructions(brief: Brief, manner: str | None, agent_said: str) -> str:
         f"{title}:\n" + "\n".join(f"- {line}" for line in lines) for title, lines in sections.items() if lines
     ]
     return "\n\n".join([*parts, _RULES])
+
+
+def manner_of(persona: str, recorded: str | None) -> str | None:
+    if persona == RECORDED:
+        return recorded
+    if persona not in _PERSONAS:
+        raise RunbackError(
+            f"There is no persona {persona!r}. Choose from {', '.join([*_PERSONAS, RECORDED])}."
+        )
+    return _PERSONAS[persona]

@@ -4,12 +4,18 @@ import re
 from collections import Counter
 
 from runback_proxy.messages import Message
-from runback_replay.customers.protocol import Turn
-from runback_replay.customers.stops import needs_answer, split_stop
+from runback_replay.basics.verdict import Grade
+from runback_replay.customers.language import (
+    asked_in,
+    asks_consent,
+    needs_answer,
+    quote,
+    split_stop,
+    topic_words,
+)
 from runback_replay.customers.turns import RecordedTurn, recorded_turns
-from runback_replay.customers.wording import asked_in, asks_consent, quote, topic_words
-from runback_replay.grading.verdict import Grade
-from runback_replay.runs.trial import Trial
+from runback_replay.trials.protocols import Turn
+from runback_replay.trials.trial import Trial
 
 _SHARED_TOPIC = 0.6
 _CONSENT = re.compile(r"^\W*(yes|yeah|yep|sure|ok|okay)\b|\b(confirm|proceed|go ahead)\b", re.IGNORECASE)

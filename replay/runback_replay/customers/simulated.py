@@ -1,16 +1,16 @@
 """The customer played by a model from the scenario's brief."""
 
 from runback_proxy.messages import Message
+from runback_replay.basics.verdict import Grade
 from runback_replay.customers import prompts
-from runback_replay.customers.blame import Watch
-from runback_replay.customers.personas import RECORDED, manner_of
-from runback_replay.customers.protocol import CustomerFault, Turn
-from runback_replay.customers.stops import needs_answer, only_farewells, split_stop
+from runback_replay.customers.fault_detection import Watch
+from runback_replay.customers.language import needs_answer, only_farewells, split_stop
+from runback_replay.customers.prompts import RECORDED, manner_of
 from runback_replay.customers.voice import Voice
-from runback_replay.grading.verdict import Grade
 from runback_replay.models.settings import ModelSettings
-from runback_replay.runs.settings import CustomerSettings
-from runback_replay.runs.trial import Trial
+from runback_replay.specs.run_settings import CustomerSettings
+from runback_replay.trials.protocols import CustomerFault, Turn
+from runback_replay.trials.trial import Trial
 
 
 class SimulatedCustomer:

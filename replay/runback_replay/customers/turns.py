@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from runback_proxy.messages import Message
 from runback_proxy.traffic import Conversation
-from runback_replay.customers.stops import split_stop
-from runback_replay.customers.wording import figures, identifiers, mentions
+from runback_replay.customers.language import figures, identifiers, mentions, split_stop
 
 
 @dataclass(slots=True)

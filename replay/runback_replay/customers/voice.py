@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from runback_proxy.messages import Message, Request
 from runback_replay.customers import prompts
 from runback_replay.models.settings import ModelSettings
-from runback_replay.runs.settings import Strategy
-from runback_replay.runs.trial import Trial
+from runback_replay.specs.run_settings import Strategy
+from runback_replay.trials.trial import Trial
 
 _DRAFTS = 3
 _THINKING = re.compile(r"<think>.*?(</think>|$)", re.DOTALL)

@@ -1,22 +1,40 @@
-"""Outcomes in bulk, from a CSV file as a spreadsheet saves it."""
+"""Setting outcomes: the words that people write for one, and labels in bulk from a spreadsheet's CSV file."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from runback_proxy.errors import RunbackError
+from runback_proxy.store.store import Store
 from runback_proxy.textfile import read_text
-from runback_replay.formats.outcomes import parse_outcome
+from runback_proxy.traffic import Outcome
 
+_WORDS: dict[Outcome, str] = {
+    "success": "success successful succeeded pass passed ok good correct resolved yes y true 1 1.0 1,0 ✓ ✔",
+    "failure": "failure failed fail unsuccessful bad wrong incorrect unresolved no n false 0 0.0 0,0 ✗ ✘",
+    "unknown": "unknown unlabelled unlabeled ?",
+}
+_MEANINGS = {word: outcome for outcome, words in _WORDS.items() for word in words.split()}
 # In order of preference, for a sheet that has several, and spelled as `_header_word` leaves them.
 _KEY_HEADERS = ("conversationid", "conversation", "responseid", "response", "tag", "id", "key", "tags")
 _OUTCOME_HEADERS = ("outcome", "label", "verdict", "result", "success", "passed", "status")
 _DELIMITERS = ",;\t|"
 
 _Rows = Sequence[tuple[int, list[str]]]
+_MOST_PROBLEMS = 10
+
+
+def parse_outcome(word: str) -> Outcome:
+    """Raises `ValueError` for a word that names no outcome."""
+    try:
+        return _MEANINGS[word.strip().casefold()]
+    except KeyError:
+        raise ValueError(
+            f"{word!r} is not an outcome; write success, failure or unknown (or pass/fail, yes/no, 1/0)"
+        ) from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,3 +117,50 @@ def _label(line: int, cells: list[str], key_columns: list[int], outcome_column: 
     padded = dict(enumerate(cells))
     key = next(filter(None, map(padded.get, key_columns)), "")
     return LabelRow(line, key, padded.get(outcome_column, ""))
+
+
+def label_key(store: Store, key: str, word: str) -> Mapping[str, Outcome]:
+    """`key` is a conversation id, a provider response id or a tag, or else the start of an id."""
+    try:
+        outcome = parse_outcome(word)
+    except ValueError as error:
+        raise RunbackError(str(error)) from None
+    labels = dict.fromkeys(store.find(key) or [store.conversation(key).id], outcome)
+    store.label(labels)
+    return labels
+
+
+def label_rows(store: Store, path: Path, rows: Sequence[LabelRow]) -> Mapping[str, Outcome]:
+    """Applies every row that has an outcome, or none. A key has to match in full."""
+    labels: dict[str, Outcome] = {}
+    first_rows: dict[str, LabelRow] = {}
+    problems = []
+    for row in filter(lambda row: row.outcome, rows):
+        try:
+            outcome = parse_outcome(row.outcome)
+            if not (found := store.find(row.key) if row.key else []):
+                raise ValueError(_unmatched(row.key))
+            for conversation in found:
+                first = first_rows.setdefault(conversation, row)
+                if labels.setdefault(conversation, outcome) != outcome:
+                    raise ValueError(
+                        f"{row.key!r} makes conversation {conversation} {outcome}, "
+                        f"but {first.key!r} on line {first.line} makes it {labels[conversation]}"
+                    )
+        except ValueError as error:
+            problems.append(f"{path}, line {row.line}: {error}")
+    if problems:
+        more = [f"… and {len(problems) - _MOST_PROBLEMS:,} more"] * (len(problems) > _MOST_PROBLEMS)
+        raise RunbackError("\n".join([*problems[:_MOST_PROBLEMS], *more, "Nothing was labelled."]))
+    if not labels:
+        raise RunbackError(f"{path}: no row has an outcome")
+    store.label(labels)
+    return labels
+
+
+def _unmatched(key: str) -> str:
+    if not key:
+        return "the row has an outcome but names no conversation"
+    mangled = "E+" in key and key[0].isdigit()
+    hint = ". A spreadsheet has turned it into a number: format the column as text" if mangled else ""
+    return f"no conversation has the id, response id or tag {key!r}{hint}"

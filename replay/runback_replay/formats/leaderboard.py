@@ -10,13 +10,12 @@ from msgspec import Meta, Struct
 from runback_proxy.errors import RunbackError
 from runback_proxy.jsontext import Json
 from runback_proxy.messages import Verbatim
-from runback_replay.formats.documents import read_documents
-from runback_replay.formats.records import reading
+from runback_replay.formats.records import read_documents, reading
 
 _Amount = Annotated[float, Meta(ge=0, le=1e12)]
 
 
-class Entry(Struct, kw_only=True):
+class PublishedScore(Struct, kw_only=True):
     """Null is unknown. In an entry that we measured, `runback` holds what the shape has no field for."""
 
     rank: int | None = None
@@ -49,7 +48,7 @@ class Leaderboard(Struct, kw_only=True):
     categories: list[str] | None = None
     modality: str | None = None
     total_models: int | None = None
-    entries: Sequence[Entry]
+    entries: Sequence[PublishedScore]
 
 
 def read_leaderboard(path: Path) -> Leaderboard:
@@ -60,7 +59,7 @@ def read_leaderboard(path: Path) -> Leaderboard:
     entries = []
     for number, entry in enumerate(document["entries"], 1):
         with reading(f"{path}, entry {number}"):
-            entries.append(msgspec.convert(_tidy(entry), Entry, strict=False))
+            entries.append(msgspec.convert(_tidy(entry), PublishedScore, strict=False))
     with reading(str(path)):
         board = msgspec.convert(_tidy(document | {"entries": []}), Leaderboard, strict=False)
     return msgspec.structs.replace(board, entries=entries)

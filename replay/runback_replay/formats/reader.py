@@ -11,8 +11,7 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.jsontext import Json
 from runback_proxy.traffic import Action, Conversation
 from runback_replay.formats import chat_lines, tau2, tau_original
-from runback_replay.formats.documents import read_documents
-from runback_replay.formats.records import Record, content_id, reading
+from runback_replay.formats.records import Record, content_id, read_documents, reading
 from runback_replay.formats.schemas import infer_tools
 
 

@@ -10,11 +10,10 @@ from msgspec import Struct
 from runback_proxy.errors import RunbackError
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Outcome
-from runback_replay.formats.documents import read_documents
+from runback_replay.basics.verdict import VERDICTS, Verdict
 from runback_replay.formats.reader import decode
-from runback_replay.formats.records import Record, reading
-from runback_replay.grading.verdict import VERDICTS, Verdict
-from runback_replay.scores import Results, TrialResult
+from runback_replay.formats.records import Record, read_documents, reading
+from runback_replay.scoring.scores import Results, TrialResult
 
 _VERDICTS: dict[Outcome, Verdict] = {"success": "pass", "failure": "fail", "unknown": "inconclusive"}
 

@@ -13,7 +13,7 @@ from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Message, Part, Role, Text, ToolCall, ToolResult, ToolSpec, Usage, Verbatim
 from runback_proxy.traffic import Call, Conversation
 from runback_replay.formats.records import Record, content_id, in_utc, reading
-from runback_replay.formats.tau_conventions import hands_off, outcome_of
+from runback_replay.formats.tau_original import hands_off, outcome_of
 
 # The harness passes these to its model client; they are not part of a request, and some are credentials.
 _CLIENT_SETTING = re.compile(

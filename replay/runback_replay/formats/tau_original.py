@@ -1,15 +1,31 @@
-"""Results of the original τ-bench: an array with one record for each trial."""
+"""Results of the original τ-bench, and what both of its generations mean by a reward and by a hand-off."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from runback_proxy.jsontext import JsonObject
-from runback_proxy.traffic import Conversation
+from runback_proxy.messages import Message
+from runback_proxy.traffic import Conversation, Outcome
 from runback_proxy.wire.chat_messages import decode_message
 from runback_replay.formats.records import Record, calls_of, content_id, decode_each
-from runback_replay.formats.tau_conventions import hands_off, outcome_of
+
+HAND_OFF = "transfer_to_human_agents"
+
+
+def outcome_of(reward: float | None) -> Outcome:
+    """Only a full reward is a success, within the tolerance that τ-bench itself allows."""
+    if reward is None:
+        return "unknown"
+    if not -1e-6 <= reward <= 1 + 1e-6:
+        raise ValueError(f"the reward must be from 0 to 1, not {reward}")
+    return "success" if reward >= 1 - 1e-6 else "failure"
+
+
+def hands_off(messages: Iterable[Message]) -> bool:
+    return any(call.name == HAND_OFF for message in messages for call in message.tool_calls)
 
 
 class _Task(Struct):

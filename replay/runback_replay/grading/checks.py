@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from runback_proxy.jsontext import Json
-from runback_replay.grading import paths
+from runback_replay.basics import paths
+from runback_replay.basics.values import Place, is_number, leaves, same, show
+from runback_replay.basics.verdict import Evidence, FailureType, Step
 from runback_replay.grading.diff import ABSENT, UNKNOWN, describe
-from runback_replay.grading.expectation import ActionPattern, Assertion, Expectation
 from runback_replay.grading.told import was_told
-from runback_replay.grading.values import Place, is_number, leaves, same, show
-from runback_replay.grading.verdict import Evidence, FailureType, Step
+from runback_replay.specs.expectation import ActionPattern, Assertion, Expectation
 
 
 @dataclass(frozen=True, slots=True)

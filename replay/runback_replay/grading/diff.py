@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from runback_proxy.jsontext import Json, JsonObject
-from runback_replay.grading import paths
-from runback_replay.grading.values import Place, same, show
+from runback_replay.basics import paths
+from runback_replay.basics.values import Place, same, show
 
 # In an expected state: there must be nothing here.
 ABSENT = "<absent>"
@@ -30,7 +30,7 @@ def describe(value: Json) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class Differ:
     """`excused` is asked about each pair of plain values that differ."""
 
     ignore: Sequence[Place] = ()
@@ -98,7 +98,7 @@ class Comparison:
 
 def changes(start: JsonObject, end: JsonObject, ignore: Sequence[str] = ()) -> dict[str, Json]:
     """The `state` of an expectation that `end` meets: each change by its path, with lists given whole."""
-    comparison = Comparison([paths.parse(pattern) for pattern in ignore])
+    comparison = Differ([paths.parse(pattern) for pattern in ignore])
     found: dict[str, Json] = {}
     for difference in comparison.differences(start, end):
         place = difference.place

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json
-from runback_replay.grading.diff import ABSENT, UNKNOWN, Comparison, Difference
-from runback_replay.grading.values import Place, field_name, is_id, is_timestamp, names_an_id, words
-from runback_replay.grading.verdict import Evidence, ToolTraits
+from runback_replay.basics.values import Place, field_name, is_id, is_timestamp, names_an_id, words
+from runback_replay.basics.verdict import Evidence, ToolTraits
+from runback_replay.grading.diff import ABSENT, UNKNOWN, Differ, Difference
 
 _CLOCK_WORDS = frozenset(["at", "on", "timestamp", "ts", "created", "updated", "modified"])
 
@@ -62,7 +62,7 @@ class Generated:
         return [step.content for step in self._evidence.steps if self._traits.kind(step.tool) == "read"]
 
     def renames(
-        self, start: Json, expected: Json, got: Json, how: Comparison, place: Place = ()
+        self, start: Json, expected: Json, got: Json, how: Differ, place: Place = ()
     ) -> dict[str, str]:
         """For each record that was created under a generated key, the key that the expectation gave it."""
         if not (isinstance(expected, dict) and isinstance(got, dict)) or expected == got:

@@ -6,13 +6,14 @@ from msgspec.structs import replace
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json
-from runback_replay.grading import checks, diff, paths
+from runback_replay.basics import paths
+from runback_replay.basics.values import Place, is_shallow, leaves, same
+from runback_replay.basics.verdict import Evidence, FailureType, Grade, Step, ToolTraits
+from runback_replay.grading import checks, diff
 from runback_replay.grading.checks import Finding
-from runback_replay.grading.diff import ABSENT, UNKNOWN, Comparison, Difference
-from runback_replay.grading.expectation import Expectation
+from runback_replay.grading.diff import ABSENT, UNKNOWN, Differ, Difference
 from runback_replay.grading.generated import Generated, mentions, renamed
-from runback_replay.grading.values import Place, is_shallow, leaves, same
-from runback_replay.grading.verdict import Evidence, FailureType, Grade, Step, ToolTraits
+from runback_replay.specs.expectation import Expectation
 
 _TOO_DEEP = {"arguments": "nested too deeply"}
 _BEYOND_RULES = (
@@ -109,7 +110,7 @@ def _check_state(
     generated = Generated(evidence, traits)
     listed = [paths.parse(path) for path in expectation.state]
     asserted = [paths.parse(assertion.path) for assertion in expectation.assertions]
-    comparison = Comparison(
+    comparison = Differ(
         [paths.parse(pattern) for pattern in (*traits.ignore, *expectation.ignore)]
         + [pattern for pattern in asserted if not any(paths.covers(pattern, place) for place in listed)],
         [paths.parse(pattern) for pattern in (*traits.unordered, *expectation.unordered)],

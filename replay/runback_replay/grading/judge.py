@@ -10,9 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runback_proxy.messages import Message, Reply, Request, ToolResult
-from runback_replay.grading.verdict import Grade
+from runback_replay.basics.verdict import Grade
 from runback_replay.models.settings import ModelSettings
-from runback_replay.runs.trial import current_trial
+from runback_replay.trials.trial import current_trial
 
 Judge: TypeAlias = Callable[[tuple[Message, ...]], Awaitable[Reply]]
 

@@ -9,14 +9,14 @@ from typing import Any
 from runback_proxy.errors import RunbackError
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Conversation
-from runback_replay.formats.instructions import check_instructions
-from runback_replay.grading import paths
-from runback_replay.grading.values import field_name, ids_in_text, is_id, is_shallow, leaves
-from runback_replay.grading.verdict import Evidence, Grade, Step
-from runback_replay.scenarios.pattern import without_given
-from runback_replay.scenarios.protocol import ScenarioSet
-from runback_replay.scenarios.scenario import Scenario
-from runback_replay.worlds.real.errors import WorldError
+from runback_replay.basics import paths
+from runback_replay.basics.values import field_name, ids_in_text, is_id, is_shallow, leaves
+from runback_replay.basics.verdict import Evidence, Grade, Step
+from runback_replay.basics.world import WorldError
+from runback_replay.scoring.task_ids import check_instructions
+from runback_replay.specs.request_pattern import without_given
+from runback_replay.specs.scenario import Scenario
+from runback_replay.specs.scenario_set import ScenarioSet
 
 
 @dataclass(frozen=True, slots=True)

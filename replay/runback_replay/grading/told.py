@@ -3,7 +3,7 @@
 import re
 from datetime import date
 
-from runback_replay.grading.values import is_number, same
+from runback_replay.basics.values import is_number, same
 
 _NUMBER = re.compile(
     r"(?<![\w.])(?<!\d[,:/-])(?<![A-Za-z]-)(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?![\w]|[.,:/-]\d)"

@@ -22,14 +22,13 @@ from runback_proxy.messages import Api, Reply, Request, Verbatim
 from runback_proxy.wire.codec import decode_reply, encode_request, request_headers
 from runback_proxy.wire.fields import without
 from runback_proxy.wire.parameters import overlaid
+from runback_replay.basics.variables import own_variable
 from runback_replay.models import endpoint as refusals
 from runback_replay.models import providers
-from runback_replay.models.budget import Budget, cost_of
 from runback_replay.models.endpoint import Endpoint, wait_before_retry, worth_retrying
-from runback_replay.models.metering import Caller, MeteredCall
+from runback_replay.models.metering import Budget, Caller, MeteredCall, cost_of
 from runback_replay.models.requests import in_api, sendable
 from runback_replay.models.settings import Limits, ModelSettings
-from runback_replay.variables import own_variable
 
 _CONNECT_SECONDS = 10.0
 _ERROR_LENGTH = 300

@@ -10,7 +10,7 @@ import httpx
 from runback_proxy.errors import RunbackError
 from runback_proxy.gateway.upstreams import is_loopback
 from runback_proxy.messages import Api
-from runback_replay.variables import own_variable
+from runback_replay.basics.variables import own_variable
 
 TITLES: dict[Api, str] = {
     "chat": "Chat Completions",

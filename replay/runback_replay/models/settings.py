@@ -11,9 +11,9 @@ from runback_proxy.messages import Api, Verbatim
 from runback_proxy.pricing import Price as Price
 from runback_proxy.pricing import Prices
 from runback_proxy.wire.parameters import lacks
+from runback_replay.basics.variables import own_variable
 from runback_replay.models import providers
 from runback_replay.models.providers import ANTHROPIC_KEY, AZURE_KEY, OPENAI_KEY
-from runback_replay.variables import own_variable
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
 _HEADER_NAME = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+")

@@ -7,10 +7,10 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from runback_proxy.errors import RunbackError
-from runback_replay.comparison import Comparison
 from runback_replay.pilots.costs import agent_costs
 from runback_replay.runs.results import RunResults
-from runback_replay.scores import summarise
+from runback_replay.scoring.comparison import Comparison
+from runback_replay.scoring.scores import summarise
 
 Status: TypeAlias = Literal["passed", "failed", "undecided"]
 # The share of the planned trials that must have run to their end before any gate can pass.

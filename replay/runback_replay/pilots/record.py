@@ -11,8 +11,8 @@ from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.pilots import PilotStore
 from runback_proxy.store.store import Store
-from runback_replay.comparison import DEFAULT_MARGIN
 from runback_replay.pilots.gates import Gate
+from runback_replay.scoring.comparison import DEFAULT_MARGIN
 
 RECORD_VERSION = 1
 PREFIX = "pilot-"

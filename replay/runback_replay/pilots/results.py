@@ -1,17 +1,74 @@
-"""What a pilot came to. A single run is a pilot of one arm, so that reports and gates serve both."""
+"""What a pilot came to, and exactly what differs between its arms.
 
-from collections.abc import Sequence
+A single run is a pilot of one arm, so that reports and gates serve both.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import msgspec
+
+from runback_proxy import jsontext
 from runback_proxy.store.store import Store
-from runback_replay.comparison import Comparison, compare
 from runback_replay.pilots.costs import Costs, agent_costs
-from runback_replay.pilots.differences import Difference, differences
 from runback_replay.pilots.gates import Check, Gate, check, exit_code
 from runback_replay.pilots.record import PREFIX, PilotRecord, find_pilot
 from runback_replay.runs.results import RunResults, load_run
-from runback_replay.scores import Results, Score, summarise
+from runback_replay.scoring.comparison import Comparison, compare
+from runback_replay.scoring.scores import Results, Score, summarise
+from runback_replay.specs.run_settings import RebuiltAgentSettings
+from runback_replay.trials.record import RunRecord
+
+_NAMES = {
+    "agent.model.model": "model",
+    "agent.model.base_url": "base URL",
+    "agent.model.key_env": "key variable",
+    "agent.entry": "agent",
+    "agent.kind": "kind of agent",
+}
+
+
+class SettingDifference(msgspec.Struct, frozen=True):
+    """`values` has one entry for each arm, and None where an arm leaves the setting as recorded or unset."""
+
+    setting: str
+    values: tuple[str | None, ...]
+
+
+def differences(runs: Sequence[RunRecord]) -> list[SettingDifference]:
+    arms = [dict(_settings(run)) for run in runs]
+    paths = dict.fromkeys(path for arm in arms for path in arm)
+    found = (SettingDifference(_name(path), tuple(arm.get(path) for arm in arms)) for path in paths)
+    return [difference for difference in found if len(set(difference.values)) > 1]
+
+
+def _settings(run: RunRecord) -> Iterator[tuple[str, str]]:
+    settings = msgspec.to_builtins(run.settings)
+    del settings["name"]
+    # Naming the recorded model changes nothing.
+    yield "agent.model.model", ", ".join(sorted({s.model for s in run.scenarios if s.model}))
+    agent = run.settings.agent
+    if isinstance(agent, RebuiltAgentSettings):
+        yield (
+            "agent.model.api",
+            ", ".join(sorted({agent.model.for_recording(s.api).api for s in run.scenarios})),
+        )
+    for key in ("model", "api", "recorded_api"):
+        settings["agent"]["model"].pop(key, None)
+    yield from _flatten(settings, "")
+
+
+def _flatten(value: object, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _flatten(inner, f"{path}.{key}" if path else key)
+    elif value is not None or ".parameters." in path:
+        yield path, value if isinstance(value, str) else jsontext.dumps(value)
+
+
+def _name(path: str) -> str:
+    return _NAMES.get(path) or path.removeprefix("agent.").removeprefix("model.")
 
 
 @dataclass(frozen=True)
@@ -57,7 +114,7 @@ class PilotResults:
         ]
 
     @cached_property
-    def differences(self) -> list[Difference]:
+    def differences(self) -> list[SettingDifference]:
         return differences([arm.run for arm in self.arms])
 
     @cached_property

@@ -10,21 +10,21 @@ from msgspec.structs import replace
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.pilots import PilotStore
 from runback_proxy.store.store import Store
-from runback_replay.comparison import DEFAULT_MARGIN, check_margin
 from runback_replay.models.settings import Limits
 from runback_replay.pilots.gates import Gate
 from runback_replay.pilots.record import PREFIX, PilotRecord, add_pilot
 from runback_replay.pilots.results import PilotResults, load_pilot
-from runback_replay.runs.archive import Archive
-from runback_replay.runs.cast import load_scenarios
+from runback_replay.runs.factories import load_scenarios
 from runback_replay.runs.planning import plan_run
-from runback_replay.runs.record import RunRecord
+from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.runner import require_unchanged
-from runback_replay.runs.settings import AgentSettings, RunSettings
-from runback_replay.scenarios.protocol import ScenarioSet
+from runback_replay.scoring.comparison import DEFAULT_MARGIN, check_margin
+from runback_replay.specs.run_settings import AgentSettings, RunSettings
+from runback_replay.specs.scenario_set import ScenarioSet
+from runback_replay.trials.record import RunRecord
 
 # Runs the trials that stored runs still lack: in this process, or through the queue.
-Execute = Callable[[Archive, Sequence[RunRecord], ScenarioSet], Awaitable[object]]
+Execute = Callable[[RunRepository, Sequence[RunRecord], ScenarioSet], Awaitable[object]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,19 +58,19 @@ async def plan_pilot(
 
 
 async def run_pilot(store: Store, plan: Plan, execute: Execute) -> PilotResults:
-    archive = Archive(store)
+    repository = RunRepository(store)
     for run in plan.runs:
-        archive.add(run)
+        repository.add(run)
     add_pilot(store, plan.pilot)
     try:
-        await execute(archive, plan.runs, plan.scenarios)
+        await execute(repository, plan.runs, plan.scenarios)
     except RunbackError:
         # A pilot that could not start leaves nothing behind. Its arms stay or go together.
         arms = load_pilot(store, plan.pilot.id).arms
         if not any(arm.trials or any(spend.cost != 0 for spend in arm.spend.values()) for arm in arms):
             PilotStore(store).delete(plan.pilot.id)
             for run in plan.runs:
-                archive.discard_if_empty(run)
+                repository.discard_if_empty(run)
         raise
     return load_pilot(store, plan.pilot.id)
 
@@ -80,6 +80,6 @@ async def resume_pilot(store: Store, stopped: PilotResults, limits: Limits, exec
     runs = [replace(arm.run, settings=replace(arm.run.settings, limits=limits)) for arm in stopped.arms]
     scenarios = load_scenarios(runs[0].settings.source)
     require_unchanged(runs[0], scenarios)
-    archive = Archive(store)
-    await execute(archive, [archive.reopen(run) for run in runs], scenarios)
+    repository = RunRepository(store)
+    await execute(repository, [repository.reopen(run) for run in runs], scenarios)
     return load_pilot(store, stopped.pilot.id)

@@ -18,16 +18,16 @@ from procrastinate.jobs import Status as JobStatus
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.database import StoreError
 from runback_proxy.store.store import Store
+from runback_replay.basics.verdict import Grade
 from runback_replay.customers.human import Person
-from runback_replay.grading.verdict import Grade
 from runback_replay.models.metering import add_spends
 from runback_replay.queue.board import BEAT, CAPPED, STORED, Batch, Board, Note, Ticket, TrialKey, open_board
-from runback_replay.runs.archive import HEARTBEAT, Archive
-from runback_replay.runs.record import RunRecord, Status, Transcript, TrialRecord, TrialSummary
+from runback_replay.runs.repository import HEARTBEAT, RunRepository
 from runback_replay.runs.runner import trial_seed
 from runback_replay.runs.scheduler import Observer, interleave, spent_so_far
-from runback_replay.runs.settings import SuiteSource
-from runback_replay.scenarios.protocol import ScenarioSet
+from runback_replay.specs.run_settings import SuiteSource
+from runback_replay.specs.scenario_set import ScenarioSet
+from runback_replay.trials.record import RunRecord, Status, Transcript, TrialRecord, TrialSummary
 
 TRIES = 3
 _POLL_SECONDS = 0.05
@@ -43,7 +43,7 @@ class _TakenOver(RunbackError):
 async def execute_on_queue(
     store: Store,
     note: Note,
-    archive: Archive,
+    repository: RunRepository,
     runs: Sequence[RunRecord],
     scenarios: ScenarioSet,
     *,
@@ -60,10 +60,10 @@ async def execute_on_queue(
             ids = [run.id for run in runs]
             for earlier in await board.batches_of(ids):
                 await _wind_up(board, earlier, runs)
-            done = {run.id: archive.summaries(run) for run in runs}
+            done = {run.id: repository.summaries(run) for run in runs}
             lock = None if scenarios.isolated else _lock_of(runs[0])
             batch = await board.open_batch(ids, spent_so_far(runs, done))
-            dispatcher = _Dispatcher(board, batch, archive, runs, done, lock, observer, note)
+            dispatcher = _Dispatcher(board, batch, repository, runs, done, lock, observer, note)
             try:
                 status = await dispatcher.run()
             finally:
@@ -81,7 +81,7 @@ async def execute_on_queue(
         if status:
             runs = [replace(run, status=status) for run in runs]
             for run in runs:
-                archive.update(run)
+                repository.update(run)
     return runs
 
 
@@ -113,7 +113,7 @@ class _Dispatcher:
         self,
         board: Board,
         batch: Batch,
-        archive: Archive,
+        repository: RunRepository,
         runs: Sequence[RunRecord],
         done: dict[str, list[TrialSummary]],
         lock: str | None,
@@ -122,7 +122,7 @@ class _Dispatcher:
     ) -> None:
         self._board = board
         self._batch = batch
-        self._archive = archive
+        self._repository = repository
         self._runs = {run.id: run for run in runs}
         self._lock = lock
         self._observer = observer
@@ -155,7 +155,7 @@ class _Dispatcher:
             await asyncio.sleep(HEARTBEAT.total_seconds())
             for run in self._runs.values():
                 with suppress(StoreError):
-                    await asyncio.to_thread(self._archive.add_trials, run, [])
+                    await asyncio.to_thread(self._repository.add_trials, run, [])
 
     async def _step(self) -> bool:
         """Whether there is more to wait for."""
@@ -201,7 +201,7 @@ class _Dispatcher:
                 again = "It will be run again." if self._losses[trial] < TRIES else "It ends as an error."
                 self._note(f"Trial {trial.number} of {trial.scenario} was lost with its worker. {again}")
             if self._losses[trial] == TRIES:
-                await asyncio.to_thread(self._archive.add_trials, run, [_given_up(run, trial)])
+                await asyncio.to_thread(self._repository.add_trials, run, [_given_up(run, trial)])
                 record = await asyncio.to_thread(self._stored, run, trial)
         if record:
             del self._started[trial]
@@ -210,7 +210,7 @@ class _Dispatcher:
 
     def _stored(self, run: RunRecord, trial: TrialKey) -> TrialRecord | None:
         try:
-            return self._archive.trial(run, trial.scenario, trial.number)
+            return self._repository.trial(run, trial.scenario, trial.number)
         except StoreError:
             raise
         except RunbackError:

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 
-from runback_replay.models.budget import Budget
 from runback_replay.models.client import ModelClient
 from runback_replay.models.endpoint import Endpoint
-from runback_replay.models.metering import MeteredCall, spend_by_caller
+from runback_replay.models.metering import Budget, MeteredCall, spend_by_caller
 from runback_replay.models.settings import Limits
 from runback_replay.queue.board import SpendByRun
 

@@ -13,15 +13,15 @@ from msgspec.structs import replace
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.database import StoreError
-from runback_replay.models.budget import CapReached
+from runback_replay.models.metering import CapReached
 from runback_replay.queue.board import BEAT, CAPPED, HANDED_BACK, SILENCE, STORED, Batch, Board, Ticket
 from runback_replay.queue.sharing import Share, sharing_client
-from runback_replay.runs.archive import Archive
-from runback_replay.runs.cast import load_scenarios
-from runback_replay.runs.record import RunRecord
+from runback_replay.runs.factories import load_scenarios
+from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.runner import Runner, open_runner
-from runback_replay.runs.settings import SuiteSource
-from runback_replay.scenarios.protocol import ScenarioSet
+from runback_replay.specs.run_settings import SuiteSource
+from runback_replay.specs.scenario_set import ScenarioSet
+from runback_replay.trials.record import RunRecord
 
 _POLL_SECONDS = 0.05
 _SECONDS_TO_STOP = 3.0
@@ -55,15 +55,17 @@ def find_scenarios(run: RunRecord, suites: Sequence[Path]) -> ScenarioSet:
 class Shift:
     """`run` raises `RunbackError` when this worker is of no use to the batch, its trials handed back."""
 
-    def __init__(self, board: Board, archive: Archive, batch: Batch, shift: int, most: int | None) -> None:
+    def __init__(
+        self, board: Board, repository: RunRepository, batch: Batch, shift: int, most: int | None
+    ) -> None:
         if batch.runback != version("runback"):
             raise RunbackError(f"It has Runback {version('runback')}, and the command has {batch.runback}.")
         self._board = board
-        self._archive = archive
+        self._repository = repository
         self._batch = batch
         self._id = shift
         self._most = most or math.inf
-        self._runs = [archive.find(run).run for run in batch.runs]
+        self._runs = [repository.find(run).run for run in batch.runs]
         self._share = Share(self._runs[0].settings.limits)
         self._runners: dict[str, Runner] = {}
         self._trials: dict[int, asyncio.Task[None]] = {}
@@ -157,7 +159,7 @@ class Shift:
             return
         # Writers take turns in any case, and each that waited there would hold a connection.
         async with self._writing:
-            await patiently(partial(asyncio.to_thread, self._archive.add_trials, runner.run, [record]))
+            await patiently(partial(asyncio.to_thread, self._repository.add_trials, runner.run, [record]))
         self._share.settle(runner.run.id, record.transcript.calls)
         await patiently(self._beat)
         await patiently(partial(self._board.finish, ticket.id, STORED))

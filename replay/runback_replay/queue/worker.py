@@ -186,13 +186,13 @@ def _follow_parent() -> None:
 async def _run_shift(store: Store, batch: Batch, number: int, settings: WorkerSettings, note: Note) -> int:
     # The worker itself runs no trial, and is spared these imports.
     from runback_replay.queue.shift import Shift
-    from runback_replay.runs.archive import Archive
+    from runback_replay.runs.repository import RunRepository
 
     loop = asyncio.get_running_loop()
     # The worker reports outages.
     async with open_board(store, lambda _: None) as board:
         try:
-            shift = Shift(board, Archive(store), batch, number, settings.concurrency)
+            shift = Shift(board, RunRepository(store), batch, number, settings.concurrency)
             loop.add_signal_handler(_FINISH, shift.leave_within, settings.grace)
             loop.add_signal_handler(_HAND_BACK, shift.leave_within, 0)
             await shift.run(settings.suites)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from runback_replay.basics.wording import excerpt
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports import charts, decision, figures, setup
 from runback_replay.reports.caveats import caveats
@@ -12,9 +13,8 @@ from runback_replay.reports.grid import trial_grid
 from runback_replay.reports.outcomes import findings
 from runback_replay.reports.regressions import Case, Regressions, regressions, regressions_title
 from runback_replay.reports.states import StateDiff, state_diff
-from runback_replay.reports.transcripts import Entry, SideBySide, side_by_side, thin, trial_entries
-from runback_replay.reports.wording import excerpt
-from runback_replay.runs.archive import Archive
+from runback_replay.reports.transcripts import SideBySide, TranscriptLine, side_by_side, thin, trial_entries
+from runback_replay.runs.repository import RunRepository
 
 _MOST_EXHIBITS = 6
 _MOST_LISTED = 30
@@ -31,11 +31,11 @@ class _Exhibit:
     case: Case
     findings: list[str]
     sides: SideBySide | None
-    entries: list[Entry]
+    entries: list[TranscriptLine]
     states: StateDiff | None
 
 
-def html_report(archive: Archive, results: PilotResults) -> str:
+def html_report(repository: RunRepository, results: PilotResults) -> str:
     first = results.arms[0]
     named = list(zip(results.names, results.scores, strict=True))
     prices = (costs.dollars if costs else None for costs in results.costs)
@@ -66,22 +66,22 @@ def html_report(archive: Archive, results: PilotResults) -> str:
         spend=figures.spend(results),
         grid=trial_grid(results.arms, most_rows=rows, most_trials=_MOST_TRIALS),
         regressions_title=regressions_title(results),
-        regressions=[(g, [_exhibit(archive, g, case) for case in g.cases[:each]]) for g in groups],
+        regressions=[(g, [_exhibit(repository, g, case) for case in g.cases[:each]]) for g in groups],
         most_listed=_MOST_LISTED,
         excerpt=excerpt,
         differences=setup.differences(results),
-        prompts=list(setup.prompt_diffs(archive, results)),
+        prompts=list(setup.prompt_diffs(repository, results)),
         settings=setup.settings(results),
         caveats=caveats(results),
     )
 
 
-def _exhibit(archive: Archive, group: Regressions, case: Case) -> _Exhibit:
+def _exhibit(repository: RunRepository, group: Regressions, case: Case) -> _Exhibit:
     scenario, found = case.failed.scenario, findings(case.failed.grade)
-    failed = archive.trial(group.run, scenario, case.failed.number).transcript
+    failed = repository.trial(group.run, scenario, case.failed.number).transcript
     entries = trial_entries(failed, longest=_LONGEST_TEXT)
     if case.passed is None:
         return _Exhibit(case, found, None, thin(entries, _MOST_ENTRIES), None)
-    passed = archive.trial(group.reference, scenario, case.passed.number).transcript
+    passed = repository.trial(group.reference, scenario, case.passed.number).transcript
     sides = side_by_side(trial_entries(passed, longest=_LONGEST_TEXT), entries, most=_MOST_ENTRIES)
     return _Exhibit(case, found, sides, [], state_diff(passed.changes, failed.changes, most=_MOST_CHANGES))

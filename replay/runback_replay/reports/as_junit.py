@@ -5,12 +5,12 @@ from datetime import UTC
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from runback_replay.basics.wording import printable
 from runback_replay.pilots.gates import Check
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports.decision import decisions, gate_checks, notices, stand_in_notice
 from runback_replay.reports.grid import trials_by_scenario
 from runback_replay.reports.outcomes import outcome
-from runback_replay.reports.wording import printable
 from runback_replay.runs.results import RunResults
 
 

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from runback_replay.basics.wording import count, excerpt, printable
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports import decision, figures, setup
 from runback_replay.reports.caveats import caveats
 from runback_replay.reports.regressions import regressions, regressions_title
 from runback_replay.reports.table import Cell, Table, table
-from runback_replay.reports.wording import count, excerpt, printable
-from runback_replay.runs.archive import Archive
+from runback_replay.runs.repository import RunRepository
 
 _MOST_CASES = 10
 _LONGEST_REASON = 200
@@ -22,8 +22,8 @@ _LINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//)|www(?=\.)", re.IGNORECASE)
 _SIGNS = {"passed": "✓", "failed": "✕", "undecided": "?"}
 
 
-def markdown_report(archive: Archive, results: PilotResults) -> str:
-    return "\n\n".join(filter(None, _blocks(archive, results))) + "\n"
+def markdown_report(repository: RunRepository, results: PilotResults) -> str:
+    return "\n\n".join(filter(None, _blocks(repository, results))) + "\n"
 
 
 def escape(text: str) -> str:
@@ -32,7 +32,7 @@ def escape(text: str) -> str:
     return _LINKED.sub(r"\g<0>&#8203;", _NUMBERED.sub(r"\1\\\2", text))
 
 
-def _blocks(archive: Archive, results: PilotResults) -> Iterator[str]:
+def _blocks(repository: RunRepository, results: PilotResults) -> Iterator[str]:
     for notice in decision.notices(results):
         yield f"> **{escape(notice.title)}.** {escape(notice.text)}"
     for found in decision.decisions(results):
@@ -51,7 +51,7 @@ def _blocks(archive: Archive, results: PilotResults) -> Iterator[str]:
         yield _folded("Jobs", _table(jobs))
     yield _folded("Calls, cost and latency", _table(figures.costs(results)), _table(figures.spend(results)))
     yield _folded(regressions_title(results), *_regressions(results))
-    yield _folded("Set-up", *_setup(archive, results))
+    yield _folded("Set-up", *_setup(repository, results))
     yield "### What this can't tell you"
     yield "\n".join(f"- **{escape(caveat.title)}.** {escape(caveat.text)}" for caveat in caveats(results))
     yield f"<sub>Runback · {escape(setup.subtitle(results))}</sub>"
@@ -69,10 +69,10 @@ def _regressions(results: PilotResults) -> Iterator[str]:
         yield _table(table(["Scenario", "Trials", "One failure"], rows, note, words=True))
 
 
-def _setup(archive: Archive, results: PilotResults) -> Iterator[str]:
+def _setup(repository: RunRepository, results: PilotResults) -> Iterator[str]:
     if differences := setup.differences(results):
         yield _table(differences)
-    prompts = list(setup.prompt_diffs(archive, results))
+    prompts = list(setup.prompt_diffs(repository, results))
     for prompt in prompts:
         text = excerpt(printable("\n".join(prompt.lines)), _PROMPT_CHARACTERS // len(prompts))
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

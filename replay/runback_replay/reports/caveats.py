@@ -3,15 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from runback_replay.agents.settings import RealAgentSettings
-from runback_replay.gateway.limits import limits_of
+from runback_replay.basics.wording import count, excerpt, listed, percent
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports.decision import Notice, notices
 from runback_replay.reports.setup import models_of
-from runback_replay.reports.wording import count, excerpt, listed, percent
 from runback_replay.runs.results import RunResults
-from runback_replay.runs.settings import SuiteSource
-from runback_replay.tau.settings import BenchSource
+from runback_replay.specs.bench_settings import BenchSource
+from runback_replay.specs.run_settings import RealAgentSettings, SuiteSource, limits_of
 
 _LONGEST_REASON = 200
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import floor, log10
 from typing import TypeVar
 
-from runback_replay.reports.wording import dollars, interval
-from runback_replay.scores import Point, Score
+from runback_replay.basics.wording import dollars, interval
+from runback_replay.scoring.scores import Point, Score
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 430, 12, 222
 _MOST_POINTS = 12

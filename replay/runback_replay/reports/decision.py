@@ -6,13 +6,13 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from runback_replay.comparison import Comparison
+from runback_replay.basics.wording import count, dollars, listed, percent
 from runback_replay.pilots.costs import Costs
 from runback_replay.pilots.gates import Check
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports.setup import models_of
-from runback_replay.reports.wording import count, dollars, listed, percent
-from runback_replay.stats.decision import Finding
+from runback_replay.scoring.comparison import Comparison
+from runback_replay.scoring.decision import Finding
 
 Tone = Literal["good", "bad", "open", "plain"]
 _STAND_IN = "stand-in"

@@ -5,7 +5,7 @@ from importlib.resources import files
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from runback_replay.reports import wording
+from runback_replay.basics import wording
 
 _PACKAGE = "runback_replay.reports"
 

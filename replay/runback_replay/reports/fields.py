@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from runback_replay.comparison import Arm, Comparison
     from runback_replay.models.metering import Caller, Spend
-    from runback_replay.scores import Point, Score
-    from runback_replay.stats.intervals import Estimate
+    from runback_replay.scoring.comparison import Arm, Comparison
+    from runback_replay.scoring.intervals import Estimate
+    from runback_replay.scoring.scores import Point, Score
 
 
 def score_json(score: "Score") -> dict[str, object]:

@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from runback_replay.comparison import Comparison
+from runback_replay.basics.wording import count, dollars, interval, percent, seconds, signed, signed_interval
 from runback_replay.models.metering import CALLERS, Spend
 from runback_replay.pilots.costs import Costs
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports.charts import spread
 from runback_replay.reports.decision import stand_in_notice
 from runback_replay.reports.table import Cell, Row, Table, table
-from runback_replay.reports.wording import count, dollars, interval, percent, seconds, signed, signed_interval
-from runback_replay.scores import Point
-from runback_replay.stats.intervals import Estimate
+from runback_replay.scoring.comparison import Comparison
+from runback_replay.scoring.intervals import Estimate
+from runback_replay.scoring.scores import Point
 
 _MOST_K = 8
 _MOST_JOBS = 30

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from runback_replay.grading.verdict import Verdict
-from runback_replay.reports.wording import excerpt
-from runback_replay.runs.record import PlannedScenario, RunRecord, TrialSummary
+from runback_replay.basics.verdict import Verdict
+from runback_replay.basics.wording import excerpt
 from runback_replay.runs.results import RunResults
+from runback_replay.trials.record import PlannedScenario, RunRecord, TrialSummary
 
 Link = Callable[[RunRecord, TrialSummary], str | None]
 _LONGEST_REASON = 120

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from runback_replay.grading.verdict import VERDICTS, Grade, Verdict
-from runback_replay.reports.wording import count, excerpt, listed
-from runback_replay.runs.record import PlannedScenario, TrialSummary
+from runback_replay.basics.verdict import VERDICTS, Grade, Verdict
+from runback_replay.basics.wording import count, excerpt, listed
+from runback_replay.trials.record import PlannedScenario, TrialSummary
 
 _MOST_GROUPS = 8
 _MOST_LINES = 20

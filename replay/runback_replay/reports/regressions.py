@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from runback_replay.comparison import Comparison
+from runback_replay.basics.wording import count
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports.grid import trials_by_scenario
-from runback_replay.reports.wording import count
-from runback_replay.runs.record import RunRecord, TrialSummary
 from runback_replay.runs.results import RunResults
+from runback_replay.scoring.comparison import Comparison
+from runback_replay.trials.record import RunRecord, TrialSummary
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,17 +10,16 @@ from pathlib import PurePath
 
 from runback_proxy import jsontext
 from runback_proxy.pricing import own_price
-from runback_replay.agents.settings import RealAgentSettings
+from runback_replay.basics.wording import count, excerpt, listed, seconds
 from runback_replay.models.metering import Caller
 from runback_replay.models.settings import ModelSettings
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports.table import Table, table
-from runback_replay.reports.wording import count, excerpt, listed, seconds
-from runback_replay.runs.archive import Archive
-from runback_replay.runs.record import RunRecord
+from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.results import RunResults
-from runback_replay.runs.settings import SuiteSource
-from runback_replay.tau.settings import BenchSource
+from runback_replay.specs.bench_settings import BenchSource
+from runback_replay.specs.run_settings import RealAgentSettings, SuiteSource
+from runback_replay.trials.record import RunRecord
 
 _PROMPT = "prompt"
 _MOST_LINES = 200
@@ -82,14 +81,14 @@ def differences(results: PilotResults) -> Table | None:
     return table(["Setting", *results.names], rows, note, words=True)
 
 
-def prompt_diffs(archive: Archive, results: PilotResults) -> Iterator[PromptDiff]:
+def prompt_diffs(repository: RunRepository, results: PilotResults) -> Iterator[PromptDiff]:
     baseline = results.arms[0]
     for name, arm in zip(results.names[1:], results.arms[1:], strict=True):
         old, new, note = baseline.run.settings.agent.prompt, arm.run.settings.agent.prompt, ""
         if old == new:
             continue
         if old is None or new is None:
-            old, new, note = _prompts_as_sent(archive, baseline, arm)
+            old, new, note = _prompts_as_sent(repository, baseline, arm)
         lines = list(difflib.unified_diff(_lines(old), _lines(new), lineterm="", n=2))[2:]
         if not lines:
             note += " The words are the same."
@@ -99,7 +98,7 @@ def prompt_diffs(archive: Archive, results: PilotResults) -> Iterator[PromptDiff
         yield PromptDiff(f"The prompt, from {results.names[0]} (-) to {name} (+)", shown, note.strip())
 
 
-def _prompts_as_sent(archive: Archive, *arms: RunResults) -> tuple[str, str, str]:
+def _prompts_as_sent(repository: RunRepository, *arms: RunResults) -> tuple[str, str, str]:
     """A run's settings lack the recorded prompt, but its transcripts have it."""
     agents = [arm.run.settings.agent for arm in arms]
     ran = [{t.scenario: t.number for t in arm.trials if t.grade.verdict != "error"} for arm in arms]
@@ -107,7 +106,7 @@ def _prompts_as_sent(archive: Archive, *arms: RunResults) -> tuple[str, str, str
     if scenario is None or any(isinstance(agent, RealAgentSettings) for agent in agents):
         return agents[0].prompt or "", agents[1].prompt or "", "Only one arm's prompt is known."
     old, new = (
-        archive.trial(arm.run, scenario, numbers[scenario]).transcript.messages[:1]
+        repository.trial(arm.run, scenario, numbers[scenario]).transcript.messages[:1]
         for arm, numbers in zip(arms, ran, strict=True)
     )
     before, after = ("".join(m.text for m in first if m.role == "system") for first in (old, new))

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from runback_proxy.jsontext import Json, JsonObject
-from runback_replay.grading import paths
-from runback_replay.grading.diff import ABSENT, UNKNOWN, Comparison, describe
-from runback_replay.grading.values import same, show
+from runback_replay.basics import paths
+from runback_replay.basics.values import same, show
+from runback_replay.grading.diff import ABSENT, UNKNOWN, Differ, describe
 
 _LONGEST_VALUE = 400
 
@@ -44,7 +44,7 @@ def _changes(path: str, left: JsonObject, right: JsonObject) -> Iterator[Change]
         yield Change(path, _spell(left[path]), _spell(right[path]), False)
     else:
         # Lists and new records are stored whole, and often differ in one field.
-        for found in Comparison().differences(left[path], right[path]):
+        for found in Differ().differences(left[path], right[path]):
             inner = paths.spell(("_", *found.place))[1:]
             yield Change(path + inner, _spell(found.expected), _spell(found.got), True)
 

@@ -19,9 +19,9 @@ from runback_proxy.messages import (
     ToolResult,
 )
 from runback_proxy.traffic import Call, pair_actions
-from runback_replay.grading.values import is_shallow
-from runback_replay.reports.wording import excerpt
-from runback_replay.runs.record import TimedStep, Transcript
+from runback_replay.basics.values import is_shallow
+from runback_replay.basics.wording import excerpt
+from runback_replay.trials.record import TimedStep, Transcript
 
 Kind = Literal["prompt", "customer", "agent", "refusal", "reasoning", "action", "result", "attachment", "gap"]
 _SPEAKERS: dict[str, Kind] = {"system": "prompt", "user": "customer", "assistant": "agent", "tool": "result"}
@@ -29,7 +29,7 @@ _LONGEST_BRIEF = 70
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class TranscriptLine:
     """One thing said or done. For an action, `text` is the tool and `result` None if none came back.
 
     `model_seconds` is how long the model took over the reply, and `seconds` how long the action took.
@@ -53,8 +53,8 @@ class Entry:
 class Side:
     """`shared` runs to the last action that both sides made. `stopped`: only the other side made another."""
 
-    shared: Sequence[Entry]
-    rest: Sequence[Entry]
+    shared: Sequence[TranscriptLine]
+    rest: Sequence[TranscriptLine]
     stopped: bool
 
 
@@ -73,20 +73,20 @@ def transcript_entries(
     calls: Sequence[Call] = (),
     *,
     longest: int | None = None,
-) -> list[Entry]:
+) -> list[TranscriptLine]:
     """`calls` are the agent's, and give the timings. Each text is cut after `longest` characters."""
     replies = {call.position: call for call in calls if call.error is None}
     answers = {step.position: step for step in steps if not step.by_customer}
     actions = iter(paired := pair_actions(messages))
     folded = {id(action.result) for action in paired}
-    entries: list[Entry] = []
+    entries: list[TranscriptLine] = []
     for position, message in enumerate(messages):
         entries += [
-            Entry("attachment", excerpt(f"the customer used {step.tool}: {step.content}", 200))
+            TranscriptLine("attachment", excerpt(f"the customer used {step.tool}: {step.content}", 200))
             for step in steps
             if step.by_customer and step.position == position
         ]
-        own: list[Entry] = []
+        own: list[TranscriptLine] = []
         for part in message.parts:
             if isinstance(part, ToolCall) and (part.provider_run or message.role != "assistant"):
                 results = (p for p in message.parts if isinstance(p, ToolResult) and p.call_id == part.id)
@@ -103,19 +103,21 @@ def transcript_entries(
             elif id(part) not in folded:
                 own += _said(part, _SPEAKERS[message.role], longest)
         if not own and message.role in ("user", "assistant"):
-            own.append(Entry(_SPEAKERS[message.role], ""))
+            own.append(TranscriptLine(_SPEAKERS[message.role], ""))
         if own and message.role == "assistant" and position in replies:
             own[-1] = replace(own[-1], model_seconds=replies[position].duration)
         entries += own
     return entries
 
 
-def trial_entries(transcript: Transcript, *, longest: int | None = None) -> list[Entry]:
+def trial_entries(transcript: Transcript, *, longest: int | None = None) -> list[TranscriptLine]:
     calls = [call for call in transcript.calls if call.caller == "agent"]
     return transcript_entries(transcript.messages, transcript.steps, calls, longest=longest)
 
 
-def side_by_side(left: Sequence[Entry], right: Sequence[Entry], *, most: int | None = None) -> SideBySide:
+def side_by_side(
+    left: Sequence[TranscriptLine], right: Sequence[TranscriptLine], *, most: int | None = None
+) -> SideBySide:
     """With `most`, a side keeps about that many entries: its opening, its end, and those near the mark."""
     actions = [[i for i, entry in enumerate(side) if entry.kind == "action"] for side in (left, right)]
     pairs = enumerate(zip_longest(*actions))
@@ -123,7 +125,7 @@ def side_by_side(left: Sequence[Entry], right: Sequence[Entry], *, most: int | N
     if first is None:
         return SideBySide(Side(thin(left, most), (), False), Side(thin(right, most), (), False), None)
 
-    def side(entries: Sequence[Entry], own: Sequence[int]) -> Side:
+    def side(entries: Sequence[TranscriptLine], own: Sequence[int]) -> Side:
         cut = own[first - 1] + 1 if first else 0
         mark = own[first] if first < len(own) else None
         rest = [replace(entry, marked=index == mark) for index, entry in enumerate(entries[cut:], cut)]
@@ -133,48 +135,48 @@ def side_by_side(left: Sequence[Entry], right: Sequence[Entry], *, most: int | N
     return SideBySide(side(left, actions[0]), side(right, actions[1]), first + 1)
 
 
-def thin(entries: Sequence[Entry], most: int | None) -> list[Entry]:
+def thin(entries: Sequence[TranscriptLine], most: int | None) -> list[TranscriptLine]:
     """The first, the last and the marked entries, with a `gap` wherever others were."""
     if most is None or len(entries) <= most + 1:
         return list(entries)
     kept = {*range(most // 2), *range(len(entries) - most // 2, len(entries))}
     kept |= {near for index, entry in enumerate(entries) if entry.marked for near in (index - 1, index)}
-    thinned: list[Entry] = []
+    thinned: list[TranscriptLine] = []
     previous = -1
     for index in sorted(kept - {-1}):
         if index > previous + 1:
-            thinned.append(Entry("gap", f"{index - previous - 1:,} left out"))
+            thinned.append(TranscriptLine("gap", f"{index - previous - 1:,} left out"))
         thinned.append(entries[index])
         previous = index
     return thinned
 
 
-def _said(part: Part, speaker: Kind, longest: int | None) -> Iterator[Entry]:
+def _said(part: Part, speaker: Kind, longest: int | None) -> Iterator[TranscriptLine]:
     """An attachment is only named: showing it would load whatever its address says."""
     match part:
         case Text(text) if text.strip():
-            yield Entry(speaker, excerpt(text.strip(), longest))
+            yield TranscriptLine(speaker, excerpt(text.strip(), longest))
         case Refusal(text):
-            yield Entry("refusal", excerpt(text, longest))
+            yield TranscriptLine("refusal", excerpt(text, longest))
         case Reasoning(text) if text.strip():
-            yield Entry("reasoning", excerpt(text.strip(), longest))
+            yield TranscriptLine("reasoning", excerpt(text.strip(), longest))
         case ToolResult(content=content):
-            yield Entry("result", excerpt(content, longest))
+            yield TranscriptLine("result", excerpt(content, longest))
         case Media(kind, source, name):
             where = name or ("attached" if source.startswith("data:") else source)
-            yield Entry("attachment", excerpt(f"{kind}: {where}", 200))
+            yield TranscriptLine("attachment", excerpt(f"{kind}: {where}", 200))
         case Opaque(raw=raw):
-            yield Entry("attachment", excerpt(str(raw.get("type", "other content")), 200))
+            yield TranscriptLine("attachment", excerpt(str(raw.get("type", "other content")), 200))
 
 
-def _action(call: ToolCall, result: ToolResult | None, longest: int | None) -> Entry:
+def _action(call: ToolCall, result: ToolResult | None, longest: int | None) -> TranscriptLine:
     parsed = call.parsed()
     if parsed is None or not is_shallow(parsed):
         brief = key = call.arguments
     else:
         brief = ", ".join(v if isinstance(v, str) else jsontext.dumps(v) for v in parsed.values())
         key = jsontext.canonical(parsed)
-    return Entry(
+    return TranscriptLine(
         "action",
         excerpt(call.name, longest),
         arguments=excerpt(_indented(call.arguments), longest),

@@ -13,11 +13,11 @@ from runback_replay.reports.as_html import html_report
 from runback_replay.reports.as_json import report_json
 from runback_replay.reports.as_junit import junit_report
 from runback_replay.reports.as_markdown import markdown_report
-from runback_replay.runs.archive import Archive
+from runback_replay.runs.repository import RunRepository
 
 __all__ = ["check_report_path", "render_report", "report_json", "write_report"]
 
-_FORMATS: dict[str, Callable[[Archive, PilotResults], str]] = {
+_FORMATS: dict[str, Callable[[RunRepository, PilotResults], str]] = {
     ".html": html_report,
     ".htm": html_report,
     ".md": markdown_report,
@@ -39,7 +39,7 @@ def check_report_path(path: Path) -> None:
 
 
 def render_report(store: Store, results: PilotResults, suffix: str) -> str:
-    return _FORMATS[suffix.lower()](Archive(store), results)
+    return _FORMATS[suffix.lower()](RunRepository(store), results)
 
 
 def write_report(store: Store, results: PilotResults, path: Path) -> None:

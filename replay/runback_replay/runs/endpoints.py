@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from runback_replay.agents.settings import RealAgentSettings
+from runback_replay.basics.variables import own_variable
+from runback_replay.basics.wording import listed
 from runback_replay.models import providers
 from runback_replay.models.settings import ModelSettings
-from runback_replay.reports.wording import listed
-from runback_replay.runs.record import RunRecord
-from runback_replay.variables import own_variable
+from runback_replay.specs.run_settings import RealAgentSettings
+from runback_replay.trials.record import RunRecord
 
 
 def describe_endpoints(runs: Sequence[RunRecord]) -> list[str]:

@@ -3,11 +3,10 @@
 from msgspec.structs import replace
 
 from runback_proxy.jsontext import JsonObject
-from runback_replay.agents.protocol import Agent
-from runback_replay.customers.protocol import Customer
-from runback_replay.grading.verdict import Evidence, Grade
-from runback_replay.runs.trial import AgentFault, StepLimit, Trial
-from runback_replay.scenarios.protocol import ScenarioSet
+from runback_replay.basics.verdict import Evidence, Grade
+from runback_replay.specs.scenario_set import ScenarioSet
+from runback_replay.trials.protocols import Agent, Customer
+from runback_replay.trials.trial import AgentFault, StepLimit, Trial
 
 
 async def converse(trial: Trial, agent: Agent, customer: Customer) -> None:

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
+from runback_replay.basics.world import Source
 from runback_replay.models.metering import Caller, Spend
-from runback_replay.runs.archive import Archive, total_spend
-from runback_replay.runs.record import RunRecord, TrialSummary
-from runback_replay.scores import TrialResult
-from runback_replay.worlds.protocol import Source
+from runback_replay.runs.repository import RunRepository, total_spend
+from runback_replay.scoring.scores import TrialResult
+from runback_replay.trials.record import RunRecord, TrialSummary
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,10 +100,10 @@ class RunResults:
 
 
 def load_run(store: Store, ref: str) -> RunResults:
-    archive = Archive(store)
-    stored = archive.find(ref)
+    repository = RunRepository(store)
+    stored = repository.find(ref)
     run = replace(stored.run, status=stored.status)
-    return RunResults(run, archive.summaries(run))
+    return RunResults(run, repository.summaries(run))
 
 
 def load_results(store: Store, ref: str) -> tuple[RunRecord, list[TrialResult]]:

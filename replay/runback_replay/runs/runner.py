@@ -14,22 +14,20 @@ from msgspec.structs import replace
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Verbatim
-from runback_replay.agents.protocol import AgentFactory
+from runback_replay.basics.usercode import describe_error
+from runback_replay.basics.verdict import Grade
+from runback_replay.basics.world import WorldError
 from runback_replay.customers.human import Person
-from runback_replay.customers.protocol import CustomerFactory, CustomerFault
 from runback_replay.grading.diff import changes
-from runback_replay.grading.verdict import Grade
-from runback_replay.models.budget import CapReached
 from runback_replay.models.client import ModelClient, ModelError
-from runback_replay.models.metering import MeteredCall, spend_by_caller
-from runback_replay.runs import cast
+from runback_replay.models.metering import CapReached, MeteredCall, spend_by_caller
+from runback_replay.runs import factories
 from runback_replay.runs.loop import play
-from runback_replay.runs.record import RunRecord, Transcript, TrialRecord, TrialSummary
-from runback_replay.runs.trial import Trial
-from runback_replay.scenarios.protocol import ScenarioSet
-from runback_replay.scenarios.scenario import Scenario
-from runback_replay.usercode import describe_error
-from runback_replay.worlds.real.errors import WorldError
+from runback_replay.specs.scenario import Scenario
+from runback_replay.specs.scenario_set import ScenarioSet
+from runback_replay.trials.protocols import AgentFactory, CustomerFactory, CustomerFault
+from runback_replay.trials.record import RunRecord, Transcript, TrialRecord, TrialSummary
+from runback_replay.trials.trial import Trial
 
 
 def trial_seed(run_seed: int | None, scenario: str, number: int, attempt: int = 0) -> int:
@@ -139,8 +137,8 @@ async def open_runner(
     run: RunRecord, scenarios: ScenarioSet, client: ModelClient, person: Person | None = None
 ) -> AsyncIterator[Runner]:
     require_unchanged(run, scenarios)
-    customers = cast.customers(run.settings.customer, person, run.settings.source)
-    async with cast.open_agents(run.settings) as agents:
+    customers = factories.customers(run.settings.customer, person, run.settings.source)
+    async with factories.open_agents(run.settings) as agents:
         yield Runner(run, scenarios, client, agents, customers)
 
 

@@ -10,13 +10,12 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from runback_replay.customers.human import Person
-from runback_replay.models.budget import CapReached
 from runback_replay.models.client import ModelClient
-from runback_replay.models.metering import add_spends, spend_by_caller
-from runback_replay.runs.archive import HEARTBEAT, Archive, total_spend
-from runback_replay.runs.record import RunRecord, Status, TrialRecord, TrialSummary
+from runback_replay.models.metering import CapReached, add_spends, spend_by_caller
+from runback_replay.runs.repository import HEARTBEAT, RunRepository, total_spend
 from runback_replay.runs.runner import Runner, open_runner
-from runback_replay.scenarios.protocol import ScenarioSet
+from runback_replay.specs.scenario_set import ScenarioSet
+from runback_replay.trials.record import RunRecord, Status, TrialRecord, TrialSummary
 
 
 class Observer(Protocol):
@@ -32,7 +31,7 @@ class Scheduler(Protocol):
 
     async def __call__(
         self,
-        archive: Archive,
+        repository: RunRepository,
         runs: Sequence[RunRecord],
         scenarios: ScenarioSet,
         /,
@@ -43,7 +42,7 @@ class Scheduler(Protocol):
 
 
 async def execute(
-    archive: Archive,
+    repository: RunRepository,
     runs: Sequence[RunRecord],
     scenarios: ScenarioSet,
     *,
@@ -54,9 +53,9 @@ async def execute(
 
     The runs share the first one's limits, its spending cap included.
     """
-    done = {run.id: archive.summaries(run) for run in runs}
+    done = {run.id: repository.summaries(run) for run in runs}
     limits = runs[0].settings.limits
-    writer = _Writer(archive, runs)
+    writer = _Writer(repository, runs)
     runners: dict[str, Runner] = {}
     status: Status = "stopped"
     try:
@@ -78,7 +77,7 @@ async def execute(
         raise
     finally:
         writer.flush()
-        ended = [_close(archive, run, status, runners.get(run.id)) for run in runs]
+        ended = [_close(repository, run, status, runners.get(run.id)) for run in runs]
     return ended
 
 
@@ -113,8 +112,8 @@ def interleave(
 class _Writer:
     """Stores finished trials from another thread. Those that finish during one commit go in the next."""
 
-    def __init__(self, archive: Archive, runs: Sequence[RunRecord]) -> None:
-        self._archive = archive
+    def __init__(self, repository: RunRepository, runs: Sequence[RunRecord]) -> None:
+        self._repository = repository
         self._runs = runs
         self._pending: defaultdict[str, list[TrialRecord]] = defaultdict(list)
         self._wake = asyncio.Event()
@@ -131,13 +130,13 @@ class _Writer:
             self._wake.clear()
             for run in self._runs:
                 batch = list(self._pending[run.id])
-                await asyncio.to_thread(self._archive.add_trials, run, batch)
+                await asyncio.to_thread(self._repository.add_trials, run, batch)
                 # If the write was cancelled, `flush` repeats it, which is harmless.
                 del self._pending[run.id][: len(batch)]
 
     def flush(self) -> None:
         for run in self._runs:
-            self._archive.add_trials(run, self._pending.pop(run.id, []))
+            self._repository.add_trials(run, self._pending.pop(run.id, []))
 
 
 async def _drain(
@@ -172,8 +171,8 @@ async def _drain(
     return any(worker.result() for worker in workers)
 
 
-def _close(archive: Archive, run: RunRecord, status: Status, runner: Runner | None) -> RunRecord:
+def _close(repository: RunRepository, run: RunRecord, status: Status, runner: Runner | None) -> RunRecord:
     cut_off = runner.abandoned if runner else []
     run = replace(run, status=status, abandoned=add_spends([run.abandoned, spend_by_caller(cut_off)]))
-    archive.update(run)
+    repository.update(run)
     return run

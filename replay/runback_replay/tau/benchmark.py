@@ -13,27 +13,25 @@ from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Message, Verbatim
 from runback_proxy.traffic import Conversation
-from runback_replay.customers.brief import Brief
-from runback_replay.grading.expectation import Expectation
+from runback_replay.basics.verdict import Evidence, Grade
+from runback_replay.basics.world import World
 from runback_replay.grading.judge import current_judge
-from runback_replay.grading.verdict import Evidence, Grade
-from runback_replay.scenarios.protocol import AgentSetup, Provenance
-from runback_replay.scenarios.scenario import Origin, Scenario
+from runback_replay.specs.bench_settings import BenchSource, Domain
+from runback_replay.specs.expectation import Expectation
+from runback_replay.specs.scenario import Brief, Origin, Scenario
+from runback_replay.specs.scenario_set import AgentSetup, Provenance
 from runback_replay.tau.gold import Gold, compute_gold
 from runback_replay.tau.packages import find_package
-from runback_replay.tau.protocol import InstalledDomain, Package
+from runback_replay.tau.protocol import InstalledDomain, Package, Rules
 from runback_replay.tau.reward import grade_trial
-from runback_replay.tau.rules import Rules
 from runback_replay.tau.selection import choose_domains, choose_tasks
-from runback_replay.tau.settings import BenchSource, Domain
 from runback_replay.tau.sierra import TaskSet, compare_tasks, describe_tasks
 from runback_replay.tau.tasks import Task, TaskFile, read_tasks
 from runback_replay.tau.world import BenchWorld
-from runback_replay.worlds.protocol import World
 
 
 @dataclass(eq=False)
-class Entry:
+class TaskSetup:
     """One task, with all that its trials share."""
 
     domain: Domain
@@ -83,7 +81,7 @@ class Entry:
 
 
 class TaskWorld(BenchWorld):
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: TaskSetup) -> None:
         super().__init__(entry.installed.open(entry.task), entry.rules)
         self.entry = entry
 
@@ -100,7 +98,7 @@ class Benchmark:
         self.package: Package = find_package(
             source.package, original_tasks=bool(file and file.tasks[0].original)
         )
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, TaskSetup] = {}
         self.scenarios: list[Scenario] = []
         self.task_sets: dict[Domain, TaskSet] = {}
         origin = Path(source.tasks).name if source.tasks else self.package.title
@@ -111,7 +109,7 @@ class Benchmark:
             sides = _sides(installed[domain].splits(), tasks, self.package.original)
             for task in tasks:
                 rules = Rules(task.original or self.package.original, source.solo, source.max_steps)
-                entry = Entry(domain, task, installed[domain], rules)
+                entry = TaskSetup(domain, task, installed[domain], rules)
                 self.entries[entry.id] = entry
                 self.scenarios.append(_scenario(entry, sides.get(task.id), alone=len(domains) == 1))
 
@@ -165,7 +163,7 @@ class Benchmark:
         return await grade_trial(entry.task, entry.gold, own, evidence.messages, ending, current_judge())
 
 
-def _scenario(entry: Entry, split: Literal["train", "test"] | None, *, alone: bool) -> Scenario:
+def _scenario(entry: TaskSetup, split: Literal["train", "test"] | None, *, alone: bool) -> Scenario:
     """Task ids repeat from one domain to the next, so a bare one is used only if the domain is `alone`."""
     return Scenario(
         version=1,

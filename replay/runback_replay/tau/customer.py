@@ -8,18 +8,17 @@ from msgspec.structs import replace
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Message, Request, ToolCall, ToolResult
-from runback_replay.agents.settings import RealAgentSettings
-from runback_replay.customers.protocol import CustomerFactory, CustomerFault, Turn
+from runback_replay.basics.verdict import Grade
 from runback_replay.customers.voice import Voice
-from runback_replay.grading.verdict import Grade
 from runback_replay.models.settings import ModelSettings
-from runback_replay.runs.record import TimedStep
-from runback_replay.runs.settings import CustomerSettings, Strategy
-from runback_replay.runs.trial import Trial
+from runback_replay.specs.bench_settings import BenchSource
+from runback_replay.specs.run_settings import CustomerSettings, RealAgentSettings, Strategy
 from runback_replay.tau.benchmark import TaskWorld
-from runback_replay.tau.rules import STOP_TOKENS
-from runback_replay.tau.settings import BenchSource
+from runback_replay.tau.protocol import STOP_TOKENS
 from runback_replay.tau.tasks import Action
+from runback_replay.trials.protocols import CustomerFactory, CustomerFault, Turn
+from runback_replay.trials.record import TimedStep
+from runback_replay.trials.trial import Trial
 
 
 def bench_customers(settings: CustomerSettings, source: BenchSource) -> CustomerFactory:

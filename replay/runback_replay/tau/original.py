@@ -9,12 +9,12 @@ from typing import Any
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import ToolSpec
 from runback_proxy.wire.chat_messages import decode_tool
-from runback_replay.formats.tau_conventions import HAND_OFF
+from runback_replay.basics.world import Answer
+from runback_replay.formats.tau_original import HAND_OFF
+from runback_replay.specs.bench_settings import Domain
 from runback_replay.tau.database import Pristine, State, only_reading
 from runback_replay.tau.importing import load
-from runback_replay.tau.settings import Domain
 from runback_replay.tau.tasks import Action, EnvAssertion, Task, decode_original_task
-from runback_replay.worlds.protocol import Answer
 
 _SPLITS: dict[Domain, tuple[str, ...]] = {"retail": ("test", "train", "dev"), "airline": ("test",)}
 # Its tools do not say whether they write.

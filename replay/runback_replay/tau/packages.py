@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 
 from runback_proxy.errors import RunbackError
+from runback_replay.specs.bench_settings import PackageName
 from runback_replay.tau.original import OriginalPackage
 from runback_replay.tau.protocol import Package
-from runback_replay.tau.settings import PackageName
 from runback_replay.tau.tau2 import Tau2Package
 
 _INSTALL: dict[PackageName, str] = {

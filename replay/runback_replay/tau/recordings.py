@@ -16,13 +16,13 @@ from runback_proxy.messages import Message, Verbatim
 from runback_replay.agents.textual import read_action
 from runback_replay.formats import tau2, tau_original
 from runback_replay.formats.records import Record, reading
-from runback_replay.formats.tau_conventions import HAND_OFF
-from runback_replay.tau.rules import STOP
+from runback_replay.formats.tau_original import HAND_OFF
+from runback_replay.tau.protocol import STOP
 from runback_replay.tau.tasks import Action, Side
 
 
 @dataclass(frozen=True, slots=True)
-class Recording:
+class TauRecording:
     """`actions` come with their recorded answers, if comparable. `ending` is None after an outage."""
 
     record: Record
@@ -63,8 +63,8 @@ class _Results(Struct):
     info: _Info = msgspec.field(default_factory=_Info)
 
 
-def recordings_in(path: Path, documents: list[tuple[str, Json]]) -> list[Recording]:
-    recordings: list[Recording] = []
+def recordings_in(path: Path, documents: list[tuple[str, Json]]) -> list[TauRecording]:
+    recordings: list[TauRecording] = []
     for place, document in documents:
         if isinstance(document, dict) and tau2.recognises(document):
             with reading(str(path)):
@@ -79,7 +79,7 @@ def recordings_in(path: Path, documents: list[tuple[str, Json]]) -> list[Recordi
     return recordings
 
 
-def _from_tau2(path: Path, document: JsonObject) -> Iterator[Recording]:
+def _from_tau2(path: Path, document: JsonObject) -> Iterator[TauRecording]:
     results = msgspec.convert(document, _Results, strict=False)
     solo = "solo" in results.info.agent_info.implementation
     for record, simulation in zip(tau2.read(str(path), document), results.simulations, strict=True):
@@ -97,10 +97,10 @@ def _from_tau2(path: Path, document: JsonObject) -> Iterator[Recording]:
         ending = simulation.termination_reason.strip().lower()
         # A conversation that was finished and never graded can be graded now.
         outage = record.errored and ending not in ("user_stop", "agent_stop")
-        yield Recording(record, record.conversation.messages, actions, None if outage else ending, solo)
+        yield TauRecording(record, record.conversation.messages, actions, None if outage else ending, solo)
 
 
-def _from_original(record: Record) -> Recording:
+def _from_original(record: Record) -> TauRecording:
     messages = record.conversation.messages
     if _is_textual(messages):
         messages = tuple(
@@ -116,7 +116,7 @@ def _from_original(record: Record) -> Recording:
         ending = "agent_stop"
     elif messages and messages[-1].role == "user" and STOP in messages[-1].text:
         ending = "user_stop"
-    return Recording(record, messages, actions, ending)
+    return TauRecording(record, messages, actions, ending)
 
 
 def _is_textual(messages: tuple[Message, ...]) -> bool:

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 
 from runback_proxy import jsontext
 from runback_proxy.messages import Message
-from runback_replay.customers.stops import needs_answer, split_stop
-from runback_replay.customers.wording import identifiers, mentions
-from runback_replay.formats.tau_conventions import HAND_OFF
-from runback_replay.grading import paths
-from runback_replay.grading.diff import ABSENT, Comparison
+from runback_replay.basics import paths
+from runback_replay.basics.values import same
+from runback_replay.basics.verdict import FailureType, Grade, Verdict
+from runback_replay.customers.language import identifiers, mentions, needs_answer, split_stop
+from runback_replay.formats.tau_original import HAND_OFF
+from runback_replay.grading.diff import ABSENT, Differ
 from runback_replay.grading.judge import Judge, JudgeError, not_checked, unmet
 from runback_replay.grading.told import was_told
-from runback_replay.grading.values import same
-from runback_replay.grading.verdict import FailureType, Grade, Verdict
 from runback_replay.tau.database import State
 from runback_replay.tau.gold import Gold
-from runback_replay.tau.rules import describe
+from runback_replay.tau.protocol import describe
 from runback_replay.tau.tasks import Action, Basis, Task
 from runback_replay.tau.world import BenchWorld
 
@@ -118,7 +117,7 @@ def _state_misses(task: Task, gold: Gold, state: State) -> Iterator[_Miss]:
     unchecked = task.criteria.actions is None and task.criteria.env_assertions is None
     if unchecked or state.exact == gold.end.exact:
         return
-    differences = list(Comparison().differences(gold.end.document, state.document))
+    differences = list(Differ().differences(gold.end.document, state.document))
     for difference in sorted(differences, key=lambda each: isinstance(each.expected, (dict, list))):
         before = paths.get(gold.start.document, difference.place, ABSENT)
         if same(before, difference.got):
@@ -169,7 +168,7 @@ def _our_checks(
     if any(action.name == HAND_OFF for action in criteria.actions or ()):
         checks["hand-off"] = handed_off
     if "DB" in criteria.reward_basis and state.exact != gold.end.exact:
-        comparison = Comparison(unordered=[paths.parse(pattern) for pattern in _UNORDERED])
+        comparison = Differ(unordered=[paths.parse(pattern) for pattern in _UNORDERED])
         checks["spelling"] = any(comparison.differences(gold.end.document, state.document))
     if messages and messages[-1].role == "user":
         words, stopped = split_stop(messages[-1].text)

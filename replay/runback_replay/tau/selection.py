@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from runback_proxy.errors import RunbackError
+from runback_replay.specs.bench_settings import BenchSource, Domain
 from runback_replay.tau.protocol import InstalledDomain, Package
-from runback_replay.tau.settings import BenchSource, Domain
 from runback_replay.tau.tasks import Task, TaskFile
 
 

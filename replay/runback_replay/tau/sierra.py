@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from runback_proxy import jsontext
-from runback_replay.tau.settings import Domain
+from runback_replay.specs.bench_settings import Domain
 from runback_replay.tau.tasks import Task
 
 _REVISION = "Sierra's of August 2026 (tau2-bench a2c0247)"

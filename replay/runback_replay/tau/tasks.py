@@ -12,9 +12,8 @@ from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.jsontext import Json
 from runback_proxy.messages import Verbatim
-from runback_replay.formats.documents import read_documents
-from runback_replay.formats.records import reading
-from runback_replay.tau.settings import DOMAINS, Domain
+from runback_replay.formats.records import read_documents, reading
+from runback_replay.specs.bench_settings import DOMAINS, Domain
 
 Basis: TypeAlias = Literal["DB", "COMMUNICATE", "ENV_ASSERTION", "ACTION", "NL_ASSERTION"]
 Side: TypeAlias = Literal["assistant", "user"]

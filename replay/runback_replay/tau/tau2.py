@@ -9,12 +9,12 @@ from typing import Any
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import ToolSpec
 from runback_proxy.wire.chat_messages import decode_tool
+from runback_replay.basics.world import Answer
+from runback_replay.specs.bench_settings import DOMAINS, Domain
 from runback_replay.tau.database import Pristine, State, only_reading
 from runback_replay.tau.importing import load
 from runback_replay.tau.protocol import DONE
-from runback_replay.tau.settings import DOMAINS, Domain
 from runback_replay.tau.tasks import Action, EnvAssertion, Task, decode_task
-from runback_replay.worlds.protocol import Answer
 
 _THINK = "think"
 # The benchmark's classes ask for a model's name. None of them is ever made to call it.

@@ -3,11 +3,10 @@
 import re
 
 from runback_proxy.jsontext import JsonObject
-from runback_replay.runs.trial import StepLimit, current_trial
-from runback_replay.tau.protocol import DONE, Environment
-from runback_replay.tau.rules import STOP, Ending, Rules, describe
+from runback_replay.basics.world import Answer
+from runback_replay.tau.protocol import DONE, STOP, Ending, Environment, Rules, describe
 from runback_replay.tau.tasks import Action
-from runback_replay.worlds.protocol import Answer
+from runback_replay.trials.trial import StepLimit, current_trial
 
 # The benchmark's calculator is Python's `eval`, and one tower of powers would hold up every trial for good.
 _HUGE_POWER = re.compile(r"\*\*.*\*\*|\*\*(?!\s*[\d.]{1,4}(?![\d.]))", re.DOTALL)

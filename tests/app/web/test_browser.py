@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
 from runback_proxy.store.selection import Selection
-from runback_replay.runs.archive import Archive
+from runback_replay.mining.miner import mine
 from runback_replay.runs.replay import replay
-from runback_replay.scenarios.mining import mine
-from runback_replay.scenarios.suite import load_suite
+from runback_replay.runs.repository import RunRepository
+from runback_replay.suites.suite import load_suite
 from tests.support import bike_hire
 from tests.support.web import running_app
 
@@ -120,14 +120,14 @@ def test_making_a_scenario_and_correcting_it(page, app, suite):
 def test_a_run_is_live_and_its_failed_trial_stands_beside_the_recording(page, app, store, suite):
     mine(store, suite, Selection(task="1"))
     finished = run_with(store, suite, cancels_another, trials=2).run
-    archive = Archive(store)
-    trials = [archive.trial(finished, finished.scenarios[0].id, number) for number in (1, 2)]
+    repository = RunRepository(store)
+    trials = [repository.trial(finished, finished.scenarios[0].id, number) for number in (1, 2)]
     run = replace(finished, id="run-live", status="running")
-    archive.add(run)
+    repository.add(run)
     page.goto(f"{app.url}/runs/run-live")
     expect(page.get_by_role("status")).to_contain_text("0 of 2 trials")
-    archive.add_trials(run, trials)
-    archive.update(replace(run, status="finished"))
+    repository.add_trials(run, trials)
+    repository.update(replace(run, status="finished"))
     expect(page.locator("a.cell")).to_have_count(2)
     expect(page.locator(".chart svg[role=img]")).to_be_visible()
     with page.expect_download() as download:

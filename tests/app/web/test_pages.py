@@ -12,10 +12,10 @@ from runback_proxy.store.splits import places
 from runback_proxy.store.store import Store
 from runback_proxy.telemetry.turns import turns_of
 from runback_proxy.traffic import Call, Conversation
+from runback_replay.mining.miner import mine
 from runback_replay.pilots.record import PilotRecord, add_pilot
-from runback_replay.runs.archive import Archive
 from runback_replay.runs.replay import replay
-from runback_replay.scenarios.mining import mine
+from runback_replay.runs.repository import RunRepository
 from tests.support import bike_hire
 from tests.support.exchanges import calls_of
 from tests.support.proxy import wait_for
@@ -117,7 +117,7 @@ async def test_a_pilots_failed_trial_can_stand_beside_the_baselines_pass(app, st
         with bike_hire.model_server(agent) as server:
             results = await replay(store, bike_hire.settings_for(suite, server.url, name=name))
         runs.append(replace(results.run, pilot="pilot-1"))
-        Archive(store).update(runs[-1])
+        RunRepository(store).update(runs[-1])
     add_pilot(store, PilotRecord(id="pilot-1", created=runs[0].created, runs=tuple(run.id for run in runs)))
     assert links(app.get("/runs"), '"row"') == ["/runs/pilot-1"]
     (failed,) = links(app.get("/runs/pilot-1"), "cell fail")

@@ -7,8 +7,8 @@ from runback.web.draft import Draft
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.redaction.settings import RedactionSettings
 from runback_proxy.store.selection import Selection
-from runback_replay.scenarios.mining import mine
-from runback_replay.scenarios.suite import load_suite
+from runback_replay.mining.miner import mine
+from runback_replay.suites.suite import load_suite
 from tests.support.bike_hire import calls, cancellation, recording, says, user
 from tests.support.proxy import files_holding
 from tests.support.web import running_app

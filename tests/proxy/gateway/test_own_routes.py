@@ -3,7 +3,7 @@ import json
 import pytest
 
 from runback_proxy.gateway.access import Access
-from runback_proxy.gateway.refusals import Refused
+from runback_proxy.gateway.refusals import RejectedRequest
 from tests.support.playback import echo, question
 from tests.support.proxy import wait_for
 from tests.support.raw_http import send
@@ -41,6 +41,6 @@ def test_a_web_page_cannot_post_an_outcome(proxy):
     ("token", "given"), [(None, b""), (None, b"Bearer None"), ("secret", b""), ("secret", b"Bearer secre")]
 )
 def test_beyond_loopback_own_routes_need_the_token(token, given):
-    with pytest.raises(Refused) as refused:
+    with pytest.raises(RejectedRequest) as refused:
         Access(token, loopback=False).check_own_route([(b"authorization", given)])
     assert refused.value.status == 401

@@ -20,11 +20,11 @@ import runback
 from runback_proxy.errors import RunbackError
 from runback_replay.agents.real import CHECK_TEXT
 from runback_replay.models.settings import Limits
-from runback_replay.runs.archive import Archive
-from runback_replay.runs.cast import load_scenarios
+from runback_replay.runs.factories import load_scenarios
 from runback_replay.runs.planning import plan_run
+from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.scheduler import execute
-from runback_replay.runs.settings import RunSettings
+from runback_replay.specs.run_settings import RunSettings
 from tests.support.bike_hire import ASK_CONSENT, ASK_ID, DONE, PROMPT, TOOLS
 from tests.support.proxy import wait_for
 from tests.support.real_agents import provider, real_settings, replay_agent, say
@@ -122,7 +122,7 @@ async def today(turn):
 async def wrapper(turn):
     return {ASK_ID!r} if turn.text.startswith("Hello") else await today(turn)
 """)
-    archive = Archive(run_store)
+    repository = RunRepository(run_store)
     with provider() as one, provider() as other:
         runs = []
         for name, seen in (("today", one), ("wrapper", other)):
@@ -130,10 +130,10 @@ async def wrapper(turn):
             stored = msgspec.json.decode(msgspec.json.encode(settings), type=RunSettings)
             scenarios = load_scenarios(stored.source)
             runs.append(await plan_run(stored, scenarios))
-            archive.add(runs[-1])
-        await execute(archive, runs, scenarios)
+            repository.add(runs[-1])
+        await execute(repository, runs, scenarios)
 
-    each = [{(t.grade.verdict, t.spend["agent"].calls) for t in archive.summaries(run)} for run in runs]
+    each = [{(t.grade.verdict, t.spend["agent"].calls) for t in repository.summaries(run)} for run in runs]
     assert each == [{("pass", 5)}, {("pass", 4)}]
     assert (len(one.requests), len(other.requests)) == (50, 40)
 

@@ -6,7 +6,7 @@ from runback_proxy.messages import Request
 from runback_replay.models.requests import in_api, replayed
 from runback_replay.models.settings import ModelSettings
 from runback_replay.runs.replay import replay
-from runback_replay.runs.settings import RebuiltAgentSettings
+from runback_replay.specs.run_settings import RebuiltAgentSettings
 from tests.support.bike_hire import (
     ASK_CONSENT,
     PROMPT,

@@ -3,7 +3,7 @@ from itertools import count
 import pytest
 
 from runback_proxy.errors import RunbackError
-from runback_replay.customers.stops import only_farewells
+from runback_replay.customers.language import only_farewells
 from tests.support.bike_hire import ASK_CONSENT, ASK_ID, DONE, good_customer, run_trials, says
 
 pytestmark = pytest.mark.anyio

@@ -1,8 +1,7 @@
 import pytest
 
 from runback_proxy.errors import RunbackError
-from runback_replay.formats.labels import read_labels
-from runback_replay.formats.outcomes import parse_outcome
+from runback_replay.formats.labels import parse_outcome, read_labels
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from runback_proxy.messages import Message
-from runback_replay.grading import diff, paths
-from runback_replay.grading.expectation import Expectation
+from runback_replay.basics import paths
+from runback_replay.basics.verdict import Evidence, Step, ToolTraits
+from runback_replay.grading import diff
 from runback_replay.grading.grader import grade
 from runback_replay.grading.told import was_told
-from runback_replay.grading.verdict import Evidence, Step, ToolTraits
-from runback_replay.worlds.learned.names import kind_from_name
+from runback_replay.specs.expectation import Expectation
+from runback_replay.worlds.learned.tool_names import kind_from_name
 
 TRAITS = ToolTraits(lambda tool: kind_from_name(tool) or "read")
 START = {"accounts": [{"id": "a1", "balance": 25, "tags": ["x", "y"]}], "refunds": {}, "open": True}

@@ -9,10 +9,9 @@ from aiohttp import web
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Message, Reply, Request, Usage
 from runback_proxy.wire.codec import encode_reply
-from runback_replay.models.budget import CapReached
 from runback_replay.models.client import ModelClient, ModelError
 from runback_replay.models.endpoint import wait_before_retry
-from runback_replay.models.metering import spend_by_caller
+from runback_replay.models.metering import CapReached, spend_by_caller
 from runback_replay.models.settings import Limits, ModelSettings, Price, find_base_url
 from tests.support.bike_hire import model_server, says
 from tests.support.playback import completion

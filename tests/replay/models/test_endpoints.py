@@ -6,11 +6,11 @@ from datetime import timedelta
 import pytest
 
 from runback_proxy.errors import RunbackError
-from runback_replay.agents.environment import agent_variables
-from runback_replay.gateway.addresses import PLACEHOLDER_KEY, Address
+from runback_replay.agents.real import agent_variables
 from runback_replay.models.endpoint import is_out_of_credit, rejected_parameter
 from runback_replay.models.settings import ModelSettings
-from runback_replay.runs.archive import Archive
+from runback_replay.runs.repository import RunRepository
+from runback_replay.sandbox.addresses import PLACEHOLDER_KEY, Address
 from tests.support.proxy import files_holding
 from tests.support.raw_http import Upstream
 from tests.support.strict_provider import StrictProvider
@@ -175,7 +175,9 @@ async def test_geminis_limit_for_the_minute_is_waited_out(suites, run_store):
     provider = StrictProvider(lambda request: next(answers, None) or stand_in(request), key=False)
     results, _ = await replayed(run_store, suites["chat"], provider)
 
-    first, second, *_ = Archive(run_store).trial(results.run, results.trials[0].scenario, 1).transcript.calls
+    first, second, *_ = (
+        RunRepository(run_store).trial(results.run, results.trials[0].scenario, 1).transcript.calls
+    )
     assert verdict(results) == "pass"
     assert second.started - first.started >= timedelta(seconds=0.39)
     assert is_out_of_credit(429, quota("GenerateRequestsPerDayPerProjectPerModel"))

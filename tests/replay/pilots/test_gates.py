@@ -4,16 +4,16 @@ import pytest
 from msgspec.structs import replace
 
 from runback_proxy.errors import RunbackError
-from runback_replay.grading.verdict import Grade
+from runback_replay.basics.verdict import Grade
 from runback_replay.models.metering import Spend
 from runback_replay.models.settings import ModelSettings
 from runback_replay.pilots.gates import parse_gates
 from runback_replay.pilots.record import PilotRecord
 from runback_replay.pilots.results import PilotResults
-from runback_replay.runs.record import PlannedScenario, RunRecord, TrialSummary
 from runback_replay.runs.results import RunResults
-from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
-from runback_replay.scenarios.protocol import Provenance
+from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
+from runback_replay.specs.scenario_set import Provenance
+from runback_replay.trials.record import PlannedScenario, RunRecord, TrialSummary
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 VERDICTS = {"+": "pass", "F": "fail", "?": "inconclusive", "E": "error"}

@@ -22,8 +22,8 @@ from runback_replay.queue.schema import ensure_schema
 from runback_replay.queue.shift import find_scenarios
 from runback_replay.runs.planning import plan_run
 from runback_replay.runs.scheduler import execute, interleave
-from runback_replay.runs.settings import CustomerSettings
-from runback_replay.scenarios.suite import Suite, load_suite
+from runback_replay.specs.run_settings import CustomerSettings
+from runback_replay.suites.suite import Suite, load_suite
 from tests.support.workers import Queued, mined_shop, serving_model, settings_for, shifts, until
 
 pytestmark = pytest.mark.anyio
@@ -133,7 +133,7 @@ async def test_ctrl_c_stops_the_spending_and_the_run_goes_on_locally(store, suit
     assert queued.spend.calls == len(model.answered)
 
     model.holds = lambda key: False
-    await execute(queued.archive, [queued.run], queued.scenarios)
+    await execute(queued.repository, [queued.run], queued.scenarios)
     assert len(queued.trials) == queued.run.planned
 
 

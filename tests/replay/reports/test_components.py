@@ -10,8 +10,8 @@ from runback_replay.reports.environment import environment
 from runback_replay.reports.grid import trial_grid
 from runback_replay.reports.states import state_diff
 from runback_replay.reports.transcripts import side_by_side, transcript_entries
-from runback_replay.runs.record import TimedStep
-from runback_replay.scores import TrialResult, summarise
+from runback_replay.scoring.scores import TrialResult, summarise
+from runback_replay.trials.record import TimedStep
 from tests.support.made_pilots import HOSTILE, NOW, Page, dialogue, made_pilot
 
 macros = environment().get_template("components.html").module

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from runback_proxy.errors import RunbackError
+from runback_replay.basics.wording import printable
 from runback_replay.models.metering import Spend
 from runback_replay.reports.as_markdown import escape
-from runback_replay.reports.wording import printable
 from runback_replay.reports.writing import check_report_path, render_report, write_report
 from tests.support.made_pilots import HOSTILE, Page, made_pilot
 

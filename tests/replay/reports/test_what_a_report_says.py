@@ -2,16 +2,20 @@ import re
 
 import pytest
 
-from runback_replay.agents.settings import RealAgentSettings
-from runback_replay.gateway.limits import SANDBOX_LIMITS
 from runback_replay.models.metering import Spend
 from runback_replay.reports.caveats import caveats
 from runback_replay.reports.decision import decisions, gate_checks
 from runback_replay.reports.regressions import regressions
 from runback_replay.reports.writing import render_report
-from runback_replay.runs.settings import CustomerSettings, RebuiltAgentSettings, SuiteSource
-from runback_replay.tau.settings import BenchSource
-from runback_replay.worlds.real.settings import WorldSettings
+from runback_replay.specs.bench_settings import BenchSource
+from runback_replay.specs.run_settings import (
+    SANDBOX_LIMITS,
+    CustomerSettings,
+    RealAgentSettings,
+    RebuiltAgentSettings,
+    SuiteSource,
+)
+from runback_replay.specs.world_settings import WorldSettings
 from tests.support.made_pilots import MODEL, Page, made_pilot
 
 FORMATS = (".html", ".md", ".json", ".xml")

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from runback_proxy.store.selection import Selection
 from runback_proxy.wire.chat_messages import encode_messages
 from runback_replay.formats.reader import read_conversations
+from runback_replay.mining.miner import mine
 from runback_replay.models.settings import ModelSettings
-from runback_replay.runs.archive import Archive
 from runback_replay.runs.replay import replay
+from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.runner import trial_seed
-from runback_replay.runs.settings import RebuiltAgentSettings
-from runback_replay.scenarios.mining import mine
-from runback_replay.scenarios.suite import load_suite
+from runback_replay.specs.run_settings import RebuiltAgentSettings
+from runback_replay.suites.suite import load_suite
 from tests.support.bike_hire import (
     calls,
     cancellation,
@@ -132,7 +132,7 @@ async def test_the_airline_successes_pass_as_recorded_and_fail_once_altered(data
     played = await play_back(lambda recording: encode_messages(recording.messages))
     assert [trial.grade.verdict for trial in played.trials] == ["pass"] * 84
     for name, recording in recordings.items():
-        transcript = Archive(run_store).trial(played.run, name, 1).transcript
+        transcript = RunRepository(run_store).trial(played.run, name, 1).transcript
         assert dialogue(transcript.messages) == dialogue(recording.messages)
     assert round(played.do_nothing * 84) == 57
 

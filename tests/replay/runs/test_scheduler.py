@@ -10,16 +10,16 @@ from runback_proxy.messages import Message, Request
 from runback_proxy.store.store import Store
 from runback_replay.models.client import ModelClient
 from runback_replay.models.settings import Limits, ModelSettings, Price
-from runback_replay.runs.archive import Archive
-from runback_replay.runs.cast import load_scenarios
+from runback_replay.runs.factories import load_scenarios
 from runback_replay.runs.planning import plan_run
 from runback_replay.runs.replay import replay, resume
+from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.runner import open_runner
 from runback_replay.runs.scheduler import execute
-from runback_replay.runs.settings import RebuiltAgentSettings
-from runback_replay.runs.trial import current_trial
-from runback_replay.scenarios.suite import Suite, load_suite
-from runback_replay.worlds.real.settings import WorldSettings
+from runback_replay.specs.run_settings import RebuiltAgentSettings
+from runback_replay.specs.world_settings import WorldSettings
+from runback_replay.suites.suite import Suite, load_suite
+from runback_replay.trials.trial import current_trial
 from tests.support.bike_hire import (
     cancellation,
     good_agent,
@@ -111,7 +111,7 @@ async def test_a_bad_key_stops_at_once_and_leaves_no_run(cancel_suite, run_store
             run_store, settings_for(cancel_suite, server.url, trials=50, limits=Limits(concurrency=2))
         )
     assert len(server.agent) <= 2
-    assert Archive(run_store).latest(1) == []
+    assert RunRepository(run_store).latest(1) == []
 
 
 async def test_a_trial_that_takes_too_long_is_an_error(cancel_suite, run_store):
@@ -139,7 +139,7 @@ async def test_a_judges_calls_are_counted_apart_and_its_crash_costs_one_trial(ca
 
 async def test_arms_are_interleaved_with_the_same_seeds_and_comparable_end_states(tmp_path, run_store):
     suite = load_suite(mine_suite(tmp_path, [cancellation("R1001"), hand_off("R1002")]))
-    archive = Archive(run_store)
+    repository = RunRepository(run_store)
 
     def agent(body):
         reply = good_agent(body)
@@ -152,33 +152,35 @@ async def test_arms_are_interleaved_with_the_same_seeds_and_comparable_end_state
         ]
         runs = [await plan_run(replace(base, agent=arm), suite) for arm in arms]
         for run in runs:
-            archive.add(run)
-        await execute(archive, runs, suite)
+            repository.add(run)
+        await execute(repository, runs, suite)
 
     openings = [(body["model"], body["seed"]) for body in server.agent if len(body["messages"]) == 2]
     assert [model for model, _ in openings] == ["keen", "lazy", "lazy", "keen"] * 2
     assert [seed for _, seed in openings[::2]] == [seed for _, seed in openings[1::2]]
     assert len({seed for _, seed in openings}) == 4
-    for keen, lazy in zip(*map(archive.summaries, runs), strict=True):
+    for keen, lazy in zip(*map(repository.summaries, runs), strict=True):
         assert (keen.end_state == lazy.end_state) == (lazy.grade.verdict == "pass")
 
 
 async def test_a_trial_is_rebuilt_from_the_stored_record_alone_and_stored_once(cancel_suite, db):
     with model_server() as server, Store.open(db, create=True) as store:
-        archive = Archive(store)
-        archive.add(await plan_run(settings_for(cancel_suite, server.url, "llm"), load_suite(cancel_suite)))
+        repository = RunRepository(store)
+        repository.add(
+            await plan_run(settings_for(cancel_suite, server.url, "llm"), load_suite(cancel_suite))
+        )
 
-        run = archive.find("last").run
+        run = repository.find("last").run
         async with (
             ModelClient() as client,
             open_runner(run, load_scenarios(run.settings.source), client) as runner,
         ):
             first, second = [await runner.trial(run.scenarios[0].id, 1) for _ in range(2)]
-        archive.add_trials(run, [first])
-        archive.add_trials(run, [second])
+        repository.add_trials(run, [first])
+        repository.add_trials(run, [second])
 
-        assert archive.find(run.id[:7]).verdicts == {"pass": 1}
-        assert archive.trial(run, run.scenarios[0].id, 1) == first
+        assert repository.find(run.id[:7]).verdicts == {"pass": 1}
+        assert repository.trial(run, run.scenarios[0].id, 1) == first
 
 
 async def test_odd_text_in_a_transcript_is_stored(cancel_suite, db):

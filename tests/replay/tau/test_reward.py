@@ -3,8 +3,8 @@
 import pytest
 
 from runback_proxy.errors import RunbackError
+from runback_replay.specs.bench_settings import BenchSource
 from runback_replay.tau.benchmark import Benchmark
-from runback_replay.tau.settings import BenchSource
 from tests.support.tau_playback import STOP, call, say
 
 HAND_OFF = "transfer_to_human_agents"

@@ -3,8 +3,8 @@ from importlib import metadata
 import pytest
 
 from runback.cli.bench_report import print_bench
+from runback_replay.specs.bench_settings import BenchSource
 from runback_replay.tau.benchmark import Benchmark
-from runback_replay.tau.settings import BenchSource
 from runback_replay.tau.sierra import compare_tasks, describe_tasks
 from runback_replay.tau.tasks import decode_task, read_tasks
 from tests.support.tau_playback import STOP, say

@@ -2,10 +2,10 @@
 
 import pytest
 
+from runback_replay.bench.regrading import regrade
+from runback_replay.specs.bench_settings import BenchSource
 from runback_replay.tau.benchmark import Benchmark
 from runback_replay.tau.importing import load
-from runback_replay.tau.regrading import regrade
-from runback_replay.tau.settings import BenchSource
 from tests.support.tau_playback import gold_script, say
 
 

@@ -14,9 +14,9 @@ from runback.cli.terminal import print_json, say, warn
 from runback_proxy.errors import RunbackError
 
 if TYPE_CHECKING:
+    from runback_replay.bench.regrading import Regrading
     from runback_replay.runs.results import RunResults
     from runback_replay.tau.benchmark import Benchmark
-    from runback_replay.tau.regrading import Regrading
 
 _OPEN_TO_A_RESUME = {"resume", "out", "otlp", "db", "as_json", *run.LIMITS}
 _OPEN_TO_A_REGRADE = {
@@ -108,15 +108,15 @@ def command(
 
     from runback.cli.run_progress import watch
     from runback_proxy.store.store import Store
+    from runback_replay.bench import regrading
+    from runback_replay.bench.results_file import write_results
+    from runback_replay.bench.running import bench_settings
     from runback_replay.models.settings import Limits
     from runback_replay.runs import replay
-    from runback_replay.runs.archive import Archive
-    from runback_replay.runs.settings import CustomerSettings
-    from runback_replay.tau import regrading
+    from runback_replay.runs.repository import RunRepository
+    from runback_replay.specs.bench_settings import BenchSource, bench_source
+    from runback_replay.specs.run_settings import CustomerSettings
     from runback_replay.tau.benchmark import Benchmark
-    from runback_replay.tau.results_file import write_results
-    from runback_replay.tau.running import bench_settings
-    from runback_replay.tau.settings import BenchSource, bench_source
 
     limits = {name: context.params[name] for name in run.LIMITS}
     judge_options = (judge_model, judge_base_url, judge_key_env, judge_param, judge_price)
@@ -137,7 +137,7 @@ def command(
     if resume is not None:
         run.refuse_changes(context, _OPEN_TO_A_RESUME)
         with Store.open(db) as store:
-            record = Archive(store).find(resume).run
+            record = RunRepository(store).find(resume).run
         if not isinstance(record.settings.source, BenchSource):
             raise RunbackError(
                 f"{record.id} is the run of a suite: use `runback replay --resume {record.id}`."
@@ -193,7 +193,7 @@ def command(
                 )
             )
         _print_run(benchmark, results, as_json)
-        for path in write_results(out, Archive(store), results, benchmark) if out else ():
+        for path in write_results(out, RunRepository(store), results, benchmark) if out else ():
             if not as_json:
                 say(f"Wrote {path}.")
     if results.run.status == "capped" or results.all_errored:
@@ -203,7 +203,7 @@ def command(
 def _print_run(benchmark: "Benchmark", results: "RunResults", as_json: bool) -> None:
     from runback.cli.bench_report import bench_json, print_bench
     from runback.cli.run_report import print_spend, run_json
-    from runback_replay.tau.report import report_on_run
+    from runback_replay.bench.report import report_on_run
 
     report, record = report_on_run(benchmark, results), results.run
     if as_json:

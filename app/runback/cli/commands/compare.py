@@ -16,8 +16,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Compare two runs or results files, paired by scenario. Differences are B minus A."""
-    from runback_replay.comparison import compare
-    from runback_replay.sources import find_results
+    from runback_replay.runs.sources import find_results
+    from runback_replay.scoring.comparison import compare
 
     comparison = compare(find_results(a, db), find_results(b, db), margin)
     for warning in comparison.warnings:

@@ -15,7 +15,7 @@ from runback.cli.selection import (
     selection_of,
 )
 from runback.cli.terminal import console, print_json, print_table, say
-from runback_replay.reports.wording import count, dollars, printable
+from runback_replay.basics.wording import count, dollars, printable
 
 if TYPE_CHECKING:
     from runback_proxy.store.selection import Summary

@@ -20,7 +20,7 @@ from runback.cli.selection import (
 )
 from runback.cli.terminal import say, warn
 from runback_proxy.errors import RunbackError
-from runback_replay.reports.wording import count
+from runback_replay.basics.wording import count
 
 
 def command(
@@ -58,7 +58,7 @@ def command(
             raise RunbackError(f"--out {out} is the store itself.")
         side = None
         if split:
-            from runback_replay.scenarios.jobs import side_of_split
+            from runback_replay.mining.jobs import side_of_split
 
             side = side_of_split(store, split)
         placed = places(store)

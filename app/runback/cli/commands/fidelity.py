@@ -7,10 +7,10 @@ from runback.cli.options import DEFAULT_DB, AsJson, Db
 from runback.cli.selection import Agent, Since, Tag, Until, require_conversations, selection_of
 from runback.cli.terminal import print_json, print_table, say
 from runback_proxy.errors import RunbackError
-from runback_replay.reports.wording import count
+from runback_replay.basics.wording import count
 
 if TYPE_CHECKING:
-    from runback_replay.worlds.fidelity import Fidelity
+    from runback_replay.mining.fidelity import Fidelity
 
 _COLUMNS = ("actions", "right", "wrong", "guessed_right", "guessed_wrong", "silent", "first_reads")
 
@@ -30,9 +30,8 @@ def command(
     from msgspec.structs import asdict
 
     from runback_proxy.store.store import Store
-    from runback_replay.scenarios.ledger import Ledger
-    from runback_replay.worlds.fidelity import measure_fidelity
-    from runback_replay.worlds.learned.corrections import read_corrections
+    from runback_replay.mining.fidelity import measure_fidelity
+    from runback_replay.suites.ledger import Ledger, read_corrections
     from runback_replay.worlds.learned.rules import FILE
 
     if suite and not (suite / FILE).is_file():

@@ -7,11 +7,11 @@ import typer
 from runback.cli.options import AsJson, Config
 from runback.cli.terminal import print_json, say, warn
 from runback.cli.world_options import Bind, World, world_settings
-from runback_replay.reports.wording import count
+from runback_replay.basics.wording import count
 
 if TYPE_CHECKING:
     from runback_replay.grading.reissue import Pairing, Reissued
-    from runback_replay.scenarios.protocol import ScenarioSet
+    from runback_replay.specs.scenario_set import ScenarioSet
 
 
 def command(
@@ -29,7 +29,7 @@ def command(
 
     from runback_replay.formats.reader import read_conversations
     from runback_replay.grading.reissue import pair_by_task
-    from runback_replay.scenarios.suite import load_suite
+    from runback_replay.suites.suite import load_suite
 
     suite = load_suite(folder, world_settings(world, bind, config=config))
     pairing = pair_by_task(suite, read_conversations(file), str(file))
@@ -41,8 +41,8 @@ def command(
 
 
 async def _grade(suite: "ScenarioSet", pairing: "Pairing", as_json: bool) -> None:
+    from runback_replay.basics.verdict import VERDICTS
     from runback_replay.grading.reissue import reissue_all
-    from runback_replay.grading.verdict import VERDICTS
 
     verdicts: Counter[str] = Counter()
     async for done in reissue_all(suite, pairing):

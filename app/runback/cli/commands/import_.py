@@ -5,7 +5,7 @@ import typer
 
 from runback.cli.options import DEFAULT_DB, AsJson, Config, Db, Redact
 from runback.cli.terminal import print_json, say, warn
-from runback_replay.reports.wording import count
+from runback_replay.basics.wording import count
 
 
 def command(

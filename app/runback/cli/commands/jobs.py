@@ -7,7 +7,7 @@ from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
 from runback.cli.selection import Agent, Outcome, Since, Tag, Until, require_conversations, selection_of
 from runback.cli.terminal import print_json, print_table, say
 from runback_proxy.errors import RunbackError
-from runback_replay.reports.wording import count, dollars, percent
+from runback_replay.basics.wording import count, dollars, percent
 
 
 def command(
@@ -26,7 +26,7 @@ def command(
     """Group conversations by what was done, with each job's share of traffic, calls and cost."""
     from runback_proxy.pricing import read_prices
     from runback_proxy.store.store import Store
-    from runback_replay.scenarios.jobs import list_jobs
+    from runback_replay.mining.jobs import list_jobs
 
     with Store.open(db, prices=read_prices(config)) as store:
         require_conversations(store)

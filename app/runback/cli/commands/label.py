@@ -7,7 +7,7 @@ from runback.cli.options import DEFAULT_DB, AsJson, Db
 from runback.cli.selection import require_conversations
 from runback.cli.terminal import print_json, say
 from runback_proxy.errors import RunbackError
-from runback_replay.reports.wording import count
+from runback_replay.basics.wording import count
 
 
 def command(
@@ -28,8 +28,7 @@ def command(
     The file needs a column named conversation, response id or tag, and one named outcome.
     """
     from runback_proxy.store.store import Store
-    from runback_replay.formats.labels import read_labels
-    from runback_replay.labelling import label_key, label_rows
+    from runback_replay.formats.labels import label_key, label_rows, read_labels
 
     path = Path(key)
     if outcome is None and not path.suffix and not path.exists():

@@ -32,8 +32,8 @@ def command(
     from runback_proxy import jsontext
     from runback_proxy.store.store import Store
     from runback_proxy.textfile import write_text
+    from runback_replay.bench.ranking import as_leaderboard, load_runs, rank
     from runback_replay.formats.leaderboard import read_leaderboard
-    from runback_replay.ranking import as_leaderboard, load_runs, rank
 
     files = [source for source in sources or () if "." in source or "/" in source or Path(source).is_file()]
     refs = [source for source in sources or () if source not in files]

@@ -17,10 +17,10 @@ from runback.cli.selection import (
     selection_of,
 )
 from runback.cli.terminal import print_json, say, warn
-from runback_replay.reports.wording import count
+from runback_replay.basics.wording import count
 
 if TYPE_CHECKING:
-    from runback_replay.scenarios.mining import Mined
+    from runback_replay.mining.miner import Mined
 
 
 def command(
@@ -58,8 +58,8 @@ def command(
     from runback.cli.run_report import print_spend
     from runback_proxy.store.store import Store
     from runback_replay.formats.importing import redactor_for
-    from runback_replay.scenarios.mining import mine
-    from runback_replay.scenarios.sampling import Sampling
+    from runback_replay.mining.miner import mine
+    from runback_replay.mining.sampling import Sampling
 
     selection = selection_of(outcome, agent, tag, task, since, until, search)
     writer = run.model_settings(model, base_url, key_env) if model else None
@@ -71,8 +71,8 @@ def command(
     if not as_json:
         _print(mined, out)
     if writer:
+        from runback_replay.mining.model_briefs import distil_briefs
         from runback_replay.models.metering import spend_by_caller
-        from runback_replay.scenarios.distilling import distil_briefs
 
         distilled = asyncio.run(distil_briefs(out, mined.scenarios, writer))
         for scenario, problem in distilled.refused.items():

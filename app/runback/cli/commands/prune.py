@@ -8,7 +8,7 @@ import typer
 from runback.cli.options import DEFAULT_DB, AsJson, Db
 from runback.cli.terminal import print_json, say, warn
 from runback_proxy.errors import RunbackError
-from runback_replay.reports.wording import count
+from runback_replay.basics.wording import count
 
 if TYPE_CHECKING:
     from runback_proxy.store.pruning import Pruned

@@ -96,9 +96,9 @@ def command(
     from runback_replay.pilots.gates import parse_gates
     from runback_replay.pilots.results import PilotResults
     from runback_replay.runs import replay
-    from runback_replay.runs.archive import Archive
-    from runback_replay.runs.settings import CustomerSettings, RunSettings, SuiteSource
-    from runback_replay.scenarios.suite import load_suite
+    from runback_replay.runs.repository import RunRepository
+    from runback_replay.specs.run_settings import CustomerSettings, RunSettings, SuiteSource
+    from runback_replay.suites.suite import load_suite
 
     if queue:
         require_queue(db)
@@ -108,7 +108,7 @@ def command(
     if resume is not None:
         run.refuse_changes(context, _OPEN_TO_A_RESUME)
         with Store.open(db) as store, tracing_trials(otlp) as traced, only_json:
-            record = Archive(store).find(resume).run
+            record = RunRepository(store).find(resume).run
             person = TerminalPerson() if record.settings.customer.strategy == "human" else None
             new_limits = run.limits_of(record.settings.limits, **limits)
             gates = parse_gates(gate or (), trials=record.settings.trials, arms=1)

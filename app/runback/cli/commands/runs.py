@@ -6,7 +6,7 @@ from runback.cli.options import DEFAULT_DB, AsJson, Db
 from runback.cli.terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from runback_replay.runs.archive import RunProgress
+    from runback_replay.runs.repository import RunProgress
 
 
 def command(
@@ -25,19 +25,19 @@ def command(
     """List runs, show one run, or show one trial's transcript."""
     from runback.cli.run_report import print_run, print_trial, run_json, trial_json
     from runback_proxy.store.store import Store
-    from runback_replay.runs.archive import Archive
+    from runback_replay.runs.repository import RunRepository
     from runback_replay.runs.results import load_run
 
     with Store.open(db) as store:
         if run is None:
-            _list(Archive(store).latest(limit), as_json)
+            _list(RunRepository(store).latest(limit), as_json)
             return
         results = load_run(store, run)
         if scenario is None:
             print_json(run_json(results)) if as_json else print_run(results, every_scenario=True)
             return
         chosen = results.find_trial(scenario, trial)
-        record = Archive(store).trial(results.run, chosen.scenario, chosen.number)
+        record = RunRepository(store).trial(results.run, chosen.scenario, chosen.number)
         print_json(trial_json(results.run, record)) if as_json else print_trial(record, full=full)
 
 

@@ -17,8 +17,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Report pass^1 to pass^k, with 95% intervals, for a run or a results file."""
-    from runback_replay.scores import summarise
-    from runback_replay.sources import find_results
+    from runback_replay.runs.sources import find_results
+    from runback_replay.scoring.scores import summarise
 
     results = find_results(source, db)
     score = summarise(results.trials, k)

@@ -5,7 +5,7 @@ import typer
 from runback.cli.options import DEFAULT_DB, Config, Db, Redact
 from runback.cli.otlp import Otlp
 from runback.cli.terminal import warn
-from runback_replay.reports.wording import count, printable
+from runback_replay.basics.wording import count, printable
 
 if TYPE_CHECKING:
     from runback_proxy.service.settings import Settings

@@ -7,7 +7,7 @@ from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
 from runback.cli.selection import require_conversations
 from runback.cli.terminal import print_json, say
 from runback.cli.transcript import print_messages
-from runback_replay.reports.wording import count, dollars
+from runback_replay.basics.wording import count, dollars
 
 if TYPE_CHECKING:
     from runback_proxy.traffic import Call, Conversation

@@ -8,7 +8,7 @@ from runback.cli.options import DEFAULT_DB, AsJson, Config, Db, Redact
 from runback.cli.otlp import Otlp
 from runback.cli.terminal import print_json, say, warn
 from runback_proxy.errors import RunbackError
-from runback_replay.reports.wording import count
+from runback_replay.basics.wording import count
 
 
 def command(
@@ -39,8 +39,8 @@ def command(
     from runback_proxy.telemetry.settings import CONTENT_VARIABLE, load_telemetry
     from runback_proxy.telemetry.stored import StoredTraffic
     from runback_replay.formats.importing import redactor_for
-    from runback_replay.runs import trial_spans
-    from runback_replay.runs.archive import Archive
+    from runback_replay.runs import tracing
+    from runback_replay.runs.repository import RunRepository
 
     telemetry = load_telemetry(otlp)
     if telemetry is None or telemetry.traces is None:
@@ -57,8 +57,8 @@ def command(
     tally = Tally()
     with Store.open(db, prices=read_prices(config)) as store:
         if run:
-            archive, service = Archive(store), trial_spans.SERVICE
-            bundles = trial_spans.run_bundles(archive, archive.find(run).run)
+            repository, service = RunRepository(store), tracing.SERVICE
+            bundles = tracing.run_bundles(repository, repository.find(run).run)
         else:
             traffic, service = StoredTraffic(store, redactor_for(db, config, redact)), "runback"
             named = {each.id: each for each in map(store.conversation, conversation or ())}

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from runback.cli.options import DEFAULT_DB, Config, Db, Redact
-from runback_replay.reports.wording import printable
+from runback_replay.basics.wording import printable
 
 
 def command(

@@ -13,7 +13,7 @@ from runback_replay.reports.caveats import caveats
 from runback_replay.reports.grid import trial_grid
 from runback_replay.reports.regressions import regressions, regressions_title
 from runback_replay.reports.writing import render_report
-from runback_replay.runs.archive import Archive, RunProgress
+from runback_replay.runs.repository import RunProgress, RunRepository
 
 router = APIRouter()
 
@@ -32,7 +32,7 @@ class Listed:
 @router.get("/runs")
 def runs(visit: ThisVisit, limit: int = _PAGE) -> Response:
     limit = min(max(limit, 1), 10_000)
-    latest = Archive(visit.site.store).latest(limit + 1)
+    latest = RunRepository(visit.site.store).latest(limit + 1)
     groups: dict[str, list[RunProgress]] = {}
     for progress in latest[:limit]:
         groups.setdefault(progress.run.pilot or progress.run.id, []).insert(0, progress)

@@ -11,11 +11,11 @@ from runback.web.visit import ThisVisit, Visit, see
 from runback_proxy.errors import RunbackError
 from runback_proxy.redaction.redactor import find_personal_data
 from runback_proxy.textfile import read_text
-from runback_replay import yamlfile
+from runback_replay.basics import yamlfile
 from runback_replay.reports.transcripts import transcript_entries
-from runback_replay.scenarios.ledger import digest
-from runback_replay.scenarios.scenario import Scenario
-from runback_replay.worlds.learned.backend import Backend
+from runback_replay.specs.scenario import Scenario
+from runback_replay.suites.ledger import digest
+from runback_replay.worlds.learned.backend import LearnedBackend
 
 router = APIRouter()
 
@@ -94,7 +94,7 @@ def _form(
     recording, strange = None, []
     try:
         if scenario and (recording := suite.recording(scenario.id)):
-            known = Backend.load(suite.folder).rules.tools if "made" in visit.query else None
+            known = LearnedBackend.load(suite.folder).rules.tools if "made" in visit.query else None
             used = {action.call.name for action in recording.actions}
             strange = [] if known is None else sorted(used - known.keys())
     except RunbackError as error:

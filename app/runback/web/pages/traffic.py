@@ -12,7 +12,7 @@ from runback.web.site import Site
 from runback.web.visit import ThisVisit, see
 from runback_proxy.store.activity import activity, time_span
 from runback_proxy.store.selection import Selection
-from runback_replay.scenarios import layout
+from runback_replay.suites import layout
 
 router = APIRouter()
 

@@ -14,12 +14,12 @@ from runback_proxy.store.store import Store
 from runback_replay.pilots.record import find_pilot
 from runback_replay.reports.outcomes import findings
 from runback_replay.reports.states import state_diff
-from runback_replay.reports.transcripts import Entry, side_by_side, transcript_entries, trial_entries
-from runback_replay.runs.archive import Archive
-from runback_replay.runs.record import RunRecord, TrialSummary
+from runback_replay.reports.transcripts import TranscriptLine, side_by_side, transcript_entries, trial_entries
+from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.results import RunResults, load_run
-from runback_replay.runs.settings import SuiteSource
-from runback_replay.runs.trial_spans import trial_trace_id
+from runback_replay.runs.tracing import trial_trace_id
+from runback_replay.specs.run_settings import SuiteSource
+from runback_replay.trials.record import RunRecord, TrialSummary
 
 router = APIRouter()
 
@@ -31,7 +31,7 @@ class Reference:
     """What a trial is held against. `changes` is None where it is not known."""
 
     title: str
-    entries: list[Entry]
+    entries: list[TranscriptLine]
     changes_title: str
     changes: JsonObject | None
 
@@ -41,7 +41,7 @@ def trial(visit: ThisVisit, name: str, scenario: str, number: int) -> Response:
     store = visit.site.store
     results = load_run(store, name)
     run, summary = results.run, results.find_trial(scenario, number or None)
-    transcript = Archive(store).trial(run, summary.scenario, summary.number).transcript
+    transcript = RunRepository(store).trial(run, summary.scenario, summary.number).transcript
     suite = _suite_of(run, visit.site.suite)
     file = suite.file_of(summary.scenario) if suite else None
     references = {
@@ -79,7 +79,7 @@ def trial(visit: ThisVisit, name: str, scenario: str, number: int) -> Response:
     )
 
 
-def _dialogue(entries: list[Entry]) -> list[Entry]:
+def _dialogue(entries: list[TranscriptLine]) -> list[TranscriptLine]:
     """A recording has no prompt, and the sides should start level."""
     return list(dropwhile(lambda entry: entry.kind == "prompt", entries))
 
@@ -112,7 +112,7 @@ def _passed(store: Store, results: RunResults, trial: TrialSummary) -> Reference
         same = (t for t in arm.trials if t.scenario == trial.scenario and t is not trial)
         if passed := [t for t in same if t.grade.verdict == "pass"]:
             number = min(passed, key=lambda t: t.number != trial.number).number
-            transcript = Archive(store).trial(arm.run, trial.scenario, number).transcript
+            transcript = RunRepository(store).trial(arm.run, trial.scenario, number).transcript
             title = f"Trial {number}{f' of {arm.run.settings.name}' if pilot else ''}, which passed"
             return Reference(
                 title, trial_entries(transcript, longest=_LONGEST_TEXT), title, transcript.changes

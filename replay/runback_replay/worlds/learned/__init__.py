@@ -1,1 +1,1 @@
-"""The world that is learned from traffic: its rules, how they are found, and how they answer."""
+"""The world that answers tools from recorded traffic, by the rules in tools.yaml."""

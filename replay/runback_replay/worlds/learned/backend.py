@@ -1,69 +1,40 @@
-"""Learning from traffic, and the backend that a suite loads."""
+"""A suite's learned backend: it opens each trial's world, and grades what the trial leaves."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from runback_proxy.jsontext import JsonObject
 from runback_proxy.textfile import read_text
 from runback_proxy.traffic import Action, Conversation
-from runback_replay import yamlfile
+from runback_replay.basics import yamlfile
+from runback_replay.basics.verdict import Evidence, Grade, Kind, ToolTraits
 from runback_replay.grading import diff
-from runback_replay.grading.expectation import Expectation
 from runback_replay.grading.generated import mentions
-from runback_replay.grading.verdict import Evidence, Grade, Kind, ToolTraits
-from runback_replay.scenarios.scenario import Scenario
+from runback_replay.specs.expectation import Expectation
+from runback_replay.specs.scenario import Scenario, WorldStart
 from runback_replay.worlds.learned import memory
-from runback_replay.worlds.learned.filling import Ask
-from runback_replay.worlds.learned.judging import Judging
+from runback_replay.worlds.learned.grading import LearnedGrader
+from runback_replay.worlds.learned.history import History, read_history
 from runback_replay.worlds.learned.memory import Memory, Shared
 from runback_replay.worlds.learned.recorded import recorded_action, recorded_actions
-from runback_replay.worlds.learned.rules import FILE, HEADER, LOG, Rules
-from runback_replay.worlds.learned.tape import Tape, read_tape
-from runback_replay.worlds.learned.trial import Trial
-from runback_replay.worlds.learned.world import Bound, LearnedWorld
-from runback_replay.worlds.learning.learner import Learner
-from runback_replay.worlds.start import WorldStart
+from runback_replay.worlds.learned.rules import FILE, LOG, Rules
+from runback_replay.worlds.learned.state import WorldState
+from runback_replay.worlds.learned.world import Ask, Bound, LearnedWorld
 
-_TAPES_HELD = 1024
+_HISTORIES_HELD = 1024
 
 
-@dataclass(frozen=True)
-class Learned:
-    rules: Rules
-    shared: list[Shared]
-    tools_header: str = HEADER
-
-    @property
-    def tools_document(self) -> dict[str, Any]:
-        return {"version": 1, "tools": {}} | self.rules.model_dump(exclude_defaults=True)
-
-    @property
-    def files(self) -> dict[str, str]:
-        """The machine-made files, by their path in the suite."""
-        return {memory.FILE: memory.dump(self.shared)}
-
-    def backend(self) -> "Backend":
-        return Backend(self.rules, self.shared)
-
-
-def learn(conversations: Iterable[Conversation], corrections: Mapping[str, JsonObject]) -> Learned:
-    """`corrections` has the keys of each tool that a person edited in tools.yaml."""
-    return Learned(*Learner(conversations, corrections).learn())
-
-
-class Backend:
+class LearnedBackend:
     def __init__(self, rules: Rules, shared: list[Shared]) -> None:
         self.rules = rules
         self.memory = Memory(rules, shared)
         self._shared = shared
-        self._tapes: dict[int, tuple[Conversation, Tape]] = {}
+        self._histories: dict[int, tuple[Conversation, History]] = {}
 
     @classmethod
-    def load(cls, folder: Path) -> "Backend":
+    def load(cls, folder: Path) -> "LearnedBackend":
         """A suite that was written by hand needs neither file."""
         tools, answers = folder / FILE, folder / memory.FILE
         rules = yamlfile.load(tools, Rules) if tools.exists() else Rules()
@@ -97,47 +68,49 @@ class Backend:
 
     def mine(self, conversation: Conversation) -> tuple[WorldStart, Expectation]:
         """The records that the conversation changed or that its customer named, and what it changed."""
-        tape = read_tape(self.rules, recorded_actions(conversation, self.rules))
-        rehearsal = self._rehearsed(tape, WorldStart())
-        records = rehearsal.trial.records
+        history = read_history(self.rules, recorded_actions(conversation, self.rules))
+        rehearsal = self._rehearsed(history, WorldStart())
+        records = rehearsal.world_state.records
         said = "\n".join(message.text for message in conversation.messages if message.role == "user")
         changeable = {tool.collection for tool in self.rules.tools.values() if tool.kind == "write"}
-        named = [a for a in tape.start if a[0] in changeable and a not in tape.late and mentions(said, a[1])]
+        named = [
+            a for a in history.start if a[0] in changeable and a not in history.late and mentions(said, a[1])
+        ]
         state: dict[str, Any] = {}
         for address in (*records.written, *named):
             if (record := records.at_start(address)) is not None:
                 state.setdefault(address[0], {})[address[1]] = record
         start = WorldStart(state=state)
-        if not records.written and not rehearsal.trial.log:
+        if not records.written and not rehearsal.world_state.log:
             return start, Expectation()
         # A snapshot lists a record from another conversation only once the scenario has it.
-        if any(address not in tape.start for address in records.written):
-            rehearsal = self._rehearsed(tape, start)
-        before, after = self._world(tape, start).state(), rehearsal.state()
+        if any(address not in history.start for address in records.written):
+            rehearsal = self._rehearsed(history, start)
+        before, after = self._world(history, start).state(), rehearsal.state()
         return start, Expectation(state=diff.changes(before, after, self.rules.ignore))
 
-    def _world(self, tape: Tape, start: WorldStart) -> LearnedWorld:
-        return LearnedWorld(Trial(self.rules, self.memory, tape, start, None))
+    def _world(self, history: History, start: WorldStart) -> LearnedWorld:
+        return LearnedWorld(WorldState(self.rules, self.memory, history, start, None))
 
-    def _rehearsed(self, tape: Tape, start: WorldStart) -> LearnedWorld:
-        world = self._world(tape, start)
-        for entry in tape.entries:
+    def _rehearsed(self, history: History, start: WorldStart) -> LearnedWorld:
+        world = self._world(history, start)
+        for entry in history.entries:
             if self.kind(entry.action.tool) == "write":
                 world.answer(entry.action.tool, entry.action.arguments)
         return world
 
-    def _tape(self, recording: Conversation | None) -> Tape:
+    def _history(self, recording: Conversation | None) -> History:
         if recording is None:
-            return Tape()
-        if id(recording) not in self._tapes:
-            if len(self._tapes) >= _TAPES_HELD:
-                del self._tapes[next(iter(self._tapes))]
+            return History()
+        if id(recording) not in self._histories:
+            if len(self._histories) >= _HISTORIES_HELD:
+                del self._histories[next(iter(self._histories))]
             # Holding the recording keeps its id from being used again.
-            self._tapes[id(recording)] = (
+            self._histories[id(recording)] = (
                 recording,
-                read_tape(self.rules, recorded_actions(recording, self.rules)),
+                read_history(self.rules, recorded_actions(recording, self.rules)),
             )
-        return self._tapes[id(recording)][1]
+        return self._histories[id(recording)][1]
 
     def open(
         self,
@@ -147,10 +120,12 @@ class Backend:
         ask: Ask | None = None,
     ) -> LearnedWorld:
         """`bound` has the tools that a function answers. `ask` is a model, for what nothing else can."""
-        trial = Trial(self.rules, self.memory, self._tape(recording), scenario.world, scenario.time)
-        return LearnedWorld(trial, bound, ask)
+        world_state = WorldState(
+            self.rules, self.memory, self._history(recording), scenario.world, scenario.time
+        )
+        return LearnedWorld(world_state, bound, ask)
 
     def grade(self, scenario: Scenario, recording: Conversation | None, evidence: Evidence) -> Grade:
-        tape = self._tape(recording) if recording else None
+        history = self._history(recording) if recording else None
         fresh = partial(self.open, scenario, recording)
-        return Judging(self.rules, self.traits, scenario, tape, fresh).grade(evidence)
+        return LearnedGrader(self.rules, self.traits, scenario, history, fresh).grade(evidence)

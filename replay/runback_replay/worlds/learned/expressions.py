@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from runback_replay.grading.values import Place, is_number, same
+from runback_replay.basics.values import Place, is_number, same
 
 
 class Unknown(Exception):

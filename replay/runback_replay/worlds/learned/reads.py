@@ -3,55 +3,55 @@
 from typing import Any
 
 from runback_proxy.jsontext import JsonObject
-from runback_replay.grading import paths
-from runback_replay.grading.values import is_id, same
+from runback_replay.basics import paths
+from runback_replay.basics.values import is_id, same
+from runback_replay.basics.world import Answer
 from runback_replay.worlds.learned import templates
 from runback_replay.worlds.learned.expressions import Scope, Unknown
+from runback_replay.worlds.learned.history import Address, Record, address_of
 from runback_replay.worlds.learned.recorded import Recorded, call_key
 from runback_replay.worlds.learned.rules import ToolRules
-from runback_replay.worlds.learned.tape import Address, Record, address_of
-from runback_replay.worlds.learned.trial import Trial
-from runback_replay.worlds.protocol import Answer
+from runback_replay.worlds.learned.state import WorldState
 
 
 class Reading:
-    def __init__(self, trial: Trial, name: str, arguments: JsonObject) -> None:
-        self._trial, self._name, self._arguments = trial, name, arguments
-        self._tool: ToolRules = trial.rules.tool(name)
-        self._records = trial.records
+    def __init__(self, world_state: WorldState, name: str, arguments: JsonObject) -> None:
+        self._trial, self._name, self._arguments = world_state, name, arguments
+        self._tool: ToolRules = world_state.rules.tool(name)
+        self._records = world_state.records
 
     def answer(self) -> Answer:
-        trial = self._trial
-        entry = trial.own_entry(self._name, self._arguments)
+        world_state = self._trial
+        entry = world_state.own_entry(self._name, self._arguments)
         if entry:
-            return trial.recorded(entry.action)
+            return world_state.recorded(entry.action)
         address = address_of(self._tool, Scope({"args": self._arguments}))
         earlier, sure = self._earlier()
         if earlier and self._still_holds(earlier, address):
-            return trial.recorded(earlier, sure=sure)
+            return world_state.recorded(earlier, sure=sure)
         if self._tool.kind != "read":
             return self._from_arguments()
         found = self._from_record(address) if address else self._from_matches(earlier, sure)
         if found or earlier is None:
-            return found or (trial.unknown() if self._tool.collection else self._from_arguments())
+            return found or (world_state.unknown() if self._tool.collection else self._from_arguments())
         value = earlier.value
         fresh = self._refreshed(value)
         sure = sure and self._keeps_up(earlier.content, None)
         if fresh == value:
             return Answer(earlier.content, "derived" if sure else "guessed", earlier.refused)
-        return trial.answer(fresh, sure=sure)
+        return world_state.answer(fresh, sure=sure)
 
     def _earlier(self) -> tuple[Recorded | None, bool]:
         """What this call gave before any write that could matter, and whether that is certain."""
-        trial = self._trial
+        world_state = self._trial
         if self._records.complete and self._tool.collection:
             return None, False
-        own = trial.own_entries(self._name, self._arguments)
+        own = world_state.own_entries(self._name, self._arguments)
         if own and own[0].pristine:
             return own[0].action, True
-        shared = trial.memory.answer(call_key(self._name, self._arguments))
+        shared = world_state.memory.answer(call_key(self._name, self._arguments))
         if shared:
-            return shared.action, trial.memory.is_sure(shared)
+            return shared.action, world_state.memory.is_sure(shared)
         return (own[0].action if own else None), False
 
     def _still_holds(self, earlier: Recorded, address: Address | None) -> bool:
@@ -75,32 +75,32 @@ class Reading:
         )
 
     def _from_arguments(self) -> Answer:
-        trial, tool = self._trial, self._tool
+        world_state, tool = self._trial, self._tool
         if tool.answer is None:
-            return Answer("OK", "guessed") if tool.kind in ("handoff", "echo") else trial.unknown()
-        scope = trial.scope(self._arguments)
+            return Answer("OK", "guessed") if tool.kind in ("handoff", "echo") else world_state.unknown()
+        scope = world_state.scope(self._arguments)
         value = templates.fill(tool.answer, scope)
         if tool.kind in ("read", "compute") and templates.shown(value) is None:
-            return trial.unknown()
-        return trial.answer(value, sure=tool.trusted)
+            return world_state.unknown()
+        return world_state.answer(value, sure=tool.trusted)
 
     def _from_record(self, address: Address) -> Answer | None:
-        trial, tool = self._trial, self._tool
+        world_state, tool = self._trial, self._tool
         record = self._records.get(address)
-        scope = trial.scope(self._arguments, record=record)
+        scope = world_state.scope(self._arguments, record=record)
         if record is None:
-            return trial.missing(address, scope)
+            return world_state.missing(address, scope)
         sure = self._records.is_sure(address)
-        refusal = trial.refusal(tool, scope, sure=sure)
+        refusal = world_state.refusal(tool, scope, sure=sure)
         if refusal:
             return refusal
         value = record if tool.answer is None else templates.fill(tool.answer, scope)
-        sure = sure and (tool.trusted or tool.answer is None) and trial.accepts(tool, scope)
+        sure = sure and (tool.trusted or tool.answer is None) and world_state.accepts(tool, scope)
         keeps_up = self._keeps_up(str(record), address)
-        return trial.answer(value, sure=sure and keeps_up)
+        return world_state.answer(value, sure=sure and keeps_up)
 
     def _from_matches(self, earlier: Recorded | None, sure: bool) -> Answer | None:
-        trial, tool = self._trial, self._tool
+        world_state, tool = self._trial, self._tool
         if not tool.collection or not (tool.where or tool.lists):
             return None
         if tool.lists and earlier and not earlier.refused:
@@ -113,19 +113,21 @@ class Reading:
             return self._fill(list(matches.values()), sure and complete) if complete else None
         if not matches:
             wording = next(
-                (rule.says for rule in tool.refuses if rule.when is None), trial.error("not found")
+                (rule.says for rule in tool.refuses if rule.when is None), world_state.error("not found")
             )
-            value = templates.fill(wording, trial.scope(self._arguments))
+            value = templates.fill(wording, world_state.scope(self._arguments))
             gone = complete or (
-                earlier and self._records.edits and trial.is_edited(self._arguments, earlier.content)
+                earlier and self._records.edits and world_state.is_edited(self._arguments, earlier.content)
             )
-            return trial.answer(value, sure=True, refused=True) if gone else None
+            return world_state.answer(value, sure=True, refused=True) if gone else None
         (address, record), *others = matches.items()
         value = record
         if tool.answer is not None:
-            value = templates.fill(tool.answer, trial.scope(self._arguments, record=record, key=address[1]))
+            value = templates.fill(
+                tool.answer, world_state.scope(self._arguments, record=record, key=address[1])
+            )
         whole = isinstance(value, dict)
-        return trial.answer(
+        return world_state.answer(
             value, sure=sure and not others and (not whole or self._keeps_up(str(record), address))
         )
 
@@ -155,7 +157,7 @@ class Reading:
         for address, record in self._records.local().items():
             if address[0] == name and self._records.is_touched(address) and self._matches(record):
                 members.setdefault(address, record)
-        entries = self._trial.tape.entries
+        entries = self._trial.history.entries
         made = {
             e.made[0] if e.made else e.address
             for e in entries

@@ -6,8 +6,8 @@ from typing import Any
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
 from runback_proxy.traffic import Action, Conversation
-from runback_replay.grading import paths
-from runback_replay.grading.values import is_id, is_shallow
+from runback_replay.basics import paths
+from runback_replay.basics.values import is_id, is_shallow
 from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.rules import Rules, ToolRules
 

@@ -5,22 +5,21 @@ from functools import partial
 from typing import Any
 
 from runback_proxy import jsontext
+from runback_replay.basics.values import same
 from runback_replay.grading.diff import ABSENT
-from runback_replay.grading.values import same
+from runback_replay.specs.scenario import WorldStart
 from runback_replay.worlds.learned import templates
 from runback_replay.worlds.learned.expressions import Lookup, Unknown
-from runback_replay.worlds.learned.memory import Memory
-from runback_replay.worlds.learned.rows import rows_in
+from runback_replay.worlds.learned.history import Address, History, Record, Write
+from runback_replay.worlds.learned.memory import Memory, rows_in
 from runback_replay.worlds.learned.rules import LOG, Rules
-from runback_replay.worlds.learned.tape import Address, Record, Tape, Write
-from runback_replay.worlds.start import WorldStart
 
 
 class Records:
     """A record is from the first of: this trial, the scenario, its recording, other conversations."""
 
-    def __init__(self, rules: Rules, memory: Memory, tape: Tape, start: WorldStart) -> None:
-        self._rules, self._memory, self._tape = rules, memory, tape
+    def __init__(self, rules: Rules, memory: Memory, history: History, start: WorldStart) -> None:
+        self._rules, self._memory, self._history = rules, memory, history
         self.complete = start.complete
         self._given: dict[Address, Record | None] = {}
         # Whatever else the scenario's state holds, which only a bound function uses.
@@ -42,15 +41,17 @@ class Records:
         ]
 
     def _recorded(self, address: Address) -> Record | None:
-        if address in self._tape.start:
-            return self._tape.start[address]
+        if address in self._history.start:
+            return self._history.start[address]
         record, _ = self._memory.records.get(address, (None, False))
         return record if record is not None and self._agrees(address, record) else None
 
     def _agrees(self, address: Address, record: Record) -> bool:
         """Whether another conversation's record fits all that this one saw of it."""
-        seen = dict(self._tape.summaries.get(address, {}))
-        first = next((e for e in self._tape.entries if e.address == address and not e.action.refused), None)
+        seen = dict(self._history.summaries.get(address, {}))
+        first = next(
+            (e for e in self._history.entries if e.address == address and not e.action.refused), None
+        )
         if first and first.after:
             tool = self._rules.tool(first.action.tool)
             if tool.creates is not None:
@@ -75,7 +76,7 @@ class Records:
         if address in self._changed:
             return self._changed[address]
         return self.at_start(address) or (
-            None if self.is_missing(address) else self._tape.summaries.get(address)
+            None if self.is_missing(address) else self._history.summaries.get(address)
         )
 
     def is_missing(self, address: Address) -> bool:
@@ -83,15 +84,15 @@ class Records:
         for layer in (self._changed, self._given):
             if address in layer:
                 return layer[address] is None
-        return self.complete or self._tape.start.get(address, {}) is None
+        return self.complete or self._history.start.get(address, {}) is None
 
     def is_sure(self, address: Address) -> bool:
         if address in self._changed:
             return address not in self._unsure
         if self.complete or any(edit.address == address for edit in self.edits):
             return True
-        if address in self._tape.start:
-            return address not in self._tape.late
+        if address in self._history.start:
+            return address not in self._history.late
         return self._memory.records.get(address, (None, False))[1]
 
     def is_touched(self, address: Address) -> bool:
@@ -109,7 +110,7 @@ class Records:
 
     def local(self) -> dict[Address, Record]:
         """The whole records that the scenario, its recording or this trial has."""
-        addresses = (*(() if self.complete else self._tape.start), *self._given, *self._changed)
+        addresses = (*(() if self.complete else self._history.start), *self._given, *self._changed)
         return {address: record for address in addresses if (record := self.get(address)) is not None}
 
     def everywhere(self, collection: str) -> Iterator[tuple[Address, Record]]:
@@ -140,11 +141,11 @@ class Records:
 
     def snapshot(self) -> dict[str, Any]:
         state: dict[str, Any] = {name: {} for name in sorted(self._names)}
-        started = {*self._given, *(() if self.complete else self._tape.start)}
+        started = {*self._given, *(() if self.complete else self._history.start)}
         for address in sorted(started | self._changed.keys()):
             record = self.glimpse(address)
             before = (
-                None if address in started else self.at_start(address) or self._tape.summaries.get(address)
+                None if address in started else self.at_start(address) or self._history.summaries.get(address)
             )
             if before is not None:
                 # The first snapshot could not list this record, so only what changed in it is listed now.

@@ -8,7 +8,7 @@ from typing import Any
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
-from runback_replay.grading.values import DEEPEST, is_shallow, leaves, text_keys
+from runback_replay.basics.values import DEEPEST, is_shallow, leaves, text_keys
 from runback_replay.worlds.learned import templates
 from runback_replay.worlds.learned.rules import Style
 

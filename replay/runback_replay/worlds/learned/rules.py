@@ -4,13 +4,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from runback_replay.grading import paths
-from runback_replay.grading.expectation import Pattern, Value
-from runback_replay.grading.values import Place
-from runback_replay.grading.verdict import Kind
+from runback_replay.basics import paths
+from runback_replay.basics.values import Place
+from runback_replay.basics.verdict import Kind
+from runback_replay.basics.yamlfile import Section
+from runback_replay.specs.expectation import Pattern, Value
 from runback_replay.worlds.learned import expressions, templates
-from runback_replay.worlds.learned.names import kind_from_name
-from runback_replay.yamlfile import Section
+from runback_replay.worlds.learned.tool_names import kind_from_name
 
 FILE = "tools.yaml"
 HEADER = """\

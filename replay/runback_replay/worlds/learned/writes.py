@@ -1,24 +1,72 @@
-"""Answering a write, and carrying it out."""
+"""Answering a write, and carrying out what its rules do to the records."""
+
+from typing import Any
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import JsonObject
-from runback_replay.grading.values import ids_in_text, same, show
-from runback_replay.worlds.learned import effects, templates
-from runback_replay.worlds.learned.expressions import Scope
+from runback_replay.basics import paths
+from runback_replay.basics.values import ids_in_text, same, show
+from runback_replay.basics.world import Answer
+from runback_replay.grading import diff
+from runback_replay.grading.diff import ABSENT
+from runback_replay.worlds.learned import templates
+from runback_replay.worlds.learned.expressions import Guess, Scope
+from runback_replay.worlds.learned.history import Event, Record, Write, address_of, digest, records_in
 from runback_replay.worlds.learned.recorded import Recorded, call_key, compared
-from runback_replay.worlds.learned.tape import Entry, Record, Write, address_of, digest, records_in
+from runback_replay.worlds.learned.rules import Effect, ToolRules
+from runback_replay.worlds.learned.state import WorldState
 from runback_replay.worlds.learned.templates import arguments_in
-from runback_replay.worlds.learned.trial import Trial
-from runback_replay.worlds.protocol import Answer
+
+
+def applied(effect: Effect, record: Record, scope: Scope) -> Record:
+    """The record after the effect. A tool's own effect sees the record so far as `after`."""
+    own = isinstance(effect, ToolRules)
+    result: Any = record
+    for path, template in effect.sets.items():
+        value = templates.fill(template, scope.with_names(after=result) if own else scope)
+        result = paths.put(result, paths.parse(path), value, remove=value == ABSENT)
+    for path, template in effect.appends.items():
+        place = paths.parse(path)
+        old: Any = paths.get(result, place) or []
+        new = templates.fill(template, scope.with_names(after=result) if own else scope)
+        items = [_items(old), _items(new)]
+        whole = not isinstance(old, Guess) and not (isinstance(new, Guess) and isinstance(new.value, list))
+        joined: Any = items[0] + items[1] if whole else Guess(items[0] + items[1])
+        result = paths.put(result, place, joined)
+    return result if isinstance(result, dict) else record
+
+
+def _items(value: Any) -> list[Any]:
+    inner = value.value if isinstance(value, Guess) else value
+    return inner if isinstance(inner, list) else [value]
+
+
+def repeated(before: Record, after: Record, record: Record) -> Record | None:
+    """`record` with the change that a recorded write made, if all that it replaced is still there."""
+    result: Any = record
+    for path, new in diff.changes(before, after).items():
+        place = paths.parse(path)
+        old, now = paths.get(before, place, ABSENT), paths.get(record, place, ABSENT)
+        if (
+            isinstance(old, list)
+            and isinstance(new, list)
+            and isinstance(now, list)
+            and new[: len(old)] == old
+        ):
+            new = now + new[len(old) :]
+        elif not same(old, now):
+            return None
+        result = paths.put(result, place, new, remove=new == ABSENT)
+    return dict(result)
 
 
 class Writing:
-    def __init__(self, trial: Trial, name: str, arguments: JsonObject) -> None:
-        self._trial, self._name, self._arguments = trial, name, arguments
+    def __init__(self, world_state: WorldState, name: str, arguments: JsonObject) -> None:
+        self._trial, self._name, self._arguments = world_state, name, arguments
         # The arguments that the history has this write under: the recording's, if only the wording differs.
         self._as_called = arguments
-        self._tool = trial.rules.tool(name)
-        self._records = trial.records
+        self._tool = world_state.rules.tool(name)
+        self._records = world_state.records
         self._compared = compared(self._tool, arguments)
         self._address = address_of(self._tool, Scope({"args": arguments}))
         self._before = self._records.glimpse(self._address) if self._address else None
@@ -26,16 +74,16 @@ class Writing:
         self._sure = self._address is None or (self._whole and self._records.is_sure(self._address))
 
     def answer(self) -> Answer:
-        history = self._trial.history
-        done = len(history)
+        writes_done = self._trial.writes_done
+        done = len(writes_done)
         answer = self._from_recording() or self._from_rules()
-        if len(history) > done:
-            history[-1] = history[-1].answered(answer.content)
+        if len(writes_done) > done:
+            writes_done[-1] = writes_done[-1].answered(answer.content)
         return answer
 
     def _from_recording(self) -> Answer | None:
         """A call that differs from a recorded one only in its wording has the recorded result, reworded."""
-        trial, tool = self._trial, self._tool
+        world_state, tool = self._trial, self._tool
         fixed = {name: value for name, value in self._arguments.items() if name not in tool.free_text}
         worded = [
             e.action.arguments
@@ -46,14 +94,14 @@ class Writing:
             recorded = self._recorded(arguments)
             if recorded is None:
                 continue
-            trial.reword(
+            world_state.reword(
                 {
                     name: (old, self._arguments[name])
                     for name, old in arguments.items()
                     if name in tool.free_text
                 }
             )
-            answer = trial.recorded(
+            answer = world_state.recorded(
                 recorded, sure=arguments is self._arguments or tool.trusted or not tool.key
             )
             if not recorded.refused:
@@ -63,15 +111,15 @@ class Writing:
         return None
 
     def _from_rules(self) -> Answer:
-        trial, tool = self._trial, self._tool
-        scope = trial.scope(self._arguments, record=self._before)
+        world_state, tool = self._trial, self._tool
+        scope = world_state.scope(self._arguments, record=self._before)
         twins = self._twins()
         refusal = self._refusal(scope, twins)
         if refusal:
             return refusal
-        sure = self._sure and tool.trusted and trial.accepts(tool, scope) and self._is_familiar()
+        sure = self._sure and tool.trusted and world_state.accepts(tool, scope) and self._is_familiar()
         if not sure:
-            trial.presumed.append(f"{self._name} {show(self._arguments)}")
+            world_state.presumed.append(f"{self._name} {show(self._arguments)}")
         after = self._ruled(scope)
         twin = next((entry for entry in twins if not entry.action.refused), None)
         if twin and (again := self._as_before(twin, after)) is not None:
@@ -81,10 +129,10 @@ class Writing:
             value = templates.fill(tool.answer, scope.with_names(after=after) if after is not None else scope)
             hollow = templates.shown(value) is None
             if not hollow and (twin is None or after is not None or not templates.has_guess(value)):
-                return trial.answer(value, sure=sure)
+                return world_state.answer(value, sure=sure)
         if twin and tool.place is None:
             return Answer(twin.action.content, "guessed")
-        return trial.answer(after if after and tool.place is not None else "OK", sure=False)
+        return world_state.answer(after if after and tool.place is not None else "OK", sure=False)
 
     def note(self) -> None:
         """Enter a write that a bound function has carried out."""
@@ -92,46 +140,58 @@ class Writing:
 
     def _recorded(self, arguments: JsonObject) -> Recorded | None:
         """The same call, after the same writes or on a record that was just the same."""
-        trial = self._trial
+        world_state = self._trial
         before = templates.shown(self._before)
-        if trial.is_edited(arguments, jsontext.dumps(before)):
+        if world_state.is_edited(arguments, jsontext.dumps(before)):
             return None
-        entry = trial.own_entry(self._name, arguments)
+        entry = world_state.own_entry(self._name, arguments)
         if entry:
             return entry.action
         if not self._sure or templates.has_guess(self._before):
             return None
         if self._address:
-            for entry in trial.own_entries(self._name, arguments):
+            for entry in world_state.own_entries(self._name, arguments):
                 if same(entry.before, before):
                     return entry.action
-        shared = trial.memory.answer(call_key(self._name, arguments), digest(before) if self._address else "")
-        if shared is None or not trial.memory.is_sure(shared):
+        shared = world_state.memory.answer(
+            call_key(self._name, arguments), digest(before) if self._address else ""
+        )
+        if shared is None or not world_state.memory.is_sure(shared):
             return None
-        return shared.action if self._address or not trial.disturbances(arguments, shared.content) else None
+        return (
+            shared.action
+            if self._address or not world_state.disturbances(arguments, shared.content)
+            else None
+        )
 
-    def _twins(self) -> list[Entry]:
+    def _twins(self) -> list[Event]:
         """The recording's calls that meant the same as this one."""
-        entries = (entry for entry in self._trial.tape.entries if entry.action.tool == self._name)
+        entries = (entry for entry in self._trial.history.entries if entry.action.tool == self._name)
         return [
             entry for entry in entries if same(compared(self._tool, entry.action.arguments), self._compared)
         ]
 
-    def _refusal(self, scope: Scope, twins: list[Entry]) -> Answer | None:
-        trial = self._trial
+    def _refusal(self, scope: Scope, twins: list[Event]) -> Answer | None:
+        world_state = self._trial
         lacking = [name for name in self._tool.requires if name not in self._arguments]
         if lacking:
-            return trial.answer(trial.error(f"{lacking[0]} is required"), sure=False, refused=True)
+            return world_state.answer(
+                world_state.error(f"{lacking[0]} is required"), sure=False, refused=True
+            )
         if self._address and self._before is None and self._tool.creates is None:
-            missing = trial.missing(self._address, scope)
+            missing = world_state.missing(self._address, scope)
             if missing:
                 return missing
-        refusal = trial.refusal(self._tool, scope, sure=self._sure)
+        refusal = world_state.refusal(self._tool, scope, sure=self._sure)
         if all(entry.action.refused for entry in twins):
-            refusal = refusal or trial.misspelt(self._tool, self._arguments, self._address)
-        if refusal or trial.is_edited(self._arguments, str(self._before)):
+            refusal = refusal or world_state.misspelt(self._tool, self._arguments, self._address)
+        if refusal or world_state.is_edited(self._arguments, str(self._before)):
             return refusal
-        if twins and all(entry.action.refused for entry in twins) and not trial.accepts(self._tool, scope):
+        if (
+            twins
+            and all(entry.action.refused for entry in twins)
+            and not world_state.accepts(self._tool, scope)
+        ):
             return Answer(twins[0].action.content, "guessed", refused=True)
         return None
 
@@ -144,11 +204,11 @@ class Writing:
     def _ruled(self, scope: Scope) -> Record | None:
         tool = self._tool
         if tool.creates is None:
-            return effects.applied(tool, self._before or {}, scope) if self._address else None
+            return applied(tool, self._before or {}, scope) if self._address else None
         filled = templates.fill(tool.creates, scope)
         if not isinstance(filled, dict):
             return None
-        made = effects.applied(tool, filled, scope)
+        made = applied(tool, filled, scope)
         address = address_of(tool, scope.with_names(after=made))
         if self._address is None and address and self._records.glimpse(address) is not None:
             # Every recorded conversation got this one key, because none of them made a second record.
@@ -158,7 +218,7 @@ class Writing:
             }
         return made
 
-    def _as_before(self, twin: Entry, after: Record | None) -> Record | None:
+    def _as_before(self, twin: Event, after: Record | None) -> Record | None:
         """The record with the values that the recording has, where the rules could only guess."""
         if after is None or twin.after is None or not templates.has_guess(after) or self._trial.records.edits:
             return None
@@ -166,12 +226,14 @@ class Writing:
             return {k: twin.after.get(k, v) if templates.has_guess(v) else v for k, v in after.items()}
         if twin.before is None or self._before is None or self._tool.place is None:
             return None
-        return effects.repeated(twin.before, twin.after, self._before)
+        return repeated(twin.before, twin.after, self._before)
 
     def _repeat(self, recorded: Recorded) -> None:
-        trial, tool = self._trial, self._tool
-        scope = trial.scope(self._arguments, record=self._before)
-        shown = [found for found in records_in(trial.rules, recorded) if self._address in (None, found[0])]
+        world_state, tool = self._trial, self._tool
+        scope = world_state.scope(self._arguments, record=self._before)
+        shown = [
+            found for found in records_in(world_state.rules, recorded) if self._address in (None, found[0])
+        ]
         address, record, whole = shown[0] if shown and not tool.lists else (self._address, {}, False)
         self._address = address
         if whole:
@@ -179,10 +241,12 @@ class Writing:
             self._commit(record, scope, sure=True)
             return
         known = f"{recorded.call} {self._before}"
-        trial.inventor.hint(token for token in ids_in_text(recorded.content[:2000]) if token not in known)
+        world_state.inventor.hint(
+            token for token in ids_in_text(recorded.content[:2000]) if token not in known
+        )
         after = self._ruled(scope)
         self._commit(after if after is None else after | record, scope, sure=self._sure and tool.trusted)
-        trial.inventor.hint(())
+        world_state.inventor.hint(())
 
     def _commit(self, after: Record | None, scope: Scope, *, sure: bool) -> None:
         tool = self._tool
@@ -196,17 +260,17 @@ class Writing:
             address = address_of(effect, scope)
             other = self._records.get(address) if address else None
             if address and other is not None:
-                changed = effects.applied(effect, other, scope.with_names(other=other))
+                changed = applied(effect, other, scope.with_names(other=other))
                 self._records.put(address, changed, sure=sure and self._records.is_sure(address))
         self._enter(after)
 
     def _enter(self, after: Record | None) -> None:
-        trial, tool = self._trial, self._tool
+        world_state, tool = self._trial, self._tool
         records = (templates.shown(self._before), templates.shown(after))
-        trial.history.append(Write.of(self._name, self._as_called, self._address, *records))
+        world_state.writes_done.append(Write.of(self._name, self._as_called, self._address, *records))
         # With no record to show them, as after a key that is no key, all the arguments go on the log.
         if tool.logged is None or self._address is None or (tool.deletes and self._before is None):
-            trial.log.setdefault(self._name, []).append(self._compared)
+            world_state.log.setdefault(self._name, []).append(self._compared)
             return
         shown = arguments_in([tool.sets, tool.appends, tool.creates]) - set(tool.logged)
         key = arguments_in(templates.hole(tool.key or "null"))
@@ -214,4 +278,4 @@ class Writing:
             entry = {
                 name: value for name, value in self._compared.items() if name in key or name not in shown
             }
-            trial.log.setdefault(self._name, []).append(entry)
+            world_state.log.setdefault(self._name, []).append(entry)

@@ -7,28 +7,28 @@ from functools import partial
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Message, Request
 from runback_proxy.traffic import Conversation
+from runback_replay.basics.usercode import load_object
+from runback_replay.basics.verdict import Evidence, Grade
+from runback_replay.basics.world import World
 from runback_replay.grading import diff
-from runback_replay.grading.verdict import Evidence, Grade
 from runback_replay.models.client import ModelClient
 from runback_replay.models.settings import ModelSettings
-from runback_replay.runs.trial import current_trial
-from runback_replay.scenarios.scenario import Scenario
-from runback_replay.usercode import load_object
-from runback_replay.worlds.learned.backend import Backend
+from runback_replay.specs.scenario import Scenario
+from runback_replay.specs.world_settings import WorldSettings
+from runback_replay.trials.trial import current_trial
+from runback_replay.worlds.learned.backend import LearnedBackend
 from runback_replay.worlds.learned.recorded import recorded_actions
-from runback_replay.worlds.protocol import World
 from runback_replay.worlds.real import database
 from runback_replay.worlds.real.calling import Caller, ToolFunction
-from runback_replay.worlds.real.reference import added_to_mined
+from runback_replay.worlds.real.grading import added_to_mined
 from runback_replay.worlds.real.rehearsal import rehearse
 from runback_replay.worlds.real.session import describe_trial
-from runback_replay.worlds.real.settings import WorldSettings
 
 
 class AssistedBackend:
     """With nothing bound and no model, this is the learned world as it is."""
 
-    def __init__(self, settings: WorldSettings, learned: Backend, tools: Collection[str]) -> None:
+    def __init__(self, settings: WorldSettings, learned: LearnedBackend, tools: Collection[str]) -> None:
         self._settings, self._learned = settings, learned
         for tool in settings.bind:
             if tool not in tools:

@@ -11,27 +11,26 @@ from functools import partial
 from runback_proxy.errors import RunbackError, needs_extra
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Conversation
-from runback_replay.grading.verdict import Evidence, Grade
-from runback_replay.scenarios.scenario import Scenario
-from runback_replay.worlds.learned.backend import Backend
+from runback_replay.basics.verdict import Evidence, Grade
+from runback_replay.basics.world import Answer, InvalidScenario, NoSuchTool, Unreachable, World, WorldError
+from runback_replay.specs.scenario import Scenario
+from runback_replay.specs.world_settings import TRIAL, WorldSettings
+from runback_replay.worlds.learned.backend import LearnedBackend
 from runback_replay.worlds.learned.recorded import Recorded
-from runback_replay.worlds.protocol import Answer, World
 from runback_replay.worlds.real import database, noise
-from runback_replay.worlds.real.errors import InvalidScenario, NoSuchTool, Unreachable, WorldError
 from runback_replay.worlds.real.functions import FunctionBackend
-from runback_replay.worlds.real.gate import take_turn
+from runback_replay.worlds.real.grading import Move, Reference, find_reference
 from runback_replay.worlds.real.http import connect_http
-from runback_replay.worlds.real.judging import Move, Reference
-from runback_replay.worlds.real.reference import find_reference
 from runback_replay.worlds.real.rehearsal import Rehearsal, rehearse
-from runback_replay.worlds.real.session import Connect, Session, TrialInfo, describe_trial
-from runback_replay.worlds.real.settings import TRIAL, WorldSettings
+from runback_replay.worlds.real.session import BackendSession, Connect, TrialInfo, describe_trial, take_turn
 
 
 class RealWorld:
     """One trial's backend. `moves` gathers what its writes and hand-offs changed."""
 
-    def __init__(self, backend: "RealBackend", session: Session, learned: World, trial: TrialInfo) -> None:
+    def __init__(
+        self, backend: "RealBackend", session: BackendSession, learned: World, trial: TrialInfo
+    ) -> None:
         self._backend, self._session, self._learned = backend, session, learned
         self.trial = trial
         self.moves: list[Move] = []
@@ -61,7 +60,7 @@ class RealWorld:
 class RealBackend:
     """`tools` are the names of all the tools that the suite knows."""
 
-    def __init__(self, settings: WorldSettings, learned: Backend, tools: Collection[str]) -> None:
+    def __init__(self, settings: WorldSettings, learned: LearnedBackend, tools: Collection[str]) -> None:
         if settings.bind or settings.model:
             raise RunbackError(
                 "Bound tools and a model for gaps belong to the learned world, and a real backend was named. "
@@ -146,7 +145,7 @@ class RealBackend:
         return reference
 
 
-def _connector(settings: WorldSettings, learned: Backend, tools: Collection[str]) -> Connect:
+def _connector(settings: WorldSettings, learned: LearnedBackend, tools: Collection[str]) -> Connect:
     settings.headers()
     if settings.kind == "python":
         return FunctionBackend(settings.address, learned.rules, tools, settings.timeout).connect

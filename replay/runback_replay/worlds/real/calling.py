@@ -13,12 +13,11 @@ from typing import Any
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.jsontext import JsonObject
-from runback_replay.usercode import describe_error
+from runback_replay.basics.usercode import describe_error
+from runback_replay.basics.world import Answer, WorldError
 from runback_replay.worlds.learned import results, templates
 from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.rules import Rules
-from runback_replay.worlds.protocol import Answer
-from runback_replay.worlds.real.errors import WorldError
 from runback_replay.worlds.real.session import TrialInfo, live_answer
 
 Function = Callable[..., Any]

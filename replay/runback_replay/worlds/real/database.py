@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from runback_proxy.errors import RunbackError, needs_extra
 from runback_proxy.jsontext import Json
-from runback_replay.grading.sql import SqlCheck
-from runback_replay.grading.verdict import Grade
+from runback_replay.basics.verdict import Grade
+from runback_replay.specs.sql import SqlCheck
 
 MOST_ROWS = 10_000
 _LONGEST_VALUE = 2**24

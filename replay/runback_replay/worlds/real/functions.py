@@ -11,12 +11,11 @@ from typing import Any
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.jsontext import JsonObject
-from runback_replay.usercode import load_object
+from runback_replay.basics.usercode import load_object
+from runback_replay.basics.world import Answer, NoSuchTool, WorldError
 from runback_replay.worlds.learned.rules import Rules
-from runback_replay.worlds.protocol import Answer
 from runback_replay.worlds.real.calling import Caller, ToolFunction
-from runback_replay.worlds.real.errors import NoSuchTool, WorldError
-from runback_replay.worlds.real.session import Session, TrialInfo, as_state
+from runback_replay.worlds.real.session import BackendSession, TrialInfo, as_state
 
 _HOOKS = ("reset", "snapshot", "close")
 
@@ -40,7 +39,7 @@ class FunctionBackend:
         self._last_state: object = None
 
     @asynccontextmanager
-    async def connect(self, trial: TrialInfo) -> AsyncIterator[Session]:
+    async def connect(self, trial: TrialInfo) -> AsyncIterator[BackendSession]:
         caller = Caller(self._timeout)
         try:
             state: object = trial.state

@@ -10,16 +10,17 @@ from yarl import URL
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.jsontext import Json, JsonObject
+from runback_replay.basics.world import Answer, NoSuchTool, Unreachable, WorldError
+from runback_replay.specs.world_settings import WorldSettings
 from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.rules import Style
-from runback_replay.worlds.protocol import Answer
-from runback_replay.worlds.real.errors import NoSuchTool, Unreachable, WorldError
-from runback_replay.worlds.real.session import Session, TrialInfo, as_state, live_answer
-from runback_replay.worlds.real.settings import WorldSettings
+from runback_replay.worlds.real.session import BackendSession, TrialInfo, as_state, live_answer
 
 
 @asynccontextmanager
-async def connect_http(settings: WorldSettings, style: Style, trial: TrialInfo) -> AsyncIterator[Session]:
+async def connect_http(
+    settings: WorldSettings, style: Style, trial: TrialInfo
+) -> AsyncIterator[BackendSession]:
     headers = {"content-type": "application/json", "user-agent": "runback", **settings.headers()}
     # A kept connection may be closed under us while the model thinks, and a call cannot be sent twice.
     async with aiohttp.ClientSession(

@@ -16,16 +16,15 @@ from mcp.types import INVALID_PARAMS, CallToolResult, RequestParamsMeta, TextCon
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.jsontext import Json, JsonObject
-from runback_replay.worlds.protocol import Answer
-from runback_replay.worlds.real.errors import NoSuchTool, Unreachable, WorldError
-from runback_replay.worlds.real.session import Session, TrialInfo, as_state, live_answer
-from runback_replay.worlds.real.settings import WorldSettings
+from runback_replay.basics.world import Answer, NoSuchTool, Unreachable, WorldError
+from runback_replay.specs.world_settings import WorldSettings
+from runback_replay.worlds.real.session import BackendSession, TrialInfo, as_state, live_answer
 
 _TRIAL_KEY = "runback/trial"
 
 
 @asynccontextmanager
-async def connect_mcp(settings: WorldSettings, trial: TrialInfo) -> AsyncIterator[Session]:
+async def connect_mcp(settings: WorldSettings, trial: TrialInfo) -> AsyncIterator[BackendSession]:
     """A connection for each trial, and over stdio that is a process of its own."""
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         session = _McpSession(settings, trial.id, log)

@@ -9,10 +9,8 @@ from typing import Any
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
-from runback_replay.grading import diff, paths
-from runback_replay.grading.diff import ABSENT, Comparison, Difference
-from runback_replay.grading.generated import Generated, mentions, renamed
-from runback_replay.grading.values import (
+from runback_replay.basics import paths
+from runback_replay.basics.values import (
     Place,
     field_name,
     is_id,
@@ -23,7 +21,10 @@ from runback_replay.grading.values import (
     same,
     words,
 )
-from runback_replay.grading.verdict import Evidence, Step, ToolTraits
+from runback_replay.basics.verdict import Evidence, Step, ToolTraits
+from runback_replay.grading import diff
+from runback_replay.grading.diff import ABSENT, Differ, Difference
+from runback_replay.grading.generated import Generated, mentions, renamed
 from runback_replay.worlds.learned.rules import Rules
 
 _TOKEN = re.compile(r"[\w:+-]*\d[\w:.+-]*")
@@ -46,7 +47,7 @@ def differences(before: JsonObject, after: JsonObject) -> list[Difference]:
     old, new = ({key: state[key] for key in changed if key in state} for state in (before, after))
     found = diff.changes(old, new).items()
     lists = {general(place) for path, value in found for place, _ in _lists(value, paths.parse(path))}
-    return list(Comparison(unordered=list(lists)).differences(old, new))
+    return list(Differ(unordered=list(lists)).differences(old, new))
 
 
 def unordered_lists(evidence: Evidence, rules: Rules) -> set[Place]:
@@ -65,7 +66,7 @@ def unordered_lists(evidence: Evidence, rules: Rules) -> set[Place]:
     return {pattern for pattern, free in found.items() if free}
 
 
-def made_up(evidence: Evidence, rules: Rules, comparison: Comparison) -> set[Place]:
+def made_up(evidence: Evidence, rules: Rules, comparison: Differ) -> set[Place]:
     """The places where the writes left the time, the agent's own words, or the id of a new row."""
     asked = jsontext.dumps([step.arguments for step in evidence.steps])
     prose = [text for step in evidence.steps for text in _free_text(step, rules)]
@@ -113,7 +114,7 @@ def _new_ids(evidence: Evidence) -> Iterator[tuple[Place, str, Json]]:
 
 
 def unrepeated(
-    first: Evidence, second: Evidence, traits: ToolTraits, comparison: Comparison
+    first: Evidence, second: Evidence, traits: ToolTraits, comparison: Differ
 ) -> tuple[set[Place], list[Difference]]:
     """What the same actions left different: the places that look generated, and the other differences."""
     expected = diff.apply(second.start, diff.changes(first.start, first.end))

@@ -7,16 +7,15 @@ from typing import Any
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
-from runback_replay.grading import paths
+from runback_replay.basics import paths
+from runback_replay.basics.values import field_name, is_id, leaves, names_an_id, show
+from runback_replay.basics.verdict import Evidence, Step
+from runback_replay.basics.world import InvalidScenario, World
 from runback_replay.grading.checks import spell_action
 from runback_replay.grading.generated import mentions
-from runback_replay.grading.values import field_name, is_id, leaves, names_an_id, show
-from runback_replay.grading.verdict import Evidence, Step
 from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.recorded import Recorded
 from runback_replay.worlds.learned.rules import Rules
-from runback_replay.worlds.protocol import World
-from runback_replay.worlds.real.errors import InvalidScenario
 
 _WORD = re.compile(r"#?\w[\w-]*")
 

@@ -1,19 +1,27 @@
-"""What the three kinds of backend have in common."""
+"""What the three kinds of backend have in common, and taking turns at one that cannot keep trials apart."""
 
+import asyncio
+import fcntl
+import hashlib
+import os
 import secrets
+import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Protocol, TypeAlias
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol, TypeAlias
 
 from runback_proxy import jsontext
+from runback_proxy.errors import RunbackError
 from runback_proxy.jsontext import Json, JsonObject
-from runback_replay.scenarios.scenario import Scenario
+from runback_replay.basics.world import Answer, World, WorldError
+from runback_replay.specs.scenario import Scenario
 from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.rules import LOG
-from runback_replay.worlds.protocol import Answer, World
-from runback_replay.worlds.real.errors import WorldError
+
+_POLL_SECONDS = 0.02
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +49,7 @@ class TrialInfo:
         }
 
 
-class Session(World, Protocol):
+class BackendSession(World, Protocol):
     """A backend between a reset and the end of that trial. Its methods raise `WorldError`."""
 
     @property
@@ -50,7 +58,7 @@ class Session(World, Protocol):
         ...
 
 
-Connect: TypeAlias = Callable[[TrialInfo], AbstractAsyncContextManager[Session]]
+Connect: TypeAlias = Callable[[TrialInfo], AbstractAsyncContextManager[BackendSession]]
 
 
 async def describe_trial(scenario: Scenario, learned: World) -> TrialInfo:
@@ -73,3 +81,26 @@ def as_state(value: object) -> dict[str, Any]:
     if not isinstance(state, dict):
         raise WorldError(f"the backend's snapshot must be a JSON object, and is {jsontext.dumps(state)[:60]}")
     return state
+
+
+async def take_turn(backend: str) -> BinaryIO:
+    """Wait until the backend is free. Closing the result frees it, and so does a kill.
+
+    The lock is a file's, so it also holds between runs, workers and test processes on this machine.
+    """
+    name = hashlib.sha256(backend.rstrip("/").encode(errors="replace")).hexdigest()[:16]
+    path = Path(tempfile.gettempdir()) / f"runback-{os.getuid()}-{name}.lock"
+    try:
+        lock = os.fdopen(os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "rb")
+    except OSError as error:
+        raise RunbackError(f"Cannot lock the world with {path}: {error.strerror}") from None
+    try:
+        while True:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return lock
+            except BlockingIOError:
+                await asyncio.sleep(_POLL_SECONDS)
+    except BaseException:
+        lock.close()
+        raise

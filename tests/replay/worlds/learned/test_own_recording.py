@@ -3,9 +3,9 @@
 import pytest
 
 from benchmarks.worlds import hotel_traffic
+from runback_replay.basics import paths
+from runback_replay.basics.values import leaves
 from runback_replay.formats.reader import read_conversations
-from runback_replay.grading import paths
-from runback_replay.grading.values import leaves
 from runback_replay.worlds.learned.recorded import compared
 from tests.support.actions import backend_of, calls_of, mined, play
 

@@ -11,10 +11,11 @@ from benchmarks.worlds import hotel_traffic
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.textfile import write_text
-from runback_replay import yamlfile
-from runback_replay.worlds.learned.backend import Backend, learn
+from runback_replay.basics import yamlfile
+from runback_replay.basics.world import Answer
+from runback_replay.mining.tools.learner import learn
+from runback_replay.worlds.learned.backend import LearnedBackend
 from runback_replay.worlds.learned.expressions import Scope, Unknown, arithmetic
-from runback_replay.worlds.protocol import Answer
 from tests.support.actions import backend_of, calls_of, mined, play, scenario_of, talk
 
 
@@ -134,7 +135,7 @@ tools:
         ("balance", {"card": 7}),
         ("notify", {}),
     ]
-    steps, grade = play(Backend.load(tmp_path), scenario, None, calls)
+    steps, grade = play(LearnedBackend.load(tmp_path), scenario, None, calls)
     assert (steps[0].content, steps[2].content, grade.verdict) == ("Not enough credit", "You have 15", "pass")
 
 
@@ -142,10 +143,10 @@ def test_what_was_learned_survives_its_files(tmp_path):
     learned = learn(hotel_traffic.conversations(tasks=30, trials=1), {})
     for name, text in (learned.files | {"tools.yaml": yamlfile.dump(learned.tools_document)}).items():
         write_text(tmp_path / name, text)
-    assert Backend.load(tmp_path).digest == learned.backend().digest
+    assert LearnedBackend.load(tmp_path).digest == learned.backend().digest
     write_text(tmp_path / "learned/answers.jsonl", '{"version":1}\n{"tool": "cut sh')
     with pytest.raises(RunbackError, match=r"answers\.jsonl, line 2"):
-        Backend.load(tmp_path)
+        LearnedBackend.load(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +158,7 @@ def test_a_rule_cannot_run_code(tmp_path, rule):
         yamlfile.dump({"version": 1, "tools": {"t": {"kind": "read", "answer": f"${{{rule}}}"}}}),
     )
     with pytest.raises(RunbackError, match=r"tools\.yaml, line \d.*expression"):
-        Backend.load(tmp_path)
+        LearnedBackend.load(tmp_path)
 
 
 def test_an_attribute_is_only_ever_a_key():

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from runback_proxy.errors import RunbackError
+from runback_replay.basics.world import WorldError
 from runback_replay.models.settings import ModelSettings
-from runback_replay.worlds.real.errors import WorldError
 from tests.support.bike_hire import model_server, says
 from tests.support.repair_suite import RECEIPT, attempt, look, scenario_of
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from runback_replay.worlds.real.errors import InvalidScenario
+from runback_replay.basics.world import InvalidScenario
 from tests.support.repair_suite import HAND_OFF, RECEIPT, RECORDED, attempt, book, courier, look, route
 
 pytestmark = pytest.mark.anyio

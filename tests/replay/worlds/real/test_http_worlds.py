@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 
 from runback_proxy.errors import RunbackError
-from runback_replay.worlds.real.errors import WorldError
+from runback_replay.basics.world import WorldError
 from tests.support.repair_suite import attempt, book, desk_over_http, look
 from tests.support.servers import serving
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from runback_proxy.errors import RunbackError
-from runback_replay.worlds.real.errors import WorldError
+from runback_replay.basics.world import WorldError
 from tests.support.proxy import wait_for
 from tests.support.repair_suite import DESK, RECEIPT, attempt, book, look, scenario_of
 from tests.support.servers import free_port

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from runback_proxy.errors import RunbackError
-from runback_replay.scenarios.suite import load_suite
-from runback_replay.worlds.real.errors import WorldError
+from runback_replay.basics.world import WorldError
+from runback_replay.suites.suite import load_suite
 from tests.support.repair_suite import DESK, HAND_OFF, attempt, book, look, scenario_of
 
 pytestmark = pytest.mark.anyio

@@ -5,9 +5,9 @@ import psycopg
 import pytest
 
 from runback_proxy.errors import RunbackError
-from runback_replay.grading.sql import SqlCheck
-from runback_replay.grading.verdict import Grade
-from runback_replay.scenarios.suite import load_suite
+from runback_replay.basics.verdict import Grade
+from runback_replay.specs.sql import SqlCheck
+from runback_replay.suites.suite import load_suite
 from runback_replay.worlds.real.database import with_sql
 from tests.support.repair_suite import attempt, book
 

@@ -1,0 +1,65 @@
+"""What grading is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from runback_proxy.jsontext import JsonObject
+from runback_proxy.messages import Message, Verbatim
+from runback_replay.basics.world import Source
+
+Verdict: TypeAlias = Literal["pass", "fail", "inconclusive", "error"]
+VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "inconclusive", "error")
+FailureType: TypeAlias = Literal[
+    "missing action", "wrong argument", "unintended action", "value not told", "step limit"
+]
+Kind: TypeAlias = Literal["read", "write", "handoff", "compute", "echo"]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolTraits:
+    """What grading knows about the tools. `ignore` and `unordered` hold for every scenario.
+
+    `marks` has the fixed values that each write leaves in the state, such as a status.
+    """
+
+    kind: Callable[[str], Kind]
+    free_text: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    ignore: Sequence[str] = ()
+    unordered: Sequence[str] = ()
+    marks: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+class Step(Struct, frozen=True, omit_defaults=True):
+    """One action of a trial, with the world's answer."""
+
+    tool: str
+    arguments: Verbatim
+    content: str
+    source: Source
+    refused: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """All that a finished trial is graded on. `start` and `end` are the world's snapshots."""
+
+    start: JsonObject
+    end: JsonObject
+    steps: Sequence[Step]
+    messages: Sequence[Message]
+
+
+class Grade(Struct, frozen=True, omit_defaults=True):
+    """`reason` is one line. `differences` lists all that failed, and `notes` what only differed."""
+
+    verdict: Verdict
+    reason: str
+    failure: FailureType | None = None
+    differences: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    handed_off: bool = False
+    # A benchmark's own named checks, and whether each held.
+    checks: dict[str, bool] = {}

@@ -1,0 +1,44 @@
+"""What every world offers to a trial, and how a real one can fail through no fault of the agent."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeAlias
+
+from runback_proxy.jsontext import JsonObject
+
+Source: TypeAlias = Literal["recorded", "derived", "guessed", "unknown", "live"]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A tool's result and where it came from. `refused`: the backend said no and changed nothing."""
+
+    content: str
+    source: Source
+    refused: bool = False
+
+
+class World(Protocol):
+    """One trial's backend. It is opened fresh for each trial, so opening is the reset."""
+
+    async def call(self, tool: str, arguments: JsonObject, /) -> Answer: ...
+
+    async def snapshot(self) -> JsonObject:
+        """A copy of the state, which later calls do not change."""
+        ...
+
+
+class WorldError(Exception):
+    """The backend broke down or broke its contract. That costs one trial its verdict, which is `error`."""
+
+
+class InvalidScenario(WorldError):
+    """This backend cannot tell right from wrong in the scenario, so no trial of it is run."""
+
+
+class Unreachable(WorldError):
+    """Nothing answered as a backend would. Before any reset has worked, that is bad set-up."""
+
+
+class NoSuchTool(WorldError):
+    def __init__(self, tool: str) -> None:
+        super().__init__(f"the backend has no tool {tool}")

@@ -1,0 +1,1 @@
+"""Running τ-bench through its adapter, regrading its results, and ranking runs."""

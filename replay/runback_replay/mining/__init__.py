@@ -1,0 +1,1 @@
+"""From recorded traffic to a suite: jobs, briefs, prompts, the split, and what the tools do."""

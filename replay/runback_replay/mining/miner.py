@@ -1,0 +1,228 @@
+"""From the store's traffic to a suite."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from runback_proxy.errors import RunbackError
+from runback_proxy.redaction.redactor import Redactor, find_personal_data
+from runback_proxy.store.selection import Selection
+from runback_proxy.store.splits import Place, place_of
+from runback_proxy.store.store import Store
+from runback_proxy.textfile import write_text
+from runback_proxy.traffic import Conversation, Outcome
+from runback_proxy.wire.credentials import without_credentials
+from runback_replay.basics import yamlfile
+from runback_replay.mining.agents import Setups, slug
+from runback_replay.mining.briefs import build_brief
+from runback_replay.mining.sampling import Sampling, sample
+from runback_replay.mining.splits import split
+from runback_replay.mining.survey import survey
+from runback_replay.mining.tools.learner import Learned, learn
+from runback_replay.specs.request_pattern import find_pattern, without_given
+from runback_replay.specs.scenario import Origin, Scenario
+from runback_replay.suites import layout
+from runback_replay.suites.ledger import Keys, Ledger, digest, read_corrections
+from runback_replay.worlds.learned.backend import LearnedBackend
+
+_SUITE_HEADER = """\
+A Runback suite. Edit any file, and keep the whole folder in git: `runback mine` leaves your edits alone.
+These counts are of all the traffic that was there to mine, so that reports can say what the suite covers."""
+_HEADERS: dict[Outcome, str] = {
+    "success": "From a conversation labelled success: a pass means that the agent got the job right.",
+    "unknown": "From an unlabelled conversation: a pass means only the same result as recorded.\n"
+    "Once you have checked `expect`, add `reviewed: true` under `source`.",
+    "failure": "From a conversation labelled FAILURE: `expect` holds what went wrong.\n"
+    "Correct it, then add `reviewed: true` under `source`.",
+}
+# A path in `expect` means something only in the `world` that it was written for.
+_GRADED: tuple[Keys, ...] = (("world",), ("expect",))
+# How much of the latest traffic `mine_one` reads: to start a suite, and to find a prompt's placeholders.
+_FOR_TOOLS = 500
+_FOR_PROMPTS = 50
+
+
+@dataclass
+class Mined:
+    """What one mining did. `scenarios` holds the ids of those that it wrote or kept."""
+
+    conversations: int = 0
+    scenarios: list[str] = field(default_factory=list)
+    added: int = 0
+    edited: int = 0
+    deleted: int = 0
+    orphans: int = 0
+    duplicates: int = 0
+    unreviewed: Counter[Outcome] = field(default_factory=Counter)
+    sides: Counter[str | None] = field(default_factory=Counter)
+    tools: dict[str, str] = field(default_factory=dict)
+    personal_data: set[str] = field(default_factory=set)
+
+
+def mine(
+    store: Store,
+    folder: Path,
+    selection: Selection,
+    sampling: Sampling | None = None,
+    redactor: Redactor | None = None,
+) -> Mined:
+    """Write a scenario for each selected conversation, and bring those from earlier up to date."""
+    selected = frozenset(summary.id for summary in store.summaries(selection))
+    if not selected:
+        raise RunbackError(
+            "No conversation matches. `runback conversations` lists them, and `runback label` sets outcomes."
+        )
+    return _Mining(store, folder, redactor).run(selected, sampling or Sampling())
+
+
+def mine_one(store: Store, folder: Path, conversation: Conversation, redactor: Redactor | None = None) -> str:
+    """Write one scenario with the suite's tools file as it is, and give its id. A deleted one comes back.
+
+    Where there is no suite yet, its tools are learned from the latest traffic. A conversation that has no
+    side of the split gets none here, as choosing one takes all the traffic; `mine` fills it in later.
+    """
+    return _Mining(store, folder, redactor).run_one(conversation)
+
+
+class _Mining:
+    def __init__(self, store: Store, folder: Path, redactor: Redactor | None) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise RunbackError(f"{folder} is a file, and a suite is a folder.")
+        self._store, self._folder, self._redactor = store, folder, redactor
+        self._ledger = Ledger(folder)
+        self._setups = Setups(self._ledger)
+        self._names = set(self._ledger.scenarios.values())
+        self._mined = Mined()
+
+    def run(self, selected: frozenset[str], sampling: Sampling) -> Mined:
+        ledger, mined = self._ledger, self._mined
+        learned = learn(self._observed(self._store.conversations()), read_corrections(self._folder, ledger))
+        self._setups.settle()
+        profiles = survey(map(without_given, self._store.conversations()), learned.backend())
+        earlier = {p.id for p in profiles if self._public_id(p.id) in ledger.scenarios}
+        chosen, mined.duplicates = sample([p for p in profiles if p.id in selected], sampling, earlier)
+        wanted = earlier | {profile.id for profile in chosen}
+        jobs = {profile.id: profile.job for profile in profiles}
+        places = split(self._store, profiles)
+        mined.conversations = len(profiles)
+        traffic = {"conversations": len(profiles), "jobs": dict(Counter(jobs.values()).most_common())}
+        sources = {}
+        try:
+            self._write_tools(learned)
+            backend = LearnedBackend.load(self._folder)
+            mined.tools = {tool: backend.kind(tool) for tool in learned.tools_document["tools"]}
+            for conversation in self._store.conversations():
+                key = conversation.id
+                if key in wanted and self._was_deleted(key):
+                    mined.deleted += 1
+                elif key in wanted:
+                    sources[self._write(conversation, backend, jobs[key], places[key])] = key
+            ledger.write_yaml(layout.SUITE, {"version": yamlfile.FORMAT_VERSION, **traffic}, _SUITE_HEADER)
+        finally:
+            # Without this, what was written before a failure or Ctrl-C would count as edited from then on.
+            ledger.save()
+        others = set(ledger.scenarios.values()) - sources.keys()
+        mined.orphans = sum((self._folder / layout.scenario_file(name)).exists() for name in others)
+        self._store.note_scenarios(str(self._folder.resolve()), sources)
+        return mined
+
+    def run_one(self, conversation: Conversation) -> str:
+        store, ledger = self._store, self._ledger
+        is_new = not (self._folder / layout.SUITE).exists()
+        latest = (summary.id for summary in store.summaries(limit=_FOR_TOOLS if is_new else _FOR_PROMPTS))
+        others = [store.conversation(other) for other in latest if other != conversation.id]
+        traffic = list(self._observed([*reversed(others), conversation]))
+        self._setups.settle()
+        try:
+            if is_new:
+                self._write_tools(learn(traffic, read_corrections(self._folder, ledger)))
+            backend = LearnedBackend.load(self._folder)
+            (profile,) = survey([without_given(conversation)], backend)
+            name = self._write(conversation, backend, profile.job, place_of(store, conversation.id))
+            if is_new:
+                counts = {"version": yamlfile.FORMAT_VERSION, "conversations": store.count()}
+                ledger.write_yaml(layout.SUITE, counts, _SUITE_HEADER)
+        finally:
+            ledger.save()
+        store.note_scenarios(str(self._folder.resolve()), {name: conversation.id})
+        return name
+
+    def _write_tools(self, learned: Learned) -> None:
+        self._ledger.write_yaml(layout.TOOLS, learned.tools_document, learned.tools_header, depth=3)
+        for file, text in learned.files.items():
+            write_text(self._folder / file, text)
+
+    def _was_deleted(self, conversation: str) -> bool:
+        name = self._ledger.scenarios.get(self._public_id(conversation))
+        return name is not None and self._ledger.was_deleted(layout.scenario_file(name))
+
+    def _public_id(self, conversation: str) -> str:
+        return self._redactor.identifier(conversation) if self._redactor else conversation
+
+    def _public(self, conversation: Conversation) -> Conversation:
+        conversation = without_credentials(conversation)
+        return self._redactor.conversation(conversation) if self._redactor else conversation
+
+    def _observed(self, traffic: Iterable[Conversation]) -> Iterator[Conversation]:
+        for conversation in map(self._public, traffic):
+            self._setups.observe(conversation)
+            # What is learned from unselected conversations goes into the suite too.
+            if self._redactor is None and not self._mined.personal_data:
+                self._mined.personal_data |= find_personal_data(conversation)
+            yield without_given(conversation)
+
+    def _write(self, stored: Conversation, backend: LearnedBackend, job: str, place: Place | None) -> str:
+        ledger, mined, whole = self._ledger, self._mined, self._public(stored)
+        conversation = without_given(whole)
+        requests = self._store.requests([call.id for call in stored.calls])
+        sent = {
+            c.position: requests[c.id] for c in stored.calls if c.position is not None and c.id in requests
+        }
+        name = self._name(conversation.id, job)
+        file = layout.scenario_file(name)
+        agent, context = self._setups.write(conversation)
+        world, expect = backend.mine(conversation)
+        scenario = Scenario(
+            version=1,
+            id=name,
+            task=conversation.task,
+            job=job,
+            group=place.group if place and not conversation.task else None,
+            split=place.side if place else None,
+            tags=list(conversation.tags),
+            source=Origin(conversation=conversation.id, outcome=conversation.outcome),
+            agent=agent,
+            time=conversation.started and conversation.started.replace(microsecond=0),
+            context=context,
+            customer=build_brief(conversation),
+            world=world,
+            expect=expect,
+        )
+        document = scenario.model_dump(exclude_defaults=True, by_alias=True)
+        document["source"]["outcome"] = conversation.outcome
+        if scenario.time:
+            document["time"] = scenario.time.isoformat().replace("+00:00", "Z")
+        mined.added += not (self._folder / file).exists()
+        edits = ledger.edits(file, depth=2)
+        reviewed = bool(edits.get(("source", "reviewed")))
+        settled = reviewed or any(keys[:1] in _GRADED for keys in edits)
+        mined.edited += ledger.is_edited(file)
+        ledger.write_yaml(file, document, _HEADERS[conversation.outcome], depth=2, keep=_GRADED * settled)
+        write_text(
+            self._folder / layout.recording_file(name),
+            layout.dump_recording(conversation, find_pattern(whole, sent)),
+        )
+        mined.scenarios.append(name)
+        mined.sides[scenario.split] += 1
+        mined.unreviewed[conversation.outcome] += not reviewed
+        return name
+
+    def _name(self, conversation: str, job: str) -> str:
+        """A scenario keeps its first name, since runs refer to it."""
+        if conversation not in self._ledger.scenarios:
+            stem, suffix = slug(job, otherwise="scenario"), digest(conversation)
+            name = next(n for size in range(6, 13) if (n := f"{stem}-{suffix[:size]}") not in self._names)
+            self._names.add(name)
+            self._ledger.scenarios[conversation] = name
+        return self._ledger.scenarios[conversation]

@@ -1,0 +1,117 @@
+"""What each conversation was about: its job, and whose it was."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from runback_proxy import jsontext
+from runback_proxy.traffic import Action, Conversation, Outcome
+from runback_replay.mining.prompts import system_prompt
+from runback_replay.worlds.learned.backend import LearnedBackend
+
+_WHO = r"(?:customer|user|account|member|client|patient|subscriber|guest|caller|shopper|buyer)"
+_PERSON_ID = re.compile(rf"{_WHO}(?: (?:id|number|no|ref|name))?")
+_CONTACT = re.compile(r"(?:\w+ )?(?:e ?mail|phone|mobile)(?: address| number)?")
+_SIGNED_IN = re.compile(rf"({_WHO}(?:[ _]?(?:id|number|email))?)[\"']? ?[:=] ?([^\n]{{1,80}})")
+_ID = re.compile(r"(?=[\w.+-]*[\d@])\w[\w.+@-]{2,}\w")
+_END_USER = ("user", "safety_identifier")
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """`keys` name the task or, when there is none, the customer. `said` is the customer's text."""
+
+    id: str
+    job: str
+    outcome: Outcome
+    keys: frozenset[str]
+    tools: tuple[str, ...]
+    said: str
+    calls: int
+    cost: float | None
+
+
+def words_of(name: str) -> str:
+    """`cancelOrder` and `cancel_order` as `cancel order`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).lower()))
+
+
+def survey(conversations: Iterable[Conversation], backend: LearnedBackend) -> list[Profile]:
+    profiles, signed_in = [], []
+    for conversation in conversations:
+        actions = conversation.actions
+        accepted = [action for action in actions if backend.accepted(action)]
+        costs = [call.cost for call in conversation.calls if call.error is None]
+        profiles.append(
+            Profile(
+                conversation.id,
+                sys.intern(_job(actions, accepted, backend)),
+                conversation.outcome,
+                frozenset(_keys(conversation, accepted)),
+                tuple(sys.intern(action.call.name) for action in actions),
+                " ".join(message.text for message in conversation.messages if message.role == "user"),
+                len(conversation.calls),
+                None if not costs or None in costs else sum(filter(None, costs)),
+            )
+        )
+        signed_in.append({} if conversation.task else _signed_in(conversation))
+    # Where a label always has one value, that is the service's own name or an example, and no customer.
+    values = Counter(label for label, _ in {pair for labels in signed_in for pair in labels.items()})
+    return [
+        replace(profile, keys=profile.keys | {f"customer {v}" for k, v in labels.items() if values[k] > 1})
+        for profile, labels in zip(profiles, signed_in, strict=True)
+    ]
+
+
+def _job(actions: list[Action], accepted: list[Action], backend: LearnedBackend) -> str:
+    writes = {words_of(a.call.name) for a in accepted if backend.kind(a.call.name) == "write"}
+    if writes:
+        return " + ".join(sorted(writes))
+    if any(backend.kind(action.call.name) == "handoff" for action in actions):
+        return "hand off"
+    if any(backend.kind(action.call.name) == "write" and action.result for action in actions):
+        return "refused change"
+    return "look up only" if actions else "talk only"
+
+
+def _keys(conversation: Conversation, accepted: list[Action]) -> Iterator[str]:
+    if conversation.task:
+        yield f"task {conversation.task}"
+        return
+    named = [tag.removeprefix("customer:") for tag in conversation.tags if tag.startswith("customer:")]
+    for value in named or (value for action in accepted for value in _identifiers(action)):
+        yield f"customer {value.lower()}"
+
+
+def _identifiers(action: Action) -> Iterator[str]:
+    """A phone number in a result may be the shop's own, so contact details count only as arguments."""
+    result = jsontext.parse_or_text(action.result.content) if action.result else None
+    # Many backends put the record in an envelope, such as {"ok": true, "data": {...}}.
+    inner = (
+        [value for value in result.values() if isinstance(value, dict)] if isinstance(result, dict) else []
+    )
+    results = [result, *inner] if len(inner) == 1 else [result]
+    for fields, contact in ((action.call.parsed(), True), *((fields, False) for fields in results)):
+        for name, value in fields.items() if isinstance(fields, dict) else ():
+            words = words_of(name)
+            telling = _PERSON_ID.fullmatch(words) or (contact and _CONTACT.fullmatch(words))
+            if telling and isinstance(value, (str, int)) and not isinstance(value, bool) and str(value):
+                yield str(value)
+
+
+def _signed_in(conversation: Conversation) -> dict[str, str]:
+    """Who the request's own fields, or a line of the prompt, say that the customer is."""
+    parameters = conversation.parameters
+    metadata = parameters.get("metadata")
+    anthropic = metadata.get("user_id") if isinstance(metadata, Mapping) else None
+    user = next(filter(None, [*map(parameters.get, _END_USER), anthropic]), None)
+    return ({"": str(user).lower()} if user else {}) | dict(_named_in(system_prompt(conversation)))
+
+
+@lru_cache(64)
+def _named_in(prompt: str) -> tuple[tuple[str, str], ...]:
+    lines = _SIGNED_IN.findall(prompt.lower())
+    return tuple((label, found[0]) for label, rest in lines if (found := _ID.search(rest)))

@@ -1,0 +1,159 @@
+"""A bounded sample of the traffic's actions, and each tool's calls with all that a rule could have known."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from runback_proxy.messages import ToolSpec
+from runback_proxy.traffic import Conversation
+from runback_replay.mining.tools.cases import Case
+from runback_replay.worlds.learned.expressions import Lookup, Scope, Unknown
+from runback_replay.worlds.learned.history import Address, Event, History, Record, Reread
+from runback_replay.worlds.learned.invented import Inventor
+from runback_replay.worlds.learned.memory import ReadRows, finder
+from runback_replay.worlds.learned.recorded import Recorded, recorded_actions
+from runback_replay.worlds.learned.rules import Rules
+
+# Rules are found in, and checked on, at most this many distinct calls of a tool.
+MOST_EXAMPLES = 200
+_MOST_REFUSALS = 30
+_MOST_WORDINGS = 12
+_VALUE = re.compile(r"\S*[\d@]\S*")
+
+
+@dataclass(slots=True)
+class Traffic:
+    """Oldest first. `specs` has each tool as it was last offered."""
+
+    conversations: list[list[Recorded]] = field(default_factory=list)
+    specs: dict[str, ToolSpec] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, conversations: Iterable[Conversation], corrected: Rules) -> "Traffic":
+        traffic = cls()
+        texts: dict[str, str] = {}
+        for conversation in conversations:
+            traffic.specs |= {spec.name: spec for spec in conversation.tools if not spec.provider_run}
+            actions = recorded_actions(conversation, corrected)
+            traffic.conversations.append(
+                [replace(a, content=texts.setdefault(a.content, a.content)) for a in actions]
+            )
+            for action in actions:
+                traffic.specs.setdefault(action.tool, ToolSpec(action.tool))
+        traffic._mark_stray_text()
+        return traffic
+
+    def _mark_stray_text(self) -> None:
+        """A tool that answers with objects, and now and then with a sentence, refuses with the sentence."""
+        shapes: dict[str, Counter[bool]] = defaultdict(Counter)
+        for actions in self.conversations:
+            for action in actions:
+                if not action.refused:
+                    shapes[action.tool][action.content.lstrip().startswith("{")] += 1
+        strict = {
+            tool for tool, counts in shapes.items() if counts[False] and counts[True] >= 2 * counts[False]
+        }
+        for actions in self.conversations:
+            for index, action in enumerate(actions):
+                if action.tool in strict and action.content and isinstance(action.value, str):
+                    actions[index] = replace(action, refused=True)
+
+    def sample(self) -> list[list[Recorded]]:
+        """The newest conversations that still add an example of some tool or refusal."""
+        examples: dict[str, dict[str, set[tuple[str, str]]]] = defaultdict(dict)
+        chosen = []
+        for actions in reversed(self.conversations):
+            if sum(_adds(examples[action.tool], action) for action in actions):
+                chosen.append(actions)
+        return chosen[::-1]
+
+
+def _adds(examples: dict[str, set[tuple[str, str]]], action: Recorded) -> bool:
+    kind = wording(action) if action.refused else ""
+    if kind not in examples and kind and len(examples) > _MOST_WORDINGS:
+        return False
+    seen = examples.setdefault(kind, set())
+    if len(seen) >= (_MOST_REFUSALS if action.refused else MOST_EXAMPLES):
+        return False
+    before = len(seen)
+    seen.add((action.call, action.content))
+    return len(seen) > before
+
+
+def wording(action: Recorded) -> str:
+    """A result without the values in it, so that results that say the same thing are equal."""
+    text = action.content[:500]
+    for value in action.arguments.values():
+        if isinstance(value, str) and len(value) > 2:
+            text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "0", text) if value in text else text
+    return _VALUE.sub("0", text.replace('"', ' " ')) or " "
+
+
+def by_tool(conversations: Iterable[Iterable[Recorded]]) -> dict[str, list[Recorded]]:
+    """Each tool's distinct accepted calls."""
+    found: dict[str, dict[tuple[str, str], Recorded]] = defaultdict(dict)
+    for actions in conversations:
+        for action in actions:
+            if not action.refused:
+                found[action.tool].setdefault((action.call, action.content), action)
+    return {tool: list(calls.values())[-MOST_EXAMPLES:] for tool, calls in found.items()}
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A recorded action, with the scope that its rules would have had. The case's value is its result."""
+
+    entry: Event
+    case: Case
+    history: History
+    rereads: list[Reread]
+
+
+def gather(rules: Rules, histories: Sequence[History]) -> dict[str, list[Example]]:
+    """Each tool's distinct examples, the newest first, and of two equal calls the one that shows more."""
+    found: dict[str, dict[tuple[str, str], Example]] = defaultdict(dict)
+    for history in reversed(histories):
+        reads = ReadRows(history.untouched_reads(rules))
+        find = finder(reads)
+        known: dict[Address, Record | None] = dict(history.start)
+        for entry in history.entries:
+            action = entry.action
+            lookups = {name: Lookup(partial(_get, dict(known), name)) for name in rules.collections}
+            names = {**lookups, "find": find, "args": action.arguments}
+            record = entry.before if rules.kind(action.tool) == "write" else entry.after or entry.before
+            record = (
+                record if record is not None or entry.writes_done else known.get(entry.address or ("", ""))
+            )
+            names |= {} if record is None else {"record": record}
+            if rules.kind(action.tool) != "read" and not action.refused:
+                inventor = Inventor(None)
+                names |= {"new_id": inventor.new_id, "now": inventor.now}
+            if entry.address and action.refused:
+                names["key"] = Scope(names).value(rules.tool(action.tool).key or "null")
+            rereads = [reread for reread in history.rereads if reread.write is entry]
+            example = Example(entry, Case(Scope(names), action.value, reads), history, rereads)
+            old = found[action.tool].setdefault((action.call, action.content), example)
+            if _shows(example) > _shows(old):
+                found[action.tool][action.call, action.content] = example
+            if entry.address and entry.after is not None:
+                known[entry.address] = entry.after
+    return {tool: _bounded(list(examples.values())) for tool, examples in found.items()}
+
+
+def _shows(example: Example) -> int:
+    return (example.entry.before is not None) + (example.entry.after is not None) + bool(example.rereads)
+
+
+def _bounded(examples: list[Example]) -> list[Example]:
+    accepted = [example for example in examples if not example.entry.action.refused]
+    refused = [example for example in examples if example.entry.action.refused]
+    return sorted(accepted, key=lambda example: -_shows(example))[:MOST_EXAMPLES] + refused[:MOST_EXAMPLES]
+
+
+def _get(known: dict[Address, Record | None], collection: str, key: object) -> Record:
+    record = known.get((collection, str(key)))
+    if record is None:
+        raise Unknown
+    return record

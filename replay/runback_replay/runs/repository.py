@@ -1,0 +1,121 @@
+"""Runs and trials in the store."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from runback_proxy import jsontext
+from runback_proxy.errors import RunbackError
+from runback_proxy.store.runs import RunStore, StoredRun, StoredTrial
+from runback_proxy.store.store import Store
+from runback_replay.models.metering import Caller, Spend, add_spends
+from runback_replay.trials.record import (
+    RECORD_VERSION,
+    RunRecord,
+    Status,
+    Transcript,
+    TrialRecord,
+    TrialSummary,
+)
+
+HEARTBEAT = timedelta(seconds=5)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class RunProgress:
+    """`updated` is the last sign of life from whatever runs it."""
+
+    run: RunRecord
+    verdicts: dict[str, int]
+    updated: datetime
+
+    @property
+    def done(self) -> int:
+        return sum(self.verdicts.values())
+
+    @property
+    def status(self) -> Status:
+        """A process that was killed could not say so."""
+        dead = self.run.status == "running" and datetime.now(UTC) - self.updated > 6 * HEARTBEAT
+        return "interrupted" if dead else self.run.status
+
+
+class RunRepository:
+    def __init__(self, store: Store) -> None:
+        self._rows = RunStore(store)
+
+    def add(self, run: RunRecord) -> None:
+        self._rows.add(run.id, run.created, jsontext.dumps(run))
+
+    def update(self, run: RunRecord) -> None:
+        self._rows.update(run.id, jsontext.dumps(run))
+
+    def discard_if_empty(self, run: RunRecord) -> None:
+        """For a run that could not start. One that has a result, or has cost anything, stays."""
+        stored = self.find(run.id)
+        if not stored.done and all(spend.cost == 0 for spend in stored.run.abandoned.values()):
+            self._rows.delete(run.id)
+
+    def find(self, ref: str) -> RunProgress:
+        """By id, by the start of one, or `last`."""
+        return _progress(self._rows.find(ref))
+
+    def latest(self, limit: int) -> list[RunProgress]:
+        return [_progress(row) for row in self._rows.latest(limit)]
+
+    def add_trials(self, run: RunRecord, trials: Iterable[TrialRecord]) -> None:
+        """A trial that is already stored keeps its first result. With no trials, this is a heartbeat."""
+        rows = [
+            StoredTrial(
+                trial.summary.scenario,
+                trial.summary.number,
+                trial.summary.grade.verdict,
+                jsontext.dumps(trial.summary),
+                zlib.compress(jsontext.dumps(trial.transcript).encode(), 1),
+            )
+            for trial in trials
+        ]
+        self._rows.add_trials(run.id, rows)
+
+    def summaries(self, run: RunRecord) -> list[TrialSummary]:
+        """By scenario, then by number."""
+        return [_decode(text, TrialSummary) for text in self._rows.summaries(run.id)]
+
+    def trial(self, run: RunRecord, scenario: str, number: int) -> TrialRecord:
+        row = self._rows.trial(run.id, scenario, number)
+        if row is None:
+            raise RunbackError(f"Run {run.id} has no trial {number} of {scenario}.")
+        return TrialRecord(
+            _decode(row.summary, TrialSummary), _decode(zlib.decompress(row.transcript), Transcript)
+        )
+
+    def reopen(self, run: RunRecord) -> RunRecord:
+        """Ready a run to go on. Its errored trials will be run again, and what they spent still counts."""
+        errored = (trial.spend for trial in self.summaries(run) if trial.grade.verdict == "error")
+        run = replace(run, status="running", abandoned=add_spends([run.abandoned, *errored]))
+        self._rows.update(run.id, jsontext.dumps(run), drop_verdict="error")
+        return run
+
+
+def total_spend(run: RunRecord, trials: Iterable[TrialSummary]) -> dict[Caller, Spend]:
+    return add_spends([run.abandoned, *(trial.spend for trial in trials)])
+
+
+def _progress(row: StoredRun) -> RunProgress:
+    document = jsontext.loads(row.record)
+    try:
+        if isinstance(document, dict) and document.get("version") == RECORD_VERSION:
+            return RunProgress(msgspec.convert(document, RunRecord), row.verdicts, row.updated)
+    except msgspec.ValidationError:
+        pass  # A kind of agent or customer that this version does not have.
+    raise RunbackError(f"Run {row.id} was stored by a newer Runback. Upgrade to read it.")
+
+
+def _decode(text: str | bytes, shape: type[T]) -> T:
+    return msgspec.convert(jsontext.loads(text), shape)

@@ -1,0 +1,26 @@
+"""The trials that a user's `RUN|FILE` names."""
+
+import os
+from pathlib import Path
+
+from runback_proxy.errors import RunbackError
+from runback_replay.formats.results import read_results
+from runback_replay.scoring.scores import Results
+
+
+def find_results(reference: str, db: str) -> Results:
+    """Anything that is a file, or is spelled like one, is read as a file; that needs no store."""
+    if os.path.isfile(reference) or "." in reference or os.sep in reference:  # noqa: PTH113 (it never raises)
+        return read_results(Path(reference))
+
+    from runback_proxy.store.store import Store
+    from runback_replay.runs.results import load_run
+
+    with Store.open(db) as store:
+        loaded = load_run(store, reference)
+    run, done = loaded.run, len(loaded.trials)
+    if not done:
+        raise RunbackError(f"No trial of {run.id} has finished.")
+    unfinished = f"Only {done:,} of the {run.planned:,} trials of {run.id} have finished."
+    warnings = (unfinished,) if done < run.planned else ()
+    return Results(run.id, loaded.results, warnings, run.provenance.digest, loaded.do_nothing)

@@ -1,1 +1,0 @@
-"""The suite on disk, and mining it from traffic."""

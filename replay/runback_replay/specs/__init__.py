@@ -1,0 +1,1 @@
+"""What a run is: its scenarios and its settings, as they are stored. Nothing here runs anything."""

@@ -1,0 +1,88 @@
+"""One scenario, as its YAML file spells it."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from runback_proxy.traffic import Outcome
+from runback_replay.basics.yamlfile import Section
+from runback_replay.specs.expectation import Expectation, Value
+
+
+class WorldStart(Section):
+    """`state` holds the records that the trial starts from, by collection and key.
+
+    In the learned world, a record here takes the place of the recorded one, and null says that there is
+    none. `complete` says that no records exist but these, so that any other id is refused.
+    """
+
+    state: dict[str, Value] = {}
+    complete: bool = False
+
+
+class Reaction(Section):
+    """What the customer said about values that the agent had brought up.
+
+    A simulated customer is shown `says` only once its agent has mentioned everything in `after`.
+    """
+
+    after: list[str]
+    says: str
+
+
+class Brief(Section):
+    """The `customer` section of a scenario. `script` is what the customer said, turn by turn."""
+
+    goal: str
+    facts: list[str] = []
+    preferences: list[str] = []
+    reactions: list[Reaction] = []
+    manner: str | None = None
+    script: list[str] = []
+
+
+# Ids name files inside the suite, so they cannot hold a path.
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=120)]
+Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+
+
+class Origin(Section):
+    """The recording that a scenario came from. `reviewed` says that a person checked what it expects."""
+
+    conversation: str | None = None
+    outcome: Annotated[Outcome, BeforeValidator(lambda text: str(text).lower())] = "unknown"
+    reviewed: bool = False
+
+    @property
+    def trusted(self) -> bool:
+        """Whether a pass means "correct", rather than only "same result as recorded"."""
+        return self.reviewed or self.outcome == "success"
+
+
+class Scenario(Section):
+    """`context` fills the `{{placeholders}}` of the agent's prompt with what this recording had there.
+
+    `group` is the task or customer that the scenario shares with others. Scenarios of one group are not
+    independent evidence.
+    """
+
+    version: Literal[1]
+    id: Name
+    task: str | None = None
+    job: str | None = None
+    group: str | None = None
+    split: Literal["train", "test"] | None = None
+    tags: list[str] = []
+    source: Origin = Origin()
+    agent: Name = "default"
+    time: Time | None = None
+    context: dict[str, str] = {}
+    customer: Brief
+    world: WorldStart = WorldStart()
+    expect: Expectation
+
+    @property
+    def cluster(self) -> str:
+        """The unit of evidence that this scenario belongs to."""
+        return self.group or self.task or self.id

@@ -1,0 +1,83 @@
+"""What a run needs from a suite or a benchmark."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from runback_proxy.messages import Api, Message, ToolSpec, Verbatim
+from runback_proxy.traffic import Conversation
+from runback_replay.basics.verdict import Evidence, Grade
+from runback_replay.basics.world import World
+from runback_replay.specs.request_pattern import RequestPattern
+from runback_replay.specs.scenario import Scenario
+
+
+@dataclass(frozen=True, slots=True)
+class AgentSetup:
+    """The recorded agent, ready for one scenario. `parameters` are spelled as `api` spells them.
+
+    `opening` is what stood between the prompt and the customer's first words, such as a fixed greeting.
+    A benchmark may name `closing` tools, which end the conversation, and count to `max_steps` its own way.
+    """
+
+    prompt: str
+    tools: tuple[ToolSpec, ...]
+    model: str | None
+    api: Api
+    parameters: Verbatim
+    opening: tuple[Message, ...] = ()
+    closing: tuple[str, ...] = ()
+    max_steps: int | None = None
+    pattern: RequestPattern = field(default_factory=RequestPattern)
+
+    @property
+    def greeting(self) -> str | None:
+        """What the customer hears first. The last of a few examples is not said to anyone."""
+        is_greeting = self.opening and all(message.role == "assistant" for message in self.opening)
+        return self.opening[-1].text if is_greeting else None
+
+
+@dataclass(frozen=True, slots=True)
+class Provenance:
+    """What a report says about where its scenarios came from.
+
+    `digest` changes with any edit that could change a verdict. `conversations` counts all the traffic that
+    was there to mine, and is None for a benchmark; `jobs` counts it by job. `note` says which version of a
+    benchmark's tasks these are, and goes beside every score.
+    """
+
+    name: str
+    digest: str
+    conversations: int | None = None
+    jobs: dict[str, int] = field(default_factory=dict)
+    note: str | None = None
+
+
+class ScenarioSet(Protocol):
+    @property
+    def scenarios(self) -> Sequence[Scenario]: ...
+
+    @property
+    def provenance(self) -> Provenance: ...
+
+    def has_digest(self, digest: str) -> bool:
+        """Whether a run that stored this digest began with these very scenarios."""
+        ...
+
+    @property
+    def isolated(self) -> bool:
+        """False when trials share one backend, and so must run one at a time."""
+        ...
+
+    def setup(self, scenario: Scenario, prompt: str | None = None) -> AgentSetup:
+        """`prompt` replaces the recorded one, and keeps the scenario's context."""
+        ...
+
+    def recording(self, scenario: Scenario) -> Conversation | None: ...
+
+    def open_world(self, scenario: Scenario) -> AbstractAsyncContextManager[World]: ...
+
+    async def grade(self, scenario: Scenario, evidence: Evidence, world: World) -> Grade:
+        """Called while the world is still open, for checks that have to ask it."""
+        ...

@@ -1,1 +1,0 @@
-"""Estimates, intervals and decisions, as pure functions of numbers. See docs/statistics.md."""

@@ -1,0 +1,105 @@
+"""The files of a suite, other than its scenarios and what was learned about its tools."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+from pydantic import Field
+
+from runback_proxy import jsontext
+from runback_proxy.errors import RunbackError
+from runback_proxy.messages import Api, Message, ToolSpec
+from runback_proxy.textfile import read_text
+from runback_proxy.traffic import Conversation
+from runback_replay.basics.yamlfile import Section
+from runback_replay.specs.request_pattern import RequestPattern
+from runback_replay.specs.scenario import Name
+
+SUITE = "suite.yaml"
+TOOLS = "tools.yaml"
+SCENARIOS = "scenarios"
+
+
+def scenario_file(name: str) -> str:
+    return f"{SCENARIOS}/{name}.yaml"
+
+
+def agent_file(name: str) -> str:
+    return f"agents/{name}.yaml"
+
+
+def prompt_file(name: str) -> str:
+    return f"prompts/{name}.md"
+
+
+def recording_file(name: str) -> str:
+    return f"recordings/{name}.json"
+
+
+class SuiteFile(Section):
+    """`conversations` counts the traffic that was there to mine, and `jobs` counts it by job."""
+
+    version: Literal[1]
+    conversations: int | None = None
+    jobs: dict[str, int] = {}
+
+
+class ToolSchema(Section):
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] | None = None
+    strict: bool | None = None
+    provider_run: bool = False
+    raw: dict[str, Any] | None = None
+    # Out of the `repr`, over which the digests of stored runs were taken.
+    api: Api | None = Field(None, repr=False)
+
+    def spec(self) -> ToolSpec:
+        return ToolSpec(**dict(self))
+
+
+class AgentFile(Section):
+    """The recorded agent. `prompt` names a file in `prompts/`."""
+
+    version: Literal[1]
+    model: str | None = None
+    api: Api = "chat"
+    prompt: Name | None = None
+    parameters: dict[str, Any] = {}
+    tools: list[ToolSchema] = []
+
+
+class Recording(msgspec.Struct, frozen=True):
+    """A scenario's source. Version 2 is for one that has a `pattern`, which version 1 would overlook."""
+
+    version: Literal[1, 2]
+    conversation: Conversation
+    pattern: RequestPattern = RequestPattern()
+
+
+def dump_recording(conversation: Conversation, pattern: RequestPattern) -> str:
+    """One message a line. The prompt and tools are the agent's, and are left to its files."""
+    messages = list(conversation.messages)
+    for position, message in enumerate(messages):
+        if message.role != "system":
+            break
+        messages[position] = Message("system", ())
+    calls = tuple(replace(call, message=None) for call in conversation.calls)
+    rest = msgspec.to_builtins(replace(conversation, messages=(), tools=(), parameters={}, calls=calls))
+    del rest["messages"]
+    lines = ",\n".join(map(jsontext.dumps, messages))
+    opening = {"version": 1} if pattern == RequestPattern() else {"version": 2, "pattern": pattern}
+    head = jsontext.dumps(opening | {"conversation": rest}).removesuffix("}}")
+    return f'{head},"messages":[\n{lines}\n]}}}}\n'
+
+
+def load_recording(path: Path) -> Recording:
+    try:
+        document = jsontext.loads(read_text(path))
+        version = document.get("version") if isinstance(document, dict) else None
+        if isinstance(version, int) and version > 2:
+            raise RunbackError(f"{path} has format version {version}, which needs a newer Runback")
+        return msgspec.convert(document, Recording)
+    except ValueError as error:
+        raise RunbackError(f"{path}: not a recording that this Runback can read: {error}") from None

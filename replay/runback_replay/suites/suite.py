@@ -1,0 +1,171 @@
+"""A suite, loaded from its folder."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import cached_property, lru_cache, partial
+from itertools import chain, takewhile
+from pathlib import Path
+
+from runback_proxy import jsontext
+from runback_proxy.errors import RunbackError
+from runback_proxy.messages import Message
+from runback_proxy.textfile import read_text
+from runback_proxy.traffic import Conversation
+from runback_replay.basics import yamlfile
+from runback_replay.basics.verdict import Evidence, Grade
+from runback_replay.basics.world import World
+from runback_replay.grading.judge import judged
+from runback_replay.specs.request_pattern import RequestPattern
+from runback_replay.specs.scenario import Scenario
+from runback_replay.specs.scenario_set import AgentSetup, Provenance
+from runback_replay.specs.world_settings import WorldSettings
+from runback_replay.suites import layout
+from runback_replay.suites.name_checks import Names
+from runback_replay.suites.template import carry_over, fill
+from runback_replay.worlds.learned.backend import LearnedBackend
+from runback_replay.worlds.real.assisted import AssistedBackend
+from runback_replay.worlds.real.backend import RealBackend
+
+_RECORDINGS_HELD = 2048
+
+
+class Suite:
+    """The scenarios of one folder, with the recorded agent and the world that they run in."""
+
+    def __init__(self, folder: Path, world: WorldSettings | None) -> None:
+        """With no `world` it is the learned one, though the suite may have been written for another."""
+        is_learned = world is not None and world.kind == "learned" and not world.bind
+        world = world or WorldSettings()
+        if folder.is_file():
+            raise RunbackError(
+                f"{folder} is a file. Name the suite's folder; --scenario picks scenarios in it."
+            )
+        if not (folder / layout.SUITE).is_file():
+            cause = f"it has no {layout.SUITE}" if folder.is_dir() else "there is no such folder"
+            raise RunbackError(f"{folder} is not a suite: {cause}. `runback mine --out {folder}` writes one.")
+        self.folder = folder
+        self.traffic = yamlfile.load(folder / layout.SUITE, layout.SuiteFile)
+        self.backend = LearnedBackend.load(folder)
+        self.files: dict[str, Path] = {}
+        self._scenarios = tuple(self._load_scenario(path) for path in _scenario_files(folder))
+        if not self._scenarios:
+            raise RunbackError(f"{folder / layout.SCENARIOS} holds no scenarios")
+        users = {scenario.agent: scenario for scenario in self._scenarios}
+        self._recorded = {name: self._load_agent(user) for name, user in users.items()}
+        self._recording = lru_cache(_RECORDINGS_HELD)(self._load_recording)
+        self._check_names(is_learned)
+        tools = {tool.name for agent, _ in self._recorded.values() for tool in agent.tools}
+        kind = AssistedBackend if world.kind == "learned" else RealBackend
+        self._worlds = kind(world, self.backend, tools | self.backend.rules.tools.keys())
+        self._world = world
+
+    @property
+    def scenarios(self) -> Sequence[Scenario]:
+        return self._scenarios
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        return Provenance(str(self.folder), self._digest(), self.traffic.conversations, self.traffic.jobs)
+
+    def has_digest(self, digest: str) -> bool:
+        return digest in (self.provenance.digest, self._digest_without_recordings())
+
+    @property
+    def isolated(self) -> bool:
+        first = self._scenarios[0]
+        return self._worlds.isolates(first, self.recording(first))
+
+    def setup(self, scenario: Scenario, prompt: str | None = None) -> AgentSetup:
+        agent, template = self._recorded[scenario.agent]
+        try:
+            context = scenario.context
+            text = fill(template, context) if prompt is None else carry_over(prompt, template, context)
+        except RunbackError as error:
+            raise RunbackError(f"{self.files[scenario.id]}: {error}") from None
+        tools = tuple(tool.spec() for tool in agent.tools)
+        recording = self._recording(scenario.id)
+        pattern = recording.pattern if recording else RequestPattern()
+        opening = pattern.before or self._greeting(scenario)
+        return AgentSetup(text, tools, agent.model, agent.api, agent.parameters, opening, pattern=pattern)
+
+    def recording(self, scenario: Scenario) -> Conversation | None:
+        """The conversation that the scenario came from, without its prompt and tools."""
+        recording = self._recording(scenario.id)
+        return recording.conversation if recording else None
+
+    def open_world(self, scenario: Scenario) -> AbstractAsyncContextManager[World]:
+        """A fresh world in the scenario's starting state."""
+        return self._worlds.open(scenario, self.recording(scenario))
+
+    async def grade(self, scenario: Scenario, evidence: Evidence, world: World) -> Grade:
+        grade = await self._worlds.grade(scenario, self.recording(scenario), evidence, world)
+        return await judged(grade, scenario.expect.judge, evidence.messages)
+
+    def _check_names(self, is_learned: bool) -> None:
+        names = Names(self.backend.rules, [agent for agent, _ in self._recorded.values()])
+        names.check_rules(self.folder)
+        for scenario in self._scenarios:
+            agent = self._recorded[scenario.agent][0]
+            recording = partial(self.recording, scenario)
+            names.check_scenario(scenario, self.files[scenario.id], agent, recording, is_learned=is_learned)
+
+    def _load_scenario(self, path: Path) -> Scenario:
+        scenario = yamlfile.load(path, Scenario)
+        if scenario.id in self.files:
+            raise RunbackError(f"{path}: the id {scenario.id} is also used by {self.files[scenario.id]}")
+        self.files[scenario.id] = path
+        return scenario
+
+    def _load_agent(self, user: Scenario) -> tuple[layout.AgentFile, str]:
+        path = self.folder / layout.agent_file(user.agent)
+        if not path.exists():
+            raise RunbackError(f"{self.files[user.id]}: its agent is {user.agent}, but there is no {path}")
+        agent = yamlfile.load(path, layout.AgentFile)
+        return agent, read_text(self.folder / layout.prompt_file(agent.prompt)) if agent.prompt else ""
+
+    def _load_recording(self, name: str) -> layout.Recording | None:
+        path = self.folder / layout.recording_file(name)
+        return layout.load_recording(path) if path.exists() else None
+
+    def _greeting(self, scenario: Scenario) -> tuple[Message, ...]:
+        recording = self.recording(scenario)
+        dialogue = (
+            [message for message in recording.messages if message.role != "system"] if recording else []
+        )
+        greeting = tuple(takewhile(lambda m: m.role == "assistant" and not m.tool_calls, dialogue))
+        answered = len(greeting) < len(dialogue) and dialogue[len(greeting)].role == "user"
+        return greeting if answered else ()
+
+    def _digest(self) -> str:
+        """Over what was read rather than its spelling, so that a new comment does not block a resume."""
+        digest = hashlib.sha256(f"{self.backend.digest}{jsontext.dumps(self._world)}".encode())
+        files = [*self._scenarios, *(agent for agent, _ in self._recorded.values())]
+        paths = [self.folder / layout.recording_file(scenario.id) for scenario in self._scenarios]
+        for text in chain(
+            (jsontext.dumps(file.model_dump(exclude_defaults=True)) for file in files),
+            (prompt for _, prompt in self._recorded.values()),
+            (read_text(path) if path.exists() else "" for path in paths),
+        ):
+            digest.update(text.encode(errors="replace") + b"\0")
+        return digest.hexdigest()[:16]
+
+    def _digest_without_recordings(self) -> str:
+        """The digest that Runback 0.1 stored with its runs, which can still be resumed."""
+        digest = hashlib.sha256(f"{self.backend.digest}{jsontext.dumps(self._world)}".encode())
+        for part in (*self._scenarios, *self._recorded.values()):
+            digest.update(repr(part).encode(errors="replace"))
+        return digest.hexdigest()[:16]
+
+
+def load_suite(folder: str | Path, world: WorldSettings | str | None = None) -> Suite:
+    """Read and check a suite. No file in it can make code run or reach a backend: only `world` can.
+
+    As text, `world` is what `--world` takes. Without one, tools are answered by the learned world.
+    """
+    return Suite(Path(folder), WorldSettings(backend=world) if isinstance(world, str) else world)
+
+
+def _scenario_files(folder: Path) -> list[Path]:
+    paths = (folder / layout.SCENARIOS).rglob("*")
+    return sorted(p for p in paths if p.suffix.lower() in (".yaml", ".yml") and not p.name.startswith("."))

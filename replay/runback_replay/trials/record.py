@@ -1,0 +1,113 @@
+"""What is stored of a run and of its trials.
+
+These Structs are stored as JSON. A field may be added if it has a default; none may be renamed.
+"""
+
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from runback_proxy.messages import Api, Message, Verbatim
+from runback_proxy.traffic import Outcome
+from runback_replay.basics.verdict import Grade, Step
+from runback_replay.basics.world import Source
+from runback_replay.models.metering import Caller, MeteredCall, Spend
+from runback_replay.specs.run_settings import RunSettings
+from runback_replay.specs.scenario_set import Provenance
+
+RECORD_VERSION = 1
+Status: TypeAlias = Literal["running", "finished", "interrupted", "capped", "stopped"]
+
+
+class PlannedScenario(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a report needs of a scenario once its suite has moved on.
+
+    `api` is the recording's. `trusted`: a pass means "correct". `do_nothing`: an agent that does nothing
+    passes. `estimate` is in dollars a trial.
+    """
+
+    id: str
+    cluster: str
+    task: str | None = None
+    job: str | None = None
+    model: str | None = None
+    api: Api = "chat"
+    instruction: str | None = None
+    trusted: bool = False
+    outcome: Outcome = "unknown"
+    do_nothing: bool = False
+    estimate: float | None = None
+
+
+class RunRecord(Struct, frozen=True, kw_only=True):
+    """`pilot` ties together the arms that ran interleaved. `runback` is the version that started the run.
+
+    `abandoned` is what was spent on trials that have no stored result: cut off by a stop, or run again after
+    an error.
+    """
+
+    version: int = RECORD_VERSION
+    id: str
+    created: datetime
+    runback: str
+    settings: RunSettings
+    provenance: Provenance
+    scenarios: tuple[PlannedScenario, ...]
+    pilot: str | None = None
+    status: Status = "running"
+    abandoned: dict[Caller, Spend] = {}
+
+    @property
+    def planned(self) -> int:
+        return len(self.scenarios) * self.settings.trials
+
+    @property
+    def estimate(self) -> float | None:
+        """Roughly what the whole run should cost, in dollars."""
+        each = [scenario.estimate for scenario in self.scenarios]
+        return None if None in each else sum(filter(None, each), 0.0) * self.settings.trials
+
+
+class TimedStep(Step, frozen=True, kw_only=True, omit_defaults=True):
+    """`position` indexes the result in the trial's messages. A step `by_customer` is not among them."""
+
+    position: int
+    started: datetime
+    duration: float
+    by_customer: bool = False
+
+
+class TrialSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A trial without its transcript. `number` counts from 1.
+
+    `end_state` is equal for trials that changed the world in the same way, and None for one that broke off.
+    `blamed` has the kind of each fault for which the customer was blamed; `spend` includes those attempts.
+    `adjusted` says what had to change for an endpoint to take its calls.
+    """
+
+    scenario: str
+    number: int
+    seed: int
+    grade: Grade
+    started: datetime
+    duration: float
+    end_state: str | None = None
+    spend: dict[Caller, Spend] = {}
+    sources: dict[Source, int] = {}
+    blamed: tuple[str, ...] = ()
+    adjusted: tuple[str, ...] = ()
+
+
+class Transcript(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The last attempt's messages and steps, and the calls of all attempts. `changes` is by path."""
+
+    messages: tuple[Message, ...] = ()
+    steps: tuple[TimedStep, ...] = ()
+    calls: tuple[MeteredCall, ...] = ()
+    changes: Verbatim = {}
+
+
+class TrialRecord(Struct, frozen=True):
+    summary: TrialSummary
+    transcript: Transcript

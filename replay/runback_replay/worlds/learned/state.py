@@ -1,0 +1,174 @@
+"""What one trial's world has to go on, and what has happened in it so far."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from runback_proxy.jsontext import Json, JsonObject
+from runback_replay.basics import paths
+from runback_replay.basics.values import field_name, is_id, leaves, names_an_id
+from runback_replay.basics.world import Answer
+from runback_replay.grading.generated import mentions
+from runback_replay.specs.scenario import WorldStart
+from runback_replay.worlds.learned import results, templates
+from runback_replay.worlds.learned.expressions import Scope
+from runback_replay.worlds.learned.history import Address, Event, History, Write
+from runback_replay.worlds.learned.invented import Inventor, has_format
+from runback_replay.worlds.learned.memory import Memory, ReadRows, finder
+from runback_replay.worlds.learned.recorded import Recorded, call_key
+from runback_replay.worlds.learned.records import Records
+from runback_replay.worlds.learned.rules import Rules, ToolRules
+
+# Free text that is shorter than this may be part of a result by chance.
+_OWN_WORDING = 12
+
+
+class WorldState:
+    def __init__(
+        self, rules: Rules, memory: Memory, history: History, start: WorldStart, time: datetime | None
+    ) -> None:
+        self.rules, self.memory, self.history = rules, memory, history
+        self.records = Records(rules, memory, history, start)
+        self.inventor = Inventor(time)
+        self.writes_done: list[Write] = []
+        self.log: dict[str, list[Json]] = {}
+        # What the agent was told by the calls that were accepted.
+        self.answers: list[str] = []
+        # The writes that were accepted although no rule could vouch for it.
+        self.presumed: list[str] = []
+        self._rewordings: dict[str, str] = {}
+        self._asked: Counter[tuple[str, int]] = Counter()
+
+    def scope(self, arguments: JsonObject, **names: Any) -> Scope:
+        reads = self.history.untouched_reads(self.rules)
+        world = {
+            "find": finder(self.records.rows, ReadRows(reads), lambda clue: self.memory.rows(clue)),
+            "new_id": self.inventor.new_id,
+            "now": self.inventor.now,
+        }
+        known = {name: value for name, value in names.items() if value is not None}
+        return Scope({**self.records.lookups(), **world, "args": arguments, **known})
+
+    def disturbances(self, arguments: JsonObject, content: str) -> list[Write]:
+        """The edits and the writes so far that may have made a recorded result untrue."""
+        return [
+            write
+            for write in (*self.records.edits, *self.writes_done)
+            if write.may_change(arguments, content)
+        ]
+
+    def is_edited(self, arguments: JsonObject, content: str) -> bool:
+        return self.records.complete or any(
+            edit.may_change(arguments, content) for edit in self.records.edits
+        )
+
+    def own_entries(self, tool: str, arguments: JsonObject) -> list[Event]:
+        return self.history.by_call.get(call_key(tool, arguments), [])
+
+    def own_entry(self, tool: str, arguments: JsonObject) -> Event | None:
+        """This call in the recording, after the same writes. A repeated call has its answers in turn."""
+
+        def calls(writes_done: Sequence[Write], entry: Event | None = None) -> list[str]:
+            return [
+                w.call for w in writes_done if entry is None or w.may_change(arguments, entry.action.content)
+            ]
+
+        entries = [
+            e for e in self.own_entries(tool, arguments) if not self.is_edited(arguments, e.action.content)
+        ]
+        fitting = [entry for entry in entries if calls(entry.writes_done) == calls(self.writes_done)] or [
+            entry for entry in entries if calls(entry.writes_done, entry) == calls(self.writes_done, entry)
+        ]
+        if not fitting:
+            return None
+        turn = (fitting[0].action.call, len(self.writes_done))
+        self._asked[turn] += 1
+        return fitting[min(self._asked[turn], len(fitting)) - 1]
+
+    def answer(self, value: Any, *, sure: bool, refused: bool = False) -> Answer:
+        content = results.write(templates.shown(value), self.rules.style)
+        sure = sure and not templates.has_guess(value) and not self.inventor.is_new(content)
+        return Answer(content, "derived" if sure else "guessed", refused)
+
+    def reword(self, texts: Mapping[str, tuple[Json, Json]]) -> None:
+        """From now on, recorded results have the agent's own free text in place of the recorded agent's."""
+        self._rewordings |= {
+            old: new
+            for old, new in texts.values()
+            if isinstance(old, str) and isinstance(new, str) and old != new and old
+        }
+
+    def recorded(self, action: Recorded, *, sure: bool = True) -> Answer:
+        value = new = action.value if self._rewordings else None
+        for place, leaf in leaves(value):
+            for old, text in self._rewordings.items():
+                if isinstance(leaf, str) and (leaf == old or (len(old) >= _OWN_WORDING and old in leaf)):
+                    new = paths.put(new, place, leaf.replace(old, text))
+        if new != value:
+            return self.answer(new, sure=sure, refused=action.refused)
+        return Answer(action.content, "recorded" if sure else "guessed", action.refused)
+
+    def error(self, message: str) -> Any:
+        return templates.fill(self.rules.error, Scope({"message": message}))
+
+    def unknown(self) -> Answer:
+        content = self.answer(self.error("this information is not available right now"), sure=False).content
+        return Answer(content, "unknown")
+
+    def missing(self, address: Address, scope: Scope) -> Answer | None:
+        """The refusal of a key that does not exist, or that is not spelled as the collection's keys are."""
+        collection = self.rules.collections.get(address[0])
+        wording = collection.missing if collection else None
+        if not self.records.is_missing(address):
+            spelling = collection.key_format if collection and wording else None
+            if not spelling or self.records.glimpse(address) or has_format(address[1], spelling):
+                return None
+        if wording is None:
+            return self.answer(
+                self.error(f"{address[1]} not found"), sure=self.records.complete, refused=True
+            )
+        return self.answer(templates.fill(wording, scope.with_names(key=address[1])), sure=True, refused=True)
+
+    def misspelt(self, tool: ToolRules, arguments: JsonObject, address: Address | None) -> Answer | None:
+        """The refusal of a write whose key, or another id in it, is not spelled as such ids always were."""
+        given = [(arguments.get(name), spelling) for name, spelling in tool.formats.items()]
+        if address and tool.creates is None and self.records.glimpse(address) is None:
+            collection = self.rules.collections.get(address[0])
+            given[:0] = [(address[1], collection.key_format)] if collection and collection.key_format else []
+        for value, spelling in given:
+            if isinstance(value, str) and not has_format(value, spelling) and not self._was_shown(value):
+                return self.answer(self.error(f"{value} not found"), sure=False, refused=True)
+        return None
+
+    def _was_shown(self, text: str) -> bool:
+        """Whether the backend has used the text as an id, so that the format is wider than was learned."""
+        if any(address[1] == text for address in self.records.local()):
+            return True
+        recorded = [entry.action for entry in self.history.entries if not entry.action.refused]
+        contents = [*self.answers, *(action.content for action in recorded)]
+        if is_id(text) and not text.isdigit() and any(mentions(content, text) for content in contents):
+            return True
+        # A word or a number, such as a card's last digits, is an id only under a name that says so.
+        return any(
+            str(leaf) == text and names_an_id(field_name(place))
+            for value in (*map(results.read, contents), *(action.arguments for action in recorded))
+            for place, leaf in leaves(value)
+        )
+
+    def refusal(self, tool: ToolRules, scope: Scope, *, sure: bool) -> Answer | None:
+        met = [rule for rule in tool.refuses if rule.when and scope.holds(rule.when)]
+        if not met:
+            return None
+        rule = min(met, key=lambda rule: rule.guess)
+        # Which of two faults a backend reports first is not known.
+        alone = all(other.says == rule.says for other in met)
+        return self.answer(
+            templates.fill(rule.says, scope), sure=sure and alone and not rule.guess, refused=True
+        )
+
+    def accepts(self, tool: ToolRules, scope: Scope) -> bool:
+        """Whether the rules rule out every refusal that was seen, and all that they assume is so."""
+        return all(rule.when and scope.holds(rule.when) is False for rule in tool.refuses) and all(
+            scope.holds(condition) for condition in tool.assumes
+        )

@@ -1,0 +1,31 @@
+"""What a tool's name suggests. It is the last resort, after the evidence of the traffic."""
+
+from runback_replay.basics.values import words
+from runback_replay.basics.verdict import Kind
+
+_VERBS: dict[Kind, str] = {
+    "read": "get list find search fetch read check lookup look query show view describe retrieve track "
+    "verify validate count browse inspect quote estimate can is has",
+    "write": "create add update set modify change edit cancel delete remove book reserve send issue refund "
+    "return exchange apply submit place pay charge transfer move close open reopen toggle enable "
+    "disable reset suspend resume renew upgrade downgrade schedule reschedule assign approve "
+    "reject confirm mark save post put make register activate deactivate block unblock freeze "
+    "unfreeze lock unlock redeem grant revoke write log record file extend waive process replace",
+    "compute": "calculate calc calculator compute evaluate convert",
+    "echo": "think reflect echo noop scratchpad",
+}
+_KIND_OF_VERB = {verb: kind for kind, verbs in _VERBS.items() for verb in verbs.split()}
+_PEOPLE = frozenset(
+    ["human", "agent", "agents", "operator", "supervisor", "representative", "staff", "person"]
+)
+_PASSING = frozenset(["transfer", "connect", "route", "forward", "request", "call", "talk", "speak", "hand"])
+
+
+def kind_from_name(name: str) -> Kind | None:
+    parts = words(name)
+    kind = next((_KIND_OF_VERB[part] for part in parts if part in _KIND_OF_VERB), None)
+    joined = "".join(parts)
+    passes_on = not _PEOPLE.isdisjoint(parts) and not _PASSING.isdisjoint(parts)
+    if kind != "read" and (passes_on or any(word in joined for word in ("handoff", "handover", "escalate"))):
+        return "handoff"
+    return kind

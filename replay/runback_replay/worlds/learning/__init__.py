@@ -1,1 +1,0 @@
-"""Finding the rules of the learned world in recorded traffic."""
