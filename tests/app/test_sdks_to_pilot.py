@@ -206,14 +206,7 @@ def test_every_replayed_request_is_accepted_and_is_what_the_sdk_sent(name, walk)
         assert essence(request) == essence(next(sent for sent in done.sent if step(sent) == step(request)))
 
 
-OUTPUT_IS_A_WRITE = pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="`mine` takes the tool for structured output for a write"
-)
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[OUTPUT_IS_A_WRITE] * ("structured" in name)) for name in AGENTS]
-)
+@pytest.mark.parametrize("name", AGENTS)
 def test_an_agent_that_does_as_it_did_passes_its_replay_and_its_pilot(name, walk):
     done = walk(name)
     assert [result["verdict"] for result in done.run["results"]] == ["pass"] * CUSTOMERS

@@ -20,7 +20,7 @@ _SECRET_KEYS = frozenset(
 _SCHEMA_KEYS = frozenset({"properties", "$defs"})
 # Some MCP hosts put the key in the path, so only a segment that is a plain word or a version is kept.
 _PLAIN_SEGMENT = re.compile(r"([a-z]{0,12}[-_.]?){1,2}|v\d{1,2}")
-_REMOVED = "REMOVED"
+REMOVED = "REMOVED"
 
 
 def without_credentials(sent: T) -> T:
@@ -65,8 +65,8 @@ def _plain_url(url: str) -> str:
     try:
         parts = urlsplit(url)
     except ValueError:
-        return _REMOVED
+        return REMOVED
     if not parts.netloc:
         return url
-    path = "/".join(each if _PLAIN_SEGMENT.fullmatch(each) else _REMOVED for each in parts.path.split("/"))
+    path = "/".join(each if _PLAIN_SEGMENT.fullmatch(each) else REMOVED for each in parts.path.split("/"))
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"

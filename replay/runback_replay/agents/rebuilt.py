@@ -2,19 +2,23 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 
 from msgspec.structs import replace
 
-from runback_proxy.messages import Message, Request, ToolCall, ToolResult, Verbatim
+from runback_proxy import jsontext
+from runback_proxy.errors import RunbackError
+from runback_proxy.messages import Api, Message, Request, ToolCall, ToolResult, Verbatim
 from runback_proxy.traffic import Action, Conversation
 from runback_proxy.wire.cache_markers import marked, marker_in, marker_of, unmarked
+from runback_proxy.wire.credentials import REMOVED
 from runback_proxy.wire.fields import without
 from runback_proxy.wire.parameters import freed, is_forced, overlaid
+from runback_replay.basics.wording import listed
 from runback_replay.models.client import ModelError
 from runback_replay.models.endpoint import is_unparsed_call
 from runback_replay.models.requests import in_api, is_legacy, replayed, result_message
 from runback_replay.sandbox.tool_rules import refuse_unsafe_tools
+from runback_replay.specs.request_pattern import followers
 from runback_replay.specs.run_settings import RebuiltAgentSettings
 from runback_replay.specs.scenario_set import AgentSetup
 from runback_replay.trials.trial import AgentFault, Trial
@@ -32,6 +36,27 @@ def refuse_unsafe_setup(setup: AgentSetup, settings: RebuiltAgentSettings) -> No
     request = in_api(Request(setup.api, setup.model, history, tools, setup.parameters), model.api)
     parameters = overlaid(request.parameters, model.api, model.parameters, settings.model.api)
     refuse_unsafe_tools(replace(request, parameters=parameters), settings.live, is_rebuilt=True)
+    hosted = [tool.raw for tool in request.tools if tool.provider_run]
+    if f"/{REMOVED}" in jsontext.dumps([hosted, parameters.get("mcp_servers")]):
+        raise RunbackError(
+            f"A live tool's URL has {REMOVED} where a key may have been. Put a test server's URL in its "
+            "place, in the suite's agents/ folder."
+        )
+
+
+def lost_tools(setup: AgentSetup, api: Api) -> list[str]:
+    """The provider's own tools that an agent goes without when it is replayed in another API."""
+    servers = setup.parameters.get("mcp_servers")
+    named = (
+        [str(server.get("name")) for server in servers if isinstance(server, dict)]
+        if isinstance(servers, list)
+        else []
+    )
+    return (
+        []
+        if api == setup.api
+        else list(dict.fromkeys([*(t.name for t in setup.tools if t.provider_run), *named]))
+    )
 
 
 class RebuiltAgent:
@@ -174,6 +199,8 @@ class RebuiltAgent:
                     f"the agent wrote a malformed tool call: {error.response.reply.error}"
                 ) from None
             raise
+        if lost := lost_tools(self._setup, reply.api or request.api):
+            trial.adjust(f"The agent went without {listed(lost)}, which only its recorded API has.")
         message = reply.choices[0]
         # A result is matched to its call by id, and some servers give none.
         parts = tuple(
@@ -207,11 +234,10 @@ def _closing_tools(recording: Conversation | None) -> Counter[str]:
 
 def _answering_tools(recording: Conversation | None) -> set[str]:
     """The tools that always ended the recorded agent's turn, such as one for structured output."""
-    replies = [m for m in (recording.messages if recording else ()) if m.role in ("assistant", "user")]
-    followed: dict[str, set[str]] = {"user": set(), "assistant": set()}
-    for reply, following in pairwise(replies):
-        followed[following.role].update(call.name for call in reply.tool_calls)
-    return {name for name in followed["user"] - followed["assistant"] if kind_from_name(name) is None}
+    followed = set(followers(recording)) if recording else set()
+    return {
+        name for name, _ in followed if (name, "assistant") not in followed and kind_from_name(name) is None
+    }
 
 
 def _always_called_tools(recording: Conversation | None) -> bool:

@@ -30,6 +30,8 @@ class ScriptCustomer:
         self._recorded = recorded_turns(trial.recording) if trial.recording else []
         replies = trial.recording.messages if trial.recording else ()
         self._unheard = Counter(reply.text.strip() for reply in replies if reply.role == "assistant")
+        # An agent that gives structured output speaks through a tool's arguments.
+        self._unheard.update(call.arguments.strip() for reply in replies for call in reply.tool_calls)
         self._closing = replies[-1].text if replies and replies[-1].role == "assistant" else ""
         self._spoken = 0
         # The first question that went unanswered, and how many actions came before it.

@@ -11,8 +11,9 @@ from runback_proxy import jsontext
 from runback_proxy.messages import Verbatim
 from runback_proxy.traffic import Conversation
 from runback_replay.basics import yamlfile
-from runback_replay.mining.prompts import Sighting, find_templates, sight, system_prompt
+from runback_replay.mining.prompts import Sighting, find_templates, sight
 from runback_replay.mining.survey import words_of
+from runback_replay.specs.request_pattern import system_prompt
 from runback_replay.suites import layout
 from runback_replay.suites.ledger import Ledger, digest
 

@@ -41,10 +41,6 @@ class _Family:
     members: list[Sighting] = field(default_factory=list)
 
 
-def system_prompt(conversation: Conversation) -> str:
-    return "\n\n".join(m.text for m in takewhile(lambda m: m.role == "system", conversation.messages))
-
-
 def sight(conversation: Conversation, prompt: str) -> Sighting:
     values = (value for action in conversation.actions for value in (action.call.parsed() or {}).values())
     ids = {v for v in values if isinstance(v, str) and len(v) >= 4 and re.search(r"[\d@]", v) and v in prompt}

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from runback_proxy import jsontext
 from runback_proxy.traffic import Action, Conversation, Outcome
-from runback_replay.mining.prompts import system_prompt
+from runback_replay.specs.request_pattern import system_prompt
 from runback_replay.worlds.learned.backend import LearnedBackend
 
 _WHO = r"(?:customer|user|account|member|client|patient|subscriber|guest|caller|shopper|buyer)"

@@ -4,7 +4,7 @@ Mining reads this from a conversation's calls, and the rebuilt agent follows it.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -15,7 +15,7 @@ from runback_proxy.traffic import Conversation
 from runback_proxy.wire.cache_markers import marker_in, marker_of
 from runback_proxy.wire.parameters import is_forced, translate
 
-_BETWEEN_MESSAGES = "\n\n"
+BETWEEN_BLOCKS = "\n\n"
 _OPENING_LENGTH = 48
 
 
@@ -49,29 +49,32 @@ class RequestPattern(Struct, frozen=True, kw_only=True, omit_defaults=True):
     markers_kept: int = 1
 
     def system_messages(self, prompt: str) -> tuple[Message, ...]:
-        """`prompt`, cut where the recorded one was. A block whose first words are gone joins the last."""
+        """`prompt`, cut into the blocks that the recorded one had.
+
+        In a new prompt, a block is found by its first words. Without them, the last block is the last
+        paragraph, which is where a customer's details go, and any other joins the block before it.
+        """
         if not self.prompt:
             return (Message.of("system", prompt),)
         starts: list[tuple[int, int, Text]] = []
         for (index, block), start in zip(_blocks(self.prompt), self.block_starts, strict=False):
             if starts and not (start > starts[-1][0] and prompt.startswith(block.text, start)):
-                start = prompt.find(block.text, starts[-1][0] + 1)
+                is_last, after = start == self.block_starts[-1], starts[-1][0] + 1
+                start = prompt.find(block.text, after)
+                if start < 0 and is_last and (gap := prompt.rstrip().rfind(BETWEEN_BLOCKS, after)) >= 0:
+                    start = gap + len(BETWEEN_BLOCKS)
             if start >= 0:
                 starts.append((start, index, block))
             elif marker := marker_in(block.raw):
-                *_, (start, index, last) = starts
+                start, index, last = starts[-1]
                 starts[-1] = (
                     start,
                     index,
                     replace(last, api=block.api, raw=(last.raw or block.raw or {}) | marker),
                 )
         parts: dict[int, list[Text]] = {}
-        for (start, index, block), (end, following, _) in zip(
-            starts, [*starts[1:], (None, None, None)], strict=True
-        ):
-            text = prompt[start:end]
-            if following not in (index, None):
-                text = text.removesuffix(_BETWEEN_MESSAGES)
+        for (start, index, block), end in zip(starts, [*(each[0] for each in starts[1:]), None], strict=True):
+            text = prompt[start:] if end is None else prompt[start:end].removesuffix(BETWEEN_BLOCKS)
             parts.setdefault(index, []).append(replace(block, text=text))
         return tuple(replace(self.prompt[index], parts=tuple(blocks)) for index, blocks in parts.items())
 
@@ -80,7 +83,7 @@ def find_pattern(conversation: Conversation, requests: Mapping[int, Request]) ->
     """`requests` has what was sent for the reply at each position. An import has none."""
     messages = conversation.messages
     before, after = _given(conversation)
-    pattern = replace(_prompt_pattern(messages), before=messages[before], after=messages[after])
+    pattern = replace(_prompt_pattern(conversation), before=messages[before], after=messages[after])
     opening, later, late_tools = [], [], {}
     markers: dict[str, Verbatim] = {}
     first_tools: set[str] | None = None
@@ -128,6 +131,13 @@ def without_given(conversation: Conversation) -> Conversation:
     return replace(conversation, messages=kept, calls=tuple(calls))
 
 
+def followers(conversation: Conversation) -> Iterator[tuple[str, str]]:
+    """Each tool that was called, with who spoke next: `assistant`, or `user` if the call ended the turn."""
+    said = [message for message in conversation.messages if message.role in ("assistant", "user")]
+    for reply, following in pairwise(said):
+        yield from ((call.name, following.role) for call in reply.tool_calls)
+
+
 def _given(conversation: Conversation) -> tuple[slice, slice]:
     """Where the first call's history stands, before and after the customer's last turn in it."""
     first = min((call.position for call in conversation.calls if call.position is not None), default=0)
@@ -146,21 +156,27 @@ def _given(conversation: Conversation) -> tuple[slice, slice]:
     return (nothing, nothing) if is_greeting and end == first else (slice(start, turn), slice(end, first))
 
 
-def _prompt_pattern(messages: Sequence[Message]) -> RequestPattern:
-    system = list(takewhile(lambda message: message.role == "system", messages))
-    prompt = _BETWEEN_MESSAGES.join(message.text for message in system)
+def system_prompt(conversation: Conversation) -> str:
+    """The text of the opening system messages, with a blank line between their blocks."""
+    return BETWEEN_BLOCKS.join(block.text for _, block in _blocks(_system(conversation)))
+
+
+def _system(conversation: Conversation) -> list[Message]:
+    return list(takewhile(lambda message: message.role == "system", conversation.messages))
+
+
+def _prompt_pattern(conversation: Conversation) -> RequestPattern:
+    system, prompt = _system(conversation), system_prompt(conversation)
     if not prompt or system == [Message.of("system", prompt)]:
         return RequestPattern()
     openings: dict[int, list[Text]] = {}
-    starts, length = [], 0
+    starts = [0]
     for index, block in _blocks(system):
-        starts.append(length + index * len(_BETWEEN_MESSAGES))
-        openings.setdefault(index, []).append(
-            replace(block, text=block.text[:_OPENING_LENGTH] if length else "")
-        )
-        length += len(block.text)
+        words = block.text[:_OPENING_LENGTH] if openings else ""
+        openings.setdefault(index, []).append(replace(block, text=words))
+        starts.append(starts[-1] + len(block.text) + len(BETWEEN_BLOCKS))
     shape = tuple(replace(system[index], parts=tuple(blocks)) for index, blocks in openings.items())
-    return RequestPattern(prompt=shape, block_starts=(0, *starts[1:]))
+    return RequestPattern(prompt=shape, block_starts=tuple(starts[:-1]))
 
 
 def _blocks(messages: Sequence[Message]) -> Iterator[tuple[int, Text]]:

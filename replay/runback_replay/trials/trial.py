@@ -138,6 +138,10 @@ class Trial:
         meter = partial(self._count, len(self.messages)) if counted else None
         return await self.client.forward(settings, route, body, headers, meter)
 
+    def adjust(self, note: str) -> None:
+        """Say of the latest call that something had to change for it to be sent."""
+        self.calls[-1] = replace(self.calls[-1], adjusted=(*self.calls[-1].adjusted, note))
+
     def _count(self, position: int, call: MeteredCall) -> None:
         self.calls.append(replace(call, position=position))
 

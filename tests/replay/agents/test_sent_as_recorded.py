@@ -77,13 +77,13 @@ async def test_cache_markers_move_as_they_did_and_the_beta_header_is_sent(run_st
 async def test_a_new_prompt_and_a_simulated_customer_are_cached_too(run_store, tmp_path):
     suite = mined(tmp_path, conversation("anthropic", caching))
     _, provider = await replayed(
-        run_store, suite, customer="llm", agent={"prompt": "Be kind. The depot is busy."}
+        run_store, suite, customer="llm", agent={"prompt": "Be kind.\n\nThe depot is shut."}
     )
 
     first, second = (request.body for request in provider.requests if request.tools)
     assert first["system"] == [
-        {"type": "text", "text": "Be kind. ", **MARK},
-        {"type": "text", "text": "The depot is busy."},
+        {"type": "text", "text": "Be kind.", **MARK},
+        {"type": "text", "text": "The depot is shut."},
     ]
     assert [[("cache_control" in json.dumps(m)) for m in body["messages"]] for body in (first, second)] == [
         [True],
@@ -174,7 +174,13 @@ async def test_a_remote_mcp_tool_is_refused_and_its_secrets_are_not_kept(api, ru
         await replayed(run_store, suite, provider)
     assert provider.requests == []
 
-    _, allowed = await replayed(run_store, suite, agent={"live": ("shop",)})
-    _, translated = await replayed(run_store, suite, api="chat", model="gpt-4o")
-    assert "mcp.example.com" in json.dumps(allowed.requests[0].body)
+    with pytest.raises(RunbackError, match="test server's URL"):
+        await replayed(run_store, suite, agent={"live": ("shop",)})
+    results, translated = await replayed(run_store, suite, api="chat", model="gpt-4o")
     assert "mcp" not in json.dumps(translated.requests[0].body)
+    assert results.adjusted == ["The agent went without shop, which only its recorded API has."]
+
+    agent = suite / "agents" / "default.yaml"
+    agent.write_text(agent.read_text().replace("/s/REMOVED", "/test"))
+    _, allowed = await replayed(run_store, suite, agent={"live": ("shop",)})
+    assert "mcp.example.com/test" in json.dumps(allowed.requests[0].body)

@@ -12,7 +12,7 @@ from runback_proxy.store.store import Store
 from runback_proxy.traffic import Conversation
 from runback_replay.mining.miner import mine
 from runback_replay.models.requests import replayed
-from runback_replay.specs.request_pattern import find_pattern
+from runback_replay.specs.request_pattern import find_pattern, system_prompt
 from tests.support.recording import emptied
 from tests.support.wire_desk import PATHS, conversation
 
@@ -113,7 +113,7 @@ def test_a_prompts_blocks_are_put_together_and_cut_apart_again_without_loss(bloc
     system = tuple(
         Message("system", tuple(Text(text, "chat", {"type": "text"}) for text in each)) for each in blocks
     )
-    prompt = "\n\n".join(message.text for message in system)
-    cut = find_pattern(Conversation(id="c", messages=system), {}).system_messages(prompt)
+    recorded = Conversation(id="c", messages=system)
+    cut = find_pattern(recorded, {}).system_messages(system_prompt(recorded))
 
     assert cut == system

@@ -9,6 +9,7 @@ from functools import partial
 from runback_proxy.messages import ToolSpec
 from runback_proxy.traffic import Conversation
 from runback_replay.mining.tools.cases import Case
+from runback_replay.specs.request_pattern import followers
 from runback_replay.worlds.learned.expressions import Lookup, Scope, Unknown
 from runback_replay.worlds.learned.history import Address, Event, History, Record, Reread
 from runback_replay.worlds.learned.invented import Inventor
@@ -25,10 +26,11 @@ _VALUE = re.compile(r"\S*[\d@]\S*")
 
 @dataclass(slots=True)
 class Traffic:
-    """Oldest first. `specs` has each tool as it was last offered."""
+    """Oldest first. `specs` has each tool as it was last offered, and `followed` who spoke next."""
 
     conversations: list[list[Recorded]] = field(default_factory=list)
     specs: dict[str, ToolSpec] = field(default_factory=dict)
+    followed: set[tuple[str, str]] = field(default_factory=set)
 
     @classmethod
     def of(cls, conversations: Iterable[Conversation], corrected: Rules) -> "Traffic":
@@ -36,6 +38,7 @@ class Traffic:
         texts: dict[str, str] = {}
         for conversation in conversations:
             traffic.specs |= {spec.name: spec for spec in conversation.tools if not spec.provider_run}
+            traffic.followed.update(followers(conversation))
             actions = recorded_actions(conversation, corrected)
             traffic.conversations.append(
                 [replace(a, content=texts.setdefault(a.content, a.content)) for a in actions]
@@ -44,6 +47,10 @@ class Traffic:
                 traffic.specs.setdefault(action.tool, ToolSpec(action.tool))
         traffic._mark_stray_text()
         return traffic
+
+    def ends_turns(self, tool: str) -> bool:
+        """Whether the customer, and never the model, spoke after the tool."""
+        return (tool, "user") in self.followed and (tool, "assistant") not in self.followed
 
     def _mark_stray_text(self) -> None:
         """A tool that answers with objects, and now and then with a sentence, refuses with the sentence."""

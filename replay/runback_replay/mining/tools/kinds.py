@@ -14,7 +14,7 @@ from runback_replay.worlds.learned.expressions import Unknown, arithmetic
 from runback_replay.worlds.learned.history import Address, Record, records_in
 from runback_replay.worlds.learned.recorded import Recorded, ids_in
 from runback_replay.worlds.learned.rules import Rules
-from runback_replay.worlds.learned.tool_names import kind_from_name
+from runback_replay.worlds.learned.tool_names import is_answer_tool, kind_from_name
 
 Finding = tuple[Kind, str]
 
@@ -22,9 +22,12 @@ _TO_A_PERSON = re.compile(r"human|live agent|escalat|hand(ed|s)? ?(off|over)|rep
 _VOLATILE = re.compile(r"request|trace|latency|elapsed|took", re.I)
 
 
-def first_finding(spec: ToolSpec, calls: Sequence[Recorded], last: float) -> Finding:
+def first_finding(spec: ToolSpec, calls: Sequence[Recorded], last: float, ends_turns: bool) -> Finding:
     """From one tool's own calls. `last` is the share of them that were a conversation's last action."""
     named = kind_from_name(spec.name)
+    is_bare = len({wording(call) for call in calls}) <= 1 and _tells_nothing(calls)
+    if is_bare and (is_answer_tool(spec.name) or (ends_turns and named is None)):
+        return "echo", "its arguments are the agent's reply"
     if not calls:
         return named or "read", "never answered in the traffic; from its name"
     if all(map(_computes, calls)) and any(map(_is_sum, calls)):

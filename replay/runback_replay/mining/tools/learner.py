@@ -94,7 +94,9 @@ class Learner:
     def _learn_kinds(self) -> None:
         specs, last = self._traffic.specs, kinds.last_shares(self._sample)
         first = {
-            name: kinds.first_finding(spec, self._calls.get(name, []), last.get(name, 0))
+            name: kinds.first_finding(
+                spec, self._calls.get(name, []), last.get(name, 0), self._traffic.ends_turns(name)
+            )
             for name, spec in specs.items()
         }
         self._settle(first)

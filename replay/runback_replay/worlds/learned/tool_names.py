@@ -1,5 +1,7 @@
 """What a tool's name suggests. It is the last resort, after the evidence of the traffic."""
 
+import re
+
 from runback_replay.basics.values import words
 from runback_replay.basics.verdict import Kind
 
@@ -19,6 +21,14 @@ _PEOPLE = frozenset(
     ["human", "agent", "agents", "operator", "supervisor", "representative", "staff", "person"]
 )
 _PASSING = frozenset(["transfer", "connect", "route", "forward", "request", "call", "talk", "speak", "hand"])
+
+
+def is_answer_tool(name: str) -> bool:
+    """Whether frameworks give this name to the tool through which a model gives structured output."""
+    return (
+        re.match(r"final (result|answer|output|response)|structured output", " ".join(words(name)))
+        is not None
+    )
 
 
 def kind_from_name(name: str) -> Kind | None:
