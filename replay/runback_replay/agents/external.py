@@ -63,6 +63,8 @@ async def open_command(
 
 
 class _Conversation:
+    """One running command, and the lines that it is sent and answers with."""
+
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin and process.stdout and process.stderr
         self._process = process

@@ -50,6 +50,8 @@ _PROVIDER_KEY = re.compile(
 
 
 class RealAgent:
+    """A team's own agent in one trial: it hands the agent each turn, and notes its reply."""
+
     def __init__(self, session: SandboxSession, replier: Replier) -> None:
         self._session = session
         self._replier = replier

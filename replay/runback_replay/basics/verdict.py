@@ -53,7 +53,10 @@ class Evidence:
 
 
 class Grade(Struct, frozen=True, omit_defaults=True):
-    """`reason` is one line. `differences` lists all that failed, and `notes` what only differed."""
+    """The verdict on one trial, with why.
+
+    `reason` is one line. `differences` lists all that failed, and `notes` what only differed.
+    """
 
     verdict: Verdict
     reason: str

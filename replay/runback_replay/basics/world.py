@@ -40,5 +40,7 @@ class Unreachable(WorldError):
 
 
 class NoSuchTool(WorldError):
+    """The agent called a tool that the backend lacks."""
+
     def __init__(self, tool: str) -> None:
         super().__init__(f"the backend has no tool {tool}")

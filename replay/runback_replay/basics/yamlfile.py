@@ -51,6 +51,8 @@ class _Document(dict[str, Any]):
 
 
 class _Representer(SafeRepresenter):
+    """Writes values as a person would: short ones on a line, and long text as a block."""
+
     def ignore_aliases(self, data: object) -> bool:
         return True
 

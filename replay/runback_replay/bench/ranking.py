@@ -50,7 +50,10 @@ class Standing(Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, slots=True)
 class Board:
-    """`digest` is equal for boards of the same version of the same scenarios."""
+    """Runs of the same scenarios, ranked.
+
+    `digest` is equal for boards of the same version of the same scenarios.
+    """
 
     name: str
     digest: str
@@ -63,7 +66,10 @@ class Board:
 
 @dataclass(frozen=True, slots=True)
 class Ranking:
-    """`left_out` says why each run that was not ranked was not."""
+    """Every leaderboard that the stored runs make up.
+
+    `left_out` says why each run that was not ranked was not.
+    """
 
     boards: list[Board]
     left_out: list[str]

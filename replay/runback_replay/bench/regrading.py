@@ -27,7 +27,10 @@ from runback_replay.tau.tasks import TaskFile, read_tasks, tasks_in
 
 @dataclass(frozen=True, slots=True)
 class Regraded:
-    """`recorded` is the file's own outcome. `drifted` names the tools that now answer differently."""
+    """One conversation of a results file, graded again.
+
+    `recorded` is the file's own outcome. `drifted` names the tools that now answer differently.
+    """
 
     scenario: str
     task: str
@@ -46,6 +49,8 @@ class Regraded:
 
 @dataclass(frozen=True, slots=True)
 class Regrading:
+    """What came of carrying out a whole results file again."""
+
     conversations: list[Regraded]
     report: BenchReport
     warnings: list[str]

@@ -18,7 +18,10 @@ OVERALL = "OVERALL"
 
 
 class Row(Struct, frozen=True):
-    """`num` counts tasks, and `interval` is the 95% interval of `score`."""
+    """One line of the benchmark's table of scores.
+
+    `num` counts tasks, and `interval` is the 95% interval of `score`.
+    """
 
     model: str
     dataset: str
@@ -38,6 +41,8 @@ class Subset(Struct, frozen=True):
 
 
 class TaskFault(Struct, frozen=True):
+    """A task that cannot be graded as it stands, and why."""
+
     domain: str
     task: str
     reason: str
@@ -45,7 +50,9 @@ class TaskFault(Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class BenchReport:
-    """`task_versions` has a digest of each domain's tasks. `run` is the stored run's id, if there is one.
+    """All that is reported of a run of the benchmark.
+
+    `task_versions` has a digest of each domain's tasks. `run` is the stored run's id, if there is one.
 
     `stricter` counts the passes that miss each stricter check, and `excuses` the failures that may not be the
     agent's. `not_judged` counts the finished trials whose natural-language assertions went unchecked.

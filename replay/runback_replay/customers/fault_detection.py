@@ -23,7 +23,10 @@ _SHORT_WORDS = 3
 
 
 class Watch:
-    """`known` is all that the customer may know before the conversation starts."""
+    """Checks each turn of one simulated customer against what it may know and do.
+
+    `known` is all that the customer may know before the conversation starts.
+    """
 
     def __init__(self, known: str) -> None:
         self._brief = known.lower()

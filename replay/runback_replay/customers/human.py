@@ -11,6 +11,8 @@ from runback_replay.trials.trial import Trial
 
 
 class Person(Protocol):
+    """Whoever plays the customer, at a terminal or elsewhere."""
+
     def begin(self, scenario: Scenario, number: int, /) -> None: ...
 
     async def answer(self, heard: str | None, /) -> str:
@@ -19,6 +21,8 @@ class Person(Protocol):
 
 
 class HumanCustomer:
+    """A customer whose turns a person types."""
+
     def __init__(self, trial: Trial, person: Person) -> None:
         self._trial = trial
         self._person = person

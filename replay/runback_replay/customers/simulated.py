@@ -14,6 +14,8 @@ from runback_replay.trials.trial import Trial
 
 
 class SimulatedCustomer:
+    """A customer whom a model plays from the scenario's brief."""
+
     def __init__(self, trial: Trial, settings: CustomerSettings, model: ModelSettings) -> None:
         self._trial = trial
         self._brief = brief = trial.scenario.customer

@@ -10,7 +10,10 @@ from runback_replay.customers.language import figures, identifiers, mentions, sp
 
 @dataclass(slots=True)
 class RecordedTurn:
-    """`heard` is the agent's last reply before the turn, and `seen` all it said since the last one."""
+    """One turn of the recorded customer.
+
+    `heard` is the agent's last reply before the turn, and `seen` all it said since the last one.
+    """
 
     heard: str
     seen: str

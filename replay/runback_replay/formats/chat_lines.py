@@ -37,6 +37,8 @@ class _Ours(Struct):
 
 
 class _Line(Struct):
+    """One line of the file: a conversation."""
+
     messages: list[Any]
     tools: list[Any] | None = None
     id: str | int | None = None

@@ -21,7 +21,9 @@ from runback_replay.formats.records import Record
 
 @dataclass(frozen=True, slots=True)
 class Imported:
-    """`known` were in the store already, or twice in the files. `empty` trials had no message to keep.
+    """What one import did.
+
+    `known` were in the store already, or twice in the files. `empty` trials had no message to keep.
 
     `newer` counts the known ones that a file has with more messages or another outcome than the store.
     """

@@ -39,7 +39,10 @@ def parse_outcome(word: str) -> Outcome:
 
 @dataclass(frozen=True, slots=True)
 class LabelRow:
-    """`outcome` is the cell as written, which may be empty or no outcome at all."""
+    """One row of a sheet of labels.
+
+    `outcome` is the cell as written, which may be empty or no outcome at all.
+    """
 
     line: int
     key: str

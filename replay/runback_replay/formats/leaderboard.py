@@ -41,6 +41,8 @@ class PublishedScore(Struct, kw_only=True):
 
 
 class Leaderboard(Struct, kw_only=True):
+    """A file of published scores."""
+
     benchmark_id: str | None = None
     benchmark_name: str | None = None
     benchmark_description: str | None = None

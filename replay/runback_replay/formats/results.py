@@ -19,6 +19,8 @@ _VERDICTS: dict[Outcome, Verdict] = {"success": "pass", "failure": "fail", "unkn
 
 
 class _VerdictLine(Struct):
+    """One line of what `grade --json` prints."""
+
     scenario: str | int
     verdict: str
     task: str | int | None = None

@@ -15,6 +15,8 @@ UNKNOWN = "<unknown>"
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """One place in which a state is not what was expected."""
+
     place: Place
     expected: Json
     got: Json
@@ -31,7 +33,10 @@ def describe(value: Json) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Differ:
-    """`excused` is asked about each pair of plain values that differ."""
+    """Compares two states, apart from the places that it is told to ignore.
+
+    `excused` is asked about each pair of plain values that differ.
+    """
 
     ignore: Sequence[Place] = ()
     unordered: Sequence[Place] = ()

@@ -32,12 +32,16 @@ class JudgeError(Exception):
 
 
 class Ruling(Struct, frozen=True):
+    """The judge's answer to one assertion."""
+
     number: int
     met: bool
     reason: str = ""
 
 
 class _Answers(Struct):
+    """The judge's whole reply."""
+
     answers: list[Ruling]
 
 

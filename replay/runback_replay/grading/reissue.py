@@ -21,6 +21,8 @@ from runback_replay.specs.scenario_set import ScenarioSet
 
 @dataclass(frozen=True, slots=True)
 class Reissued:
+    """A conversation from a file, carried out in a scenario's world and graded."""
+
     scenario: Scenario
     conversation: Conversation
     steps: Sequence[Step]

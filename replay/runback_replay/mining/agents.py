@@ -30,7 +30,10 @@ def slug(text: str, *, otherwise: str) -> str:
 
 
 class Setups:
-    """`observe` all the traffic, then `settle`, then `write` for each scenario's conversation."""
+    """The distinct agents in the traffic.
+
+    `observe` all the traffic, then `settle`, then `write` for each scenario's conversation.
+    """
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger

@@ -28,10 +28,12 @@ _MOST_ACTIONS = 60
 
 
 class ToolFidelity(Struct, frozen=True):
-    """`right` and `wrong` count recorded and derived answers. `advice` says what would help, if anything.
+    """How well the learned world answered one tool.
 
-    `first_reads` are the reads that other conversations could not answer, and that no write had touched.
-    A replay takes those from the scenario's recording, so they are not counted as missed.
+    `right` and `wrong` count recorded and derived answers. `advice` says what would help, if anything.
+
+    `first_reads` are the reads that other conversations could not answer, and that no write had touched. A
+    replay takes those from the scenario's recording, so they are not counted as missed.
     """
 
     tool: str
@@ -54,7 +56,10 @@ class ToolFidelity(Struct, frozen=True):
 
 
 class Fidelity(Struct, frozen=True):
-    """`tools` has the one that the world missed most often first."""
+    """How well the learned world answered held-out traffic.
+
+    `tools` has the one that the world missed most often first.
+    """
 
     conversations: int
     tools: tuple[ToolFidelity, ...]

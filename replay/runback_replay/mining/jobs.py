@@ -17,7 +17,10 @@ from runback_replay.worlds.learned.backend import LearnedBackend
 
 
 class Job(Struct, frozen=True):
-    """`cost` covers the conversations whose cost is known, which are all but `unpriced` of them."""
+    """One kind of work, with its share of the traffic.
+
+    `cost` covers the conversations whose cost is known, which are all but `unpriced` of them.
+    """
 
     name: str
     conversations: int

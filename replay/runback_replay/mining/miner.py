@@ -86,6 +86,8 @@ def mine_one(store: Store, folder: Path, conversation: Conversation, redactor: R
 
 
 class _Mining:
+    """One run of `mine` over one suite's folder."""
+
     def __init__(self, store: Store, folder: Path, redactor: Redactor | None) -> None:
         if folder.exists() and not folder.is_dir():
             raise RunbackError(f"{folder} is a file, and a suite is a folder.")

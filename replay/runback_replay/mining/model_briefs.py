@@ -37,6 +37,8 @@ Answer with one JSON object and nothing else:
 
 
 class _Draft(BaseModel):
+    """A brief as a model wrote it, before it is checked."""
+
     goal: str
     facts: list[str] = []
     preferences: list[str] = []
@@ -104,7 +106,10 @@ def _problem(draft: _Draft, conversation: Conversation) -> str | None:
 
 @dataclass
 class Distilled:
-    """`refused` says, by scenario, why the model's brief was not used."""
+    """What came of having a model write the briefs.
+
+    `refused` says, by scenario, why the model's brief was not used.
+    """
 
     written: int = 0
     refused: dict[str, str] = field(default_factory=dict)

@@ -37,6 +37,8 @@ class Sighting:
 
 @dataclass(slots=True)
 class _Family:
+    """Prompts that fit one template."""
+
     fixed: list[str]
     members: list[Sighting] = field(default_factory=list)
 

@@ -19,7 +19,10 @@ _ID = re.compile(r"[\d@]")
 
 @dataclass(frozen=True)
 class Sampling:
-    """`size` keeps each job's share of the whole, and `per_job` caps each job. Either implies `distinct`."""
+    """How many conversations become scenarios, and which.
+
+    `size` keeps each job's share of the whole, and `per_job` caps each job. Either implies `distinct`.
+    """
 
     jobs: tuple[str, ...] = ()
     size: int | None = None

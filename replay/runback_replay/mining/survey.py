@@ -22,7 +22,10 @@ _END_USER = ("user", "safety_identifier")
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """`keys` name the task or, when there is none, the customer. `said` is the customer's text."""
+    """What one conversation was about.
+
+    `keys` name the task or, when there is none, the customer. `said` is the customer's text.
+    """
 
     id: str
     job: str

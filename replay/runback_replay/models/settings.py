@@ -23,11 +23,13 @@ _SECRET_QUERY = re.compile(r"key|token|secret|sig|auth|password|^code$", re.IGNO
 
 
 class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """`model` None is the scenario's recorded model. `key_env` names the variable that holds the key.
+    """A model at an endpoint, and how to call it.
 
-    `parameters` are spelled as `api` spells them and go over the recorded ones; a null removes one.
-    `headers` go over the recorded ones too; an empty value removes one, and `${NAME}` is a variable's value.
-    With `recorded_api`, calls use the API of the recording, and `api` only where the endpoint lacks that.
+    `model` None is the scenario's recorded model. `key_env` names the variable that holds the key.
+
+    `parameters` are spelled as `api` spells them and go over the recorded ones; a null removes one. `headers`
+    go over the recorded ones too; an empty value removes one, and `${NAME}` is a variable's value. With
+    `recorded_api`, calls use the API of the recording, and `api` only where the endpoint lacks that.
     """
 
     base_url: str
@@ -99,7 +101,10 @@ class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Limits(Struct, frozen=True, kw_only=True):
-    """`rate` is calls a minute to each endpoint, `timeout` seconds a call, and `max_cost` dollars a run."""
+    """How hard a run may press its endpoints, and what it may spend.
+
+    `rate` is calls a minute to each endpoint, `timeout` seconds a call, and `max_cost` dollars a run.
+    """
 
     concurrency: int = 8
     rate: float | None = None

@@ -14,7 +14,10 @@ from runback_replay.trials.trial import Trial
 
 
 class Actions:
-    """`tools` has the recorded tools, and over them those that the agent has offered its model."""
+    """The tool calls of a team's own agent in one trial.
+
+    `tools` has the recorded tools, and over them those that the agent has offered its model.
+    """
 
     def __init__(self, trial: Trial) -> None:
         self._trial = trial

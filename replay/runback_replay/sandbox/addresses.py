@@ -11,7 +11,10 @@ PLACEHOLDER_KEY = "runback-holds-the-key"
 
 
 class Address(NamedTuple):
-    """`root` is also the base URL for Anthropic's SDKs, which add `/v1` themselves."""
+    """One trial's URL at the gateway.
+
+    `root` is also the base URL for Anthropic's SDKs, which add `/v1` themselves.
+    """
 
     root: str
 

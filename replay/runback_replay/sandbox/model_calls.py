@@ -25,7 +25,7 @@ from runback_replay.trials.trial import Trial
 
 @dataclass(frozen=True, slots=True)
 class Incoming:
-    """`headers` are those that go on to the provider."""
+    """A model call as the agent sent it. `headers` are those that go on to the provider."""
 
     request: Request
     body: bytes
@@ -34,6 +34,8 @@ class Incoming:
 
 @dataclass(frozen=True, slots=True)
 class Outgoing:
+    """The response that the agent is given."""
+
     body: bytes
     content_type: str = "application/json"
 
@@ -53,7 +55,10 @@ class _Progress:
 
 
 class ModelCalls:
-    """`swapped` holds the tools whose backend is known to be the trial's world."""
+    """Answers the model calls of a team's own agent in one trial.
+
+    `swapped` holds the tools whose backend is known to be the trial's world.
+    """
 
     def __init__(
         self, trial: Trial, agent: RealAgentSettings, actions: Actions, swapped: Sequence[Container[str]]

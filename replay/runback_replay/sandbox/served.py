@@ -9,7 +9,10 @@ from runback_replay.sandbox.session import RefusedCall, SandboxSession
 
 
 class _Call(msgspec.Struct):
-    """`defaults` names the arguments that the caller may have filled in by itself."""
+    """A tool call that the agent posts to the served world.
+
+    `defaults` names the arguments that the caller may have filled in by itself.
+    """
 
     tool: str
     arguments: Verbatim = {}

@@ -30,6 +30,8 @@ def cue_of(messages: Sequence[Message]) -> bytes:
 
 
 class HiddenTurns:
+    """The tool calls and results that the sandbox kept from the agent."""
+
     def __init__(self) -> None:
         self._episodes: dict[Hashable, Episode] = {}
         # Results that the provider's stored history still waits for, by response id or conversation id.

@@ -30,7 +30,10 @@ _WORDS: dict[Finding, tuple[Decision, Decision]] = {
 
 
 class Arm(Struct, frozen=True):
-    """`score` covers the paired scenarios. `unpaired` counts those that the other arm lacks."""
+    """One side of a comparison.
+
+    `score` covers the paired scenarios. `unpaired` counts those that the other arm lacks.
+    """
 
     name: str
     score: Score
@@ -38,6 +41,8 @@ class Arm(Struct, frozen=True):
 
 
 class Pair(Struct, frozen=True):
+    """One scenario's trials in both arms."""
+
     a: Tally
     b: Tally
 

@@ -14,7 +14,9 @@ _MOST_SCENARIOS = 100_000
 
 
 class Ruling(Struct, frozen=True):
-    """`worst` and `best` are the difference with every open trial against the second arm, and for it.
+    """The decision between two arms.
+
+    `worst` and `best` are the difference with every open trial against the second arm, and for it.
 
     `more_scenarios` is roughly how many more would decide it, if the rates stayed as they are. It is None
     once decided, and when no practical number would.

@@ -15,6 +15,8 @@ from msgspec import Struct
 
 
 class Estimate(Struct, frozen=True):
+    """A figure with its 95% interval."""
+
     value: float
     low: float
     high: float

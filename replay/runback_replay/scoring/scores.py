@@ -79,16 +79,20 @@ class Point(Struct, frozen=True):
 
 
 class JobScore(Struct, frozen=True):
+    """The score of one job."""
+
     job: str
     scenarios: int
     curve: tuple[Point, ...]
 
 
 class Score(Struct, frozen=True):
-    """`curve` is empty when every trial errored. `coverage` is the share of trials that did not.
+    """pass^k and the verdicts behind it, for a set of trials.
 
-    `unlabelled` counts the scenarios in which a pass means only "same result as recorded". `hand_off_rate`
-    is None where hand-offs are not known.
+    `curve` is empty when every trial errored. `coverage` is the share of trials that did not.
+
+    `unlabelled` counts the scenarios in which a pass means only "same result as recorded". `hand_off_rate` is
+    None where hand-offs are not known.
     """
 
     scenarios: int

@@ -73,7 +73,9 @@ class Assertion(Section):
 
 
 class Expectation(Section):
-    """`state` holds what must have changed by the end, by path.
+    """What a trial has to do to pass.
+
+    `state` holds what must have changed by the end, by path.
 
     Nothing else may have, except what `ignore` or an assertion names.
     """

@@ -30,7 +30,9 @@ SERVED_LIMITS = ("Only the backend was swapped: side effects made in any other w
 
 
 class RealAgentSettings(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="real", tag_field="kind"):
-    """`entry` is a Python reference, a command line or a URL, as `form` says. A command runs in `folder`.
+    """How to start a team's own agent.
+
+    `entry` is a Python reference, a command line or a URL, as `form` says. A command runs in `folder`.
 
     `model` is where the gateway sends the agent's calls. `served`: the agent runs its own tool loop against
     the trial's world, and is not sandboxed. `live` holds patterns for the tools that are left to the agent or
@@ -92,7 +94,7 @@ def _check_endpoint(url: str) -> None:
 
 
 class SuiteSource(Struct, frozen=True, tag="suite", tag_field="kind"):
-    """`folder` is absolute."""
+    """A suite as the source of a run's scenarios. `folder` is absolute."""
 
     folder: str
     world: WorldSettings = WorldSettings()
@@ -129,7 +131,9 @@ AnyCustomerSettings: TypeAlias = CustomerSettings
 
 
 class RunSettings(Struct, frozen=True, kw_only=True):
-    """`scenarios` holds patterns for ids, jobs, tasks or tags; none means all.
+    """All that a run was started with.
+
+    `scenarios` holds patterns for ids, jobs, tasks or tags; none means all.
 
     With a `seed`, each trial's own seed is also sent to the models. `max_steps` None is 100, or twice the
     recording's length if that is more. `trial_timeout` is in seconds. `name` is an arm's name.

@@ -11,10 +11,12 @@ from runback_replay.specs.expectation import Expectation, Value
 
 
 class WorldStart(Section):
-    """`state` holds the records that the trial starts from, by collection and key.
+    """The `world` section of a scenario.
 
-    In the learned world, a record here takes the place of the recorded one, and null says that there is
-    none. `complete` says that no records exist but these, so that any other id is refused.
+    `state` holds the records that the trial starts from, by collection and key.
+
+    In the learned world, a record here takes the place of the recorded one, and null says that there is none.
+    `complete` says that no records exist but these, so that any other id is refused.
     """
 
     state: dict[str, Value] = {}
@@ -61,7 +63,9 @@ class Origin(Section):
 
 
 class Scenario(Section):
-    """`context` fills the `{{placeholders}}` of the agent's prompt with what this recording had there.
+    """One repeatable test: a customer, a starting world, and what is expected at the end.
+
+    `context` fills the `{{placeholders}}` of the agent's prompt with what this recording had there.
 
     `group` is the task or customer that the scenario shares with others. Scenarios of one group are not
     independent evidence.

@@ -55,6 +55,8 @@ class Provenance:
 
 
 class ScenarioSet(Protocol):
+    """Scenarios with their worlds and their grading: a suite, or a benchmark."""
+
     @property
     def scenarios(self) -> Sequence[Scenario]: ...
 

@@ -25,7 +25,9 @@ _SECRET_NAME = re.compile(r"key$|token|secret|sig|auth|password", re.IGNORECASE)
 
 
 class WorldSettings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """`backend` is Python (`shop.py`), a URL, or `mcp:` and a URL or a command. None is the learned world.
+    """What answers the tools in a run.
+
+    `backend` is Python (`shop.py`), a URL, or `mcp:` and a URL or a command. None is the learned world.
 
     `bind` and `model` help the learned world out. `isolated` False says that trials share something that
     Runback cannot see. `timeout` is seconds for one request. `folder` is where a command is started.

@@ -38,7 +38,10 @@ def recording_file(name: str) -> str:
 
 
 class SuiteFile(Section):
-    """`conversations` counts the traffic that was there to mine, and `jobs` counts it by job."""
+    """suite.yaml: what the suite was mined from.
+
+    `conversations` counts the traffic that was there to mine, and `jobs` counts it by job.
+    """
 
     version: Literal[1]
     conversations: int | None = None
@@ -46,6 +49,8 @@ class SuiteFile(Section):
 
 
 class ToolSchema(Section):
+    """One tool, as the recorded agent offered it to its model."""
+
     name: str
     description: str = ""
     parameters: dict[str, Any] | None = None

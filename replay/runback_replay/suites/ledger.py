@@ -27,6 +27,8 @@ class _Written(msgspec.Struct, array_like=True):
 
 
 class _Record(msgspec.Struct):
+    """mined.json, as it is stored."""
+
     version: Literal[1]
     scenarios: dict[str, str] = {}
     agents: dict[str, str] = {}
@@ -35,7 +37,10 @@ class _Record(msgspec.Struct):
 
 
 class Ledger:
-    """`scenarios` names the scenario of each conversation, and `agents` the agent of each set-up's digest."""
+    """What `mine` last wrote in a suite.
+
+    `scenarios` names the scenario of each conversation, and `agents` the agent of each set-up's digest.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -29,6 +29,8 @@ class _Use:
 
 
 class Names:
+    """The tools, arguments and collections that a suite knows, against which its files are checked."""
+
     def __init__(self, rules: Rules, agents: Sequence[AgentFile]) -> None:
         self._rules = rules
         self._arguments: dict[str, set[str]] = {}

@@ -74,7 +74,10 @@ def _same_wording(sentence: str, prompt: str) -> re.Match[str] | None:
 
 
 class Template(Struct, frozen=True):
-    """`names` are the placeholders between the `fixed` pieces of text."""
+    """A prompt with placeholders where recordings differ.
+
+    `names` are the placeholders between the `fixed` pieces of text.
+    """
 
     fixed: tuple[str, ...]
     names: tuple[str, ...]

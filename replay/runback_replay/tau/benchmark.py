@@ -81,13 +81,15 @@ class TaskSetup:
 
 
 class TaskWorld(BenchWorld):
+    """The benchmark's environment for one task."""
+
     def __init__(self, entry: TaskSetup) -> None:
         super().__init__(entry.installed.open(entry.task), entry.rules)
         self.entry = entry
 
 
 class Benchmark:
-    """`file` saves reading `source.tasks` again."""
+    """τ-bench's tasks, as a run's scenarios. `file` saves reading `source.tasks` again."""
 
     isolated = True
 

@@ -39,6 +39,8 @@ def bench_customers(settings: CustomerSettings, source: BenchSource) -> Customer
 
 
 class BenchCustomer:
+    """The benchmark's own simulated customer."""
+
     def __init__(self, trial: Trial, strategy: Strategy, model: ModelSettings) -> None:
         self._trial = trial
         self._world = world = cast(TaskWorld, trial.world)

@@ -18,7 +18,10 @@ from runback_proxy.jsontext import Json, JsonObject
 
 @dataclass(frozen=True, slots=True)
 class State:
-    """`exact` is equal for two states just when the benchmark's hashes of them are."""
+    """A benchmark's database at one moment.
+
+    `exact` is equal for two states just when the benchmark's hashes of them are.
+    """
 
     document: JsonObject
     exact: Mapping[tuple[str, ...], str | None]

@@ -9,7 +9,10 @@ from runback_replay.tau.tasks import Task
 
 @dataclass(frozen=True, slots=True)
 class Gold:
-    """`faults` make the task invalid. `refused_reads` leave no mark, and some tasks have them on purpose."""
+    """What a task's gold actions lead to.
+
+    `faults` make the task invalid. `refused_reads` leave no mark, and some tasks have them on purpose.
+    """
 
     start: State
     end: State

@@ -22,6 +22,8 @@ _READS = ("get_", "find_", "search_", "list_", "calculate", "think", HAND_OFF)
 
 
 class OriginalPackage:
+    """The installed `tau_bench` package."""
+
     original = True
     domains = tuple(_SPLITS)
 
@@ -37,6 +39,8 @@ class OriginalPackage:
 
 
 class _Domain:
+    """One domain of the original benchmark."""
+
     standard = "test"
     customer_tools: tuple[ToolSpec, ...] = ()
 
@@ -98,6 +102,8 @@ class _Domain:
 
 
 class _Environment:
+    """One trial's environment in the original benchmark."""
+
     def __init__(self, tools: Mapping[str, Any], pristine: Pristine) -> None:
         self._tools = tools
         self._pristine = pristine

@@ -32,7 +32,10 @@ class Environment(Protocol):
 
 
 class InstalledDomain(Protocol):
-    """`standard` names the split that scores are published for."""
+    """One domain of an installed benchmark: its policy, tools and tasks.
+
+    `standard` names the split that scores are published for.
+    """
 
     @property
     def standard(self) -> str: ...
@@ -66,7 +69,10 @@ class InstalledDomain(Protocol):
 
 
 class Package(Protocol):
-    """`title` has the distribution's name and version. `original` is true of the first τ-bench."""
+    """An installed benchmark, of either generation.
+
+    `title` has the distribution's name and version. `original` is true of the first τ-bench.
+    """
 
     title: str
     original: bool

@@ -23,7 +23,10 @@ from runback_replay.tau.tasks import Action, Side
 
 @dataclass(frozen=True, slots=True)
 class TauRecording:
-    """`actions` come with their recorded answers, if comparable. `ending` is None after an outage."""
+    """One conversation of a results file.
+
+    `actions` come with their recorded answers, if comparable. `ending` is None after an outage.
+    """
 
     record: Record
     messages: tuple[Message, ...]

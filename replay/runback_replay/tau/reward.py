@@ -41,6 +41,8 @@ _UNORDERED = (
 
 @dataclass(frozen=True, slots=True)
 class _Miss:
+    """One of the benchmark's checks that a trial did not meet."""
+
     text: str
     failure: FailureType | None = None
 

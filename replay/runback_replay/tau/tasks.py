@@ -35,6 +35,8 @@ class Action(Struct, frozen=True):
 
 
 class EnvAssertion(Struct, frozen=True):
+    """A function of the environment that must give a certain answer at the end."""
+
     env_type: Side
     func_name: str
     arguments: Verbatim
@@ -42,6 +44,8 @@ class EnvAssertion(Struct, frozen=True):
 
 
 class Criteria(Struct, frozen=True):
+    """What a task is graded on."""
+
     actions: list[Action] | None = None
     env_assertions: list[EnvAssertion] | None = None
     communicate_info: list[str] | None = None
@@ -91,7 +95,10 @@ class _Original(Struct):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Task:
-    """`definition` is the whole task in τ²'s spelling. `original`: it came from the first τ-bench."""
+    """One task of either generation.
+
+    `definition` is the whole task in τ²'s spelling. `original`: it came from the first τ-bench.
+    """
 
     id: str
     definition: Verbatim
@@ -104,7 +111,7 @@ class Task:
 
 @dataclass(frozen=True, slots=True)
 class TaskFile:
-    """`domain` is None where the file does not show it."""
+    """The tasks that a file holds. `domain` is None where the file does not show it."""
 
     tasks: list[Task]
     domain: Domain | None

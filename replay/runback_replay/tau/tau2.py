@@ -22,6 +22,8 @@ _NO_MODEL = "none"
 
 
 class Tau2Package:
+    """The installed `tau2` package."""
+
     original = False
     domains = DOMAINS
 
@@ -37,6 +39,8 @@ class Tau2Package:
 
 
 class _Domain:
+    """One domain of τ²."""
+
     standard = "base"
 
     def __init__(self, name: Domain, solo: bool) -> None:
@@ -111,6 +115,8 @@ class _Domain:
 
 
 class _Environment:
+    """One trial's environment in τ²."""
+
     def __init__(self, native: Any, pristine: dict[str, Pristine], reads: set[str], *, thinks: bool) -> None:
         self._native = native
         self._pristine = pristine

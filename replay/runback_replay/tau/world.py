@@ -13,7 +13,10 @@ _HUGE_POWER = re.compile(r"\*\*.*\*\*|\*\*(?!\s*[\d.]{1,4}(?![\d.]))", re.DOTALL
 
 
 class BenchWorld:
-    """`actions` are the agent's and the customer's, in order. `ending` is None while the trial goes on."""
+    """A benchmark's environment, as a trial's world.
+
+    `actions` are the agent's and the customer's, in order. `ending` is None while the trial goes on.
+    """
 
     def __init__(self, environment: Environment, rules: Rules) -> None:
         self.environment = environment

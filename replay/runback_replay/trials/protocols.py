@@ -46,6 +46,8 @@ class CustomerFault(Exception):
 
 
 class Customer(Protocol):
+    """One trial's customer."""
+
     async def speak(self, heard: str | None, /) -> Turn:
         """Answer what the agent said. `heard` is None for the opening turn."""
         ...

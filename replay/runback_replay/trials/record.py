@@ -41,7 +41,9 @@ class PlannedScenario(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
-    """`pilot` ties together the arms that ran interleaved. `runback` is the version that started the run.
+    """One run as it is stored.
+
+    `pilot` ties together the arms that ran interleaved. `runback` is the version that started the run.
 
     `abandoned` is what was spent on trials that have no stored result: cut off by a stop, or run again after
     an error.
@@ -70,7 +72,10 @@ class RunRecord(Struct, frozen=True, kw_only=True):
 
 
 class TimedStep(Step, frozen=True, kw_only=True, omit_defaults=True):
-    """`position` indexes the result in the trial's messages. A step `by_customer` is not among them."""
+    """One action of a trial, with when it happened.
+
+    `position` indexes the result in the trial's messages. A step `by_customer` is not among them.
+    """
 
     position: int
     started: datetime
@@ -109,5 +114,7 @@ class Transcript(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class TrialRecord(Struct, frozen=True):
+    """One trial as it is stored: its summary and its transcript."""
+
     summary: TrialSummary
     transcript: Transcript

@@ -17,7 +17,10 @@ MISSING = object()
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """`value` is what the rule has to give in `scope`. `rows` is what the conversation's reads had."""
+    """One example to find a rule from.
+
+    `value` is what the rule has to give in `scope`. `rows` is what the conversation's reads had.
+    """
 
     scope: Scope
     value: Any

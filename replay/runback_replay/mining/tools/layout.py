@@ -45,6 +45,8 @@ class _Spot:
 
 @dataclass(slots=True)
 class _Group:
+    """Results whose records look alike, and so may be one collection."""
+
     spots: list[_Spot]
     key: str | None = None
     keys: set[str] = field(default_factory=set)
@@ -56,7 +58,10 @@ class _Group:
 
 @dataclass(slots=True)
 class Layout:
-    """`tools` has, for each tool, the keys of its rules that say which record it is about."""
+    """The collections of records, and which tool has to do with which.
+
+    `tools` has, for each tool, the keys of its rules that say which record it is about.
+    """
 
     collections: dict[str, Collection]
     tools: dict[str, dict[str, Any]]
@@ -116,6 +121,8 @@ def _alike(left: Sequence[str], right: Sequence[str]) -> bool:
 
 
 class _Finder:
+    """Finds the collections in the tools' results."""
+
     def __init__(self, calls: Mapping[str, Sequence[Recorded]], kinds: Mapping[str, Kind]) -> None:
         self._calls = {tool: found for tool, found in calls.items() if kinds[tool] in ("read", "write")}
         self._kinds = kinds

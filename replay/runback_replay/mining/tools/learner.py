@@ -30,6 +30,8 @@ from runback_replay.worlds.learned.rules import FILE, HEADER, RefusalRule, Rules
 
 
 class Learner:
+    """Learns the tools' rules from the traffic, one step after another."""
+
     def __init__(self, conversations: Iterable[Conversation], corrections: Mapping[str, JsonObject]) -> None:
         self._corrections = corrections
         self._tools: dict[str, dict[str, Any]] = {name: {"kind": "read"} for name in corrections}
@@ -244,6 +246,8 @@ def _statuses(rules: Rules, tool: ToolRules) -> list[str]:
 
 @dataclass(frozen=True)
 class Learned:
+    """The rules and shared answers that were learned, ready to be written to a suite."""
+
     rules: Rules
     shared: list[Shared]
     tools_header: str = HEADER

@@ -21,6 +21,8 @@ _MOST_TRIED = 60
 
 @dataclass(slots=True)
 class _Seen:
+    """What the conversations that made one call were told."""
+
     answer: Shared
     conversation: int
     repeated: bool = False

@@ -27,6 +27,8 @@ _HISTORIES_HELD = 1024
 
 
 class LearnedBackend:
+    """What was learned about a suite's tools. It opens each trial's world, and grades it."""
+
     def __init__(self, rules: Rules, shared: list[Shared]) -> None:
         self.rules = rules
         self.memory = Memory(rules, shared)

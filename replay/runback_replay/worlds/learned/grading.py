@@ -31,7 +31,10 @@ _DONE_BEFORE = re.compile(r"already|duplicate|twice", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class LearnedGrader:
-    """`history` is None for a scenario with no recording. `fresh` opens its world at the start."""
+    """Grades the trials of one scenario in the learned world.
+
+    `history` is None for a scenario with no recording. `fresh` opens its world at the start.
+    """
 
     rules: Rules
     traits: ToolTraits

@@ -115,7 +115,9 @@ def records_in(rules: Rules, action: Recorded) -> Iterator[tuple[Address, Record
 
 @dataclass(slots=True)
 class History:
-    """`start` has each record as it was first seen, and None where the backend said that there is none.
+    """One conversation's actions, and the records that they show.
+
+    `start` has each record as it was first seen, and None where the backend said that there is none.
 
     `summaries` has what was seen of other records. `late` are those first seen after a write that may have
     changed them.
@@ -142,6 +144,8 @@ class History:
 
 
 class _Reader:
+    """Builds a `History`, one action at a time."""
+
     def __init__(self, rules: Rules) -> None:
         self.history = History()
         self._rules = rules

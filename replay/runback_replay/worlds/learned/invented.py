@@ -48,6 +48,8 @@ def has_format(text: str, spelling: str) -> bool:
 
 
 class Inventor:
+    """Makes up one trial's ids and times."""
+
     def __init__(self, time: datetime | None) -> None:
         self._time = time or _SOME_DAY
         self.made: list[str] = []

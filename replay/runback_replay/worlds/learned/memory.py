@@ -79,7 +79,10 @@ def finder(*sources: Rows) -> Callable[..., Lookup]:
 
 
 class Shared(Struct, frozen=True, omit_defaults=True):
-    """`before` is the digest of the record that a write met. A `doubted` answer may be out of date."""
+    """One recorded answer that other conversations may be given too.
+
+    `before` is the digest of the record that a write met. A `doubted` answer may be out of date.
+    """
 
     tool: str
     arguments: Verbatim
@@ -111,6 +114,8 @@ def parse(text: str, name: object) -> list[Shared]:
 
 
 class Memory:
+    """The answers that conversations share, indexed for a world to look up."""
+
     def __init__(self, rules: Rules, answers: list[Shared]) -> None:
         self._rules = rules
         self._answers = answers

@@ -15,6 +15,8 @@ from runback_replay.worlds.learned.state import WorldState
 
 
 class Reading:
+    """One call of a tool that changes nothing, as it is being answered."""
+
     def __init__(self, world_state: WorldState, name: str, arguments: JsonObject) -> None:
         self._trial, self._name, self._arguments = world_state, name, arguments
         self._tool: ToolRules = world_state.rules.tool(name)

@@ -16,6 +16,8 @@ _NO_RULES = Rules()
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
+    """One recorded action: the call, and the text that it got."""
+
     tool: str
     arguments: JsonObject
     content: str

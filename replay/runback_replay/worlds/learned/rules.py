@@ -61,12 +61,17 @@ class Effect(Section):
 
 
 class _Heading(Section):
+    """The keys that come first in a tool's entry."""
+
     kind: Annotated[Kind, BeforeValidator(lambda text: str(text).lower().replace("-", ""))]
     evidence: str = ""
 
 
 class ToolRules(Effect, _Heading):
-    """`returns` is where a result holds the record: `.` for the result itself, and `*` for each of a list."""
+    """One tool's entry in tools.yaml.
+
+    `returns` is where a result holds the record: `.` for the result itself, and `*` for each of a list.
+    """
 
     returns: Literal["."] | Pattern | None = None
     where: dict[Pattern, Expression] = {}
@@ -117,7 +122,7 @@ Style = Literal["json", "compact", "python"]
 
 
 class Rules(Section):
-    """`error` is how the backend words an error, with `${message}` for the text."""
+    """The whole of tools.yaml. `error` is how the backend words an error, with `${message}` for the text."""
 
     version: Literal[1] = 1
     tools: dict[str, Annotated[ToolRules, BeforeValidator(_kind_alone)]] = {}

@@ -25,6 +25,8 @@ _OWN_WORDING = 12
 
 
 class WorldState:
+    """What one trial's learned world knows, and what has happened in it."""
+
     def __init__(
         self, rules: Rules, memory: Memory, history: History, start: WorldStart, time: datetime | None
     ) -> None:

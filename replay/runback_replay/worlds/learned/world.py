@@ -50,6 +50,8 @@ async def fill_gap(ask: Ask, world_state: WorldState, tool: str, arguments: Json
 
 
 class LearnedWorld:
+    """One trial's world, which answers from the recording and the learned rules."""
+
     def __init__(
         self, world_state: WorldState, bound: Mapping[str, Bound] | None = None, ask: Ask | None = None
     ) -> None:

@@ -61,6 +61,8 @@ def repeated(before: Record, after: Record, record: Record) -> Record | None:
 
 
 class Writing:
+    """One call of a write, as it is being answered and carried out."""
+
     def __init__(self, world_state: WorldState, name: str, arguments: JsonObject) -> None:
         self._trial, self._name, self._arguments = world_state, name, arguments
         # The arguments that the history has this write under: the recording's, if only the wording differs.

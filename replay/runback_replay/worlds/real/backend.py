@@ -58,7 +58,10 @@ class RealWorld:
 
 
 class RealBackend:
-    """`tools` are the names of all the tools that the suite knows."""
+    """A team's own backend, as the world of a suite's scenarios.
+
+    `tools` are the names of all the tools that the suite knows.
+    """
 
     def __init__(self, settings: WorldSettings, learned: LearnedBackend, tools: Collection[str]) -> None:
         if settings.bind or settings.model:

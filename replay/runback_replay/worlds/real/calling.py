@@ -78,7 +78,10 @@ def _work(next_job: Callable[[], tuple[Future[Any], Function] | None]) -> None:
 
 
 class ToolFunction:
-    """`function(state, **arguments)`. With a keyword-only parameter `trial`, it also gets the `TrialInfo`."""
+    """One of the team's functions, called as a tool.
+
+    `function(state, **arguments)`. With a keyword-only parameter `trial`, it also gets the `TrialInfo`.
+    """
 
     def __init__(self, name: str, function: object, rules: Rules, refusals: object = None) -> None:
         if not callable(function):

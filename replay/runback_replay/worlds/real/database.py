@@ -32,7 +32,7 @@ _Table = tuple[list[str], list[Sequence[Any]]]
 
 
 class _CannotRun(Exception):
-    pass
+    """A query that was refused or failed."""
 
 
 def check_address(address: str) -> None:

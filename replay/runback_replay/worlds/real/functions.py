@@ -21,7 +21,10 @@ _HOOKS = ("reset", "snapshot", "close")
 
 
 class FunctionBackend:
-    """`ref` names a module, or a dict of functions by name. `tools` are the names that the suite knows."""
+    """A world made of the team's Python functions.
+
+    `ref` names a module, or a dict of functions by name. `tools` are the names that the suite knows.
+    """
 
     def __init__(self, ref: str, rules: Rules, tools: Collection[str], timeout: float) -> None:
         source = load_object(ref)
@@ -63,6 +66,8 @@ class FunctionBackend:
 
 @dataclass(frozen=True, slots=True)
 class _FunctionSession:
+    """One trial's state in a world of Python functions."""
+
     backend: FunctionBackend
     caller: Caller
     trial: TrialInfo

@@ -41,6 +41,8 @@ async def connect_http(
 
 
 class _HttpSession:
+    """One trial's session with a backend behind HTTP."""
+
     isolated = False
 
     def __init__(self, client: aiohttp.ClientSession, settings: WorldSettings, style: Style, trial: str):

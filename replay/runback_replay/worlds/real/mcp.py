@@ -41,6 +41,8 @@ async def connect_mcp(settings: WorldSettings, trial: TrialInfo) -> AsyncIterato
 
 
 class _McpSession:
+    """One trial's session with an MCP server."""
+
     isolated = False
 
     def __init__(self, settings: WorldSettings, trial: str, log: IO[str]) -> None:

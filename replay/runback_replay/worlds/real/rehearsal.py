@@ -22,7 +22,10 @@ _WORD = re.compile(r"#?\w[\w-]*")
 
 @dataclass(slots=True)
 class Rehearsal:
-    """`states` are snapshots, at the start and after each step. `new_ids` maps recorded ids to real ones."""
+    """What a recording's actions did to a freshly reset backend.
+
+    `states` are snapshots, at the start and after each step. `new_ids` maps recorded ids to real ones.
+    """
 
     states: list[JsonObject]
     steps: list[Step] = field(default_factory=list)
