@@ -20,10 +20,9 @@ from runback_replay.specs.bench_settings import BenchSource, Domain
 from runback_replay.specs.expectation import Expectation
 from runback_replay.specs.scenario import Brief, Origin, Scenario
 from runback_replay.specs.scenario_set import AgentSetup, Provenance
-from runback_replay.tau.gold import Gold, compute_gold
 from runback_replay.tau.packages import find_package
 from runback_replay.tau.protocol import InstalledDomain, Package, Rules
-from runback_replay.tau.reward import grade_trial
+from runback_replay.tau.reward import Gold, compute_gold, grade_trial
 from runback_replay.tau.selection import choose_domains, choose_tasks
 from runback_replay.tau.sierra import TaskSet, compare_tasks, describe_tasks
 from runback_replay.tau.tasks import Task, TaskFile, read_tasks

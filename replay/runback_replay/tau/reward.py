@@ -1,4 +1,4 @@
-"""The benchmark's own reward, which is the verdict, and our stricter checks beside it."""
+"""The benchmark's own reward, which is the verdict, from a task's gold actions; and our stricter checks."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,8 +14,7 @@ from runback_replay.grading.diff import ABSENT, Differ
 from runback_replay.grading.judge import Judge, JudgeError, not_checked, unmet
 from runback_replay.grading.told import was_told
 from runback_replay.tau.database import State
-from runback_replay.tau.gold import Gold
-from runback_replay.tau.protocol import describe
+from runback_replay.tau.protocol import InstalledDomain, describe
 from runback_replay.tau.tasks import Action, Basis, Task
 from runback_replay.tau.world import BenchWorld
 
@@ -37,6 +36,48 @@ _UNORDERED = (
     *("reservations.*.passengers", "reservations.*.payment_history", "users.*.reservations"),
     *("orders.*.return_items", "orders.*.exchange_items", "orders.*.exchange_new_items"),
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Gold:
+    """What a task's gold actions lead to.
+
+    `faults` make the task invalid. `refused_reads` leave no mark, and some tasks have them on purpose.
+    """
+
+    start: State
+    end: State
+    faults: tuple[str, ...]
+    refused_reads: tuple[str, ...]
+
+
+def compute_gold(domain: InstalledDomain, task: Task) -> Gold:
+    """Raises `ValueError` for a task that cannot be set up, or whose assertions cannot be asked."""
+    criteria = task.criteria
+    environment = domain.open(task)
+    start = environment.state()
+    faults: list[str] = []
+    refused_reads: list[str] = []
+    for action in criteria.actions or ():
+        answer = environment.act(action)
+        if answer.refused:
+            problem = f"its gold action {action.name} fails: {answer.content.removeprefix('Error: ')}"
+            (refused_reads if domain.reads(action.name) else faults).append(problem)
+    end = environment.state()
+    for assertion in criteria.env_assertions or ():
+        try:
+            holds = environment.holds(assertion)
+        except Exception as error:
+            raise ValueError(f"its assertion {assertion.func_name} cannot be checked: {error}") from None
+        if not holds:
+            faults.append(f"its gold actions do not satisfy its assertion {assertion.func_name}")
+    if "DB" in criteria.reward_basis and domain.customer_tools:
+        # τ² takes its gold state without letting the two sides settle, and the score has to match.
+        environment = domain.open(task)
+        for action in criteria.actions or ():
+            environment.act(action, settle=False)
+        end = environment.state()
+    return Gold(start, end, tuple(faults), tuple(refused_reads))
 
 
 @dataclass(frozen=True, slots=True)

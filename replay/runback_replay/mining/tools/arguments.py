@@ -10,53 +10,11 @@ from runback_replay.worlds.learned.invented import IDS_TO_TRUST_A_FORMAT, has_fo
 from runback_replay.worlds.learned.recorded import Recorded
 
 _PROSE_NAMES = frozenset(
-    [
-        "body",
-        "comment",
-        "comments",
-        "description",
-        "details",
-        "explanation",
-        "feedback",
-        "justification",
-        "memo",
-        "message",
-        "note",
-        "notes",
-        "rationale",
-        "reason",
-        "reasoning",
-        "remarks",
-        "subject",
-        "summary",
-        "text",
-        "thought",
-    ]
+    """body comment comments description details explanation feedback justification memo message note notes
+    rationale reason reasoning remarks subject summary text thought""".split()
 )
 _SMALL_WORDS = frozenset(
-    [
-        "a",
-        "an",
-        "and",
-        "are",
-        "as",
-        "but",
-        "for",
-        "has",
-        "i",
-        "is",
-        "it",
-        "not",
-        "of",
-        "that",
-        "the",
-        "their",
-        "to",
-        "was",
-        "wants",
-        "will",
-        "with",
-    ]
+    """a an and are as but for has i is it not of that the their to was wants will with""".split()
 )
 
 

@@ -17,10 +17,9 @@ from runback_replay.mining.tools.cases import ENOUGH, Case
 from runback_replay.mining.tools.checking import is_borne_out
 from runback_replay.mining.tools.examples import Example, Traffic, by_tool, gather
 from runback_replay.mining.tools.layout import find_layout
-from runback_replay.mining.tools.read_rules import learn_read
 from runback_replay.mining.tools.refusals import Condition
+from runback_replay.mining.tools.rule_finding import learn_read, learn_write
 from runback_replay.mining.tools.sharing import Sharing, following
-from runback_replay.mining.tools.write_rules import learn_write
 from runback_replay.worlds.learned import expressions, memory, results, templates
 from runback_replay.worlds.learned.backend import LearnedBackend
 from runback_replay.worlds.learned.expressions import Scope

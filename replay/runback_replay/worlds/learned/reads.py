@@ -18,12 +18,12 @@ class Reading:
     """One call of a tool that changes nothing, as it is being answered."""
 
     def __init__(self, world_state: WorldState, name: str, arguments: JsonObject) -> None:
-        self._trial, self._name, self._arguments = world_state, name, arguments
+        self._world_state, self._name, self._arguments = world_state, name, arguments
         self._tool: ToolRules = world_state.rules.tool(name)
         self._records = world_state.records
 
     def answer(self) -> Answer:
-        world_state = self._trial
+        world_state = self._world_state
         entry = world_state.own_entry(self._name, self._arguments)
         if entry:
             return world_state.recorded(entry.action)
@@ -45,7 +45,7 @@ class Reading:
 
     def _earlier(self) -> tuple[Recorded | None, bool]:
         """What this call gave before any write that could matter, and whether that is certain."""
-        world_state = self._trial
+        world_state = self._world_state
         if self._records.complete and self._tool.collection:
             return None, False
         own = world_state.own_entries(self._name, self._arguments)
@@ -59,7 +59,7 @@ class Reading:
     def _still_holds(self, earlier: Recorded, address: Address | None) -> bool:
         if self._tool.kind != "read":
             return True
-        if self._trial.disturbances(self._arguments, earlier.content):
+        if self._world_state.disturbances(self._arguments, earlier.content):
             return False
         value = earlier.value
         if address and self._tool.place is not None:
@@ -73,11 +73,11 @@ class Reading:
             not write.tool
             or write.tool in self._tool.follows
             or (address is not None and write.address == address)
-            for write in self._trial.disturbances(self._arguments, content)
+            for write in self._world_state.disturbances(self._arguments, content)
         )
 
     def _from_arguments(self) -> Answer:
-        world_state, tool = self._trial, self._tool
+        world_state, tool = self._world_state, self._tool
         if tool.answer is None:
             return Answer("OK", "guessed") if tool.kind in ("handoff", "echo") else world_state.unknown()
         scope = world_state.scope(self._arguments)
@@ -87,7 +87,7 @@ class Reading:
         return world_state.answer(value, sure=tool.trusted)
 
     def _from_record(self, address: Address) -> Answer | None:
-        world_state, tool = self._trial, self._tool
+        world_state, tool = self._world_state, self._tool
         record = self._records.get(address)
         scope = world_state.scope(self._arguments, record=record)
         if record is None:
@@ -102,7 +102,7 @@ class Reading:
         return world_state.answer(value, sure=sure and keeps_up)
 
     def _from_matches(self, earlier: Recorded | None, sure: bool) -> Answer | None:
-        world_state, tool = self._trial, self._tool
+        world_state, tool = self._world_state, self._tool
         if not tool.collection or not (tool.where or tool.lists):
             return None
         if tool.lists and earlier and not earlier.refused:
@@ -149,7 +149,7 @@ class Reading:
     def _listed_again(self, earlier: Recorded, sure: bool) -> Answer | None:
         """A recorded list, less what has left it, with what has joined it, and the rest up to date."""
         name = self._tool.collection or ""
-        collection = self._trial.rules.collections.get(name)
+        collection = self._world_state.rules.collections.get(name)
         if collection is None or collection.key is None or self._tool.answer is None:
             return None
         members: dict[Address, Record] = {}
@@ -159,11 +159,11 @@ class Reading:
         for address, record in self._records.local().items():
             if address[0] == name and self._records.is_touched(address) and self._matches(record):
                 members.setdefault(address, record)
-        entries = self._trial.history.entries
+        entries = self._world_state.history.entries
         made = {
             e.made[0] if e.made else e.address
             for e in entries
-            if self._trial.rules.tool(e.action.tool).creates
+            if self._world_state.rules.tool(e.action.tool).creates
         }
         listed = []
         for address, item in members.items():
@@ -179,8 +179,8 @@ class Reading:
 
     def _fill(self, listed: list[Record], sure: bool) -> Answer:
         template = self._tool.answer or templates.hole("records")
-        value = templates.fill(template, self._trial.scope(self._arguments, records=listed))
-        return self._trial.answer(value, sure=sure)
+        value = templates.fill(template, self._world_state.scope(self._arguments, records=listed))
+        return self._world_state.answer(value, sure=sure)
 
     def _refreshed(self, value: Any) -> Any:
         """The value with each record in it, whole or summed up, as this trial has it now."""
@@ -188,7 +188,7 @@ class Reading:
             return [self._refreshed(item) for item in value]
         if not isinstance(value, dict):
             return value
-        for name, collection in self._trial.rules.collections.items():
+        for name, collection in self._world_state.rules.collections.items():
             key = value.get(collection.key) if collection.key else None
             record = self._records.glimpse((name, str(key))) if is_id(key, "id") else None
             if record and 4 * len(value.keys() & record.keys()) >= 3 * len(value):

@@ -64,7 +64,7 @@ class Writing:
     """One call of a write, as it is being answered and carried out."""
 
     def __init__(self, world_state: WorldState, name: str, arguments: JsonObject) -> None:
-        self._trial, self._name, self._arguments = world_state, name, arguments
+        self._world_state, self._name, self._arguments = world_state, name, arguments
         # The arguments that the history has this write under: the recording's, if only the wording differs.
         self._as_called = arguments
         self._tool = world_state.rules.tool(name)
@@ -76,7 +76,7 @@ class Writing:
         self._sure = self._address is None or (self._whole and self._records.is_sure(self._address))
 
     def answer(self) -> Answer:
-        writes_done = self._trial.writes_done
+        writes_done = self._world_state.writes_done
         done = len(writes_done)
         answer = self._from_recording() or self._from_rules()
         if len(writes_done) > done:
@@ -85,7 +85,7 @@ class Writing:
 
     def _from_recording(self) -> Answer | None:
         """A call that differs from a recorded one only in its wording has the recorded result, reworded."""
-        world_state, tool = self._trial, self._tool
+        world_state, tool = self._world_state, self._tool
         fixed = {name: value for name, value in self._arguments.items() if name not in tool.free_text}
         worded = [
             e.action.arguments
@@ -113,7 +113,7 @@ class Writing:
         return None
 
     def _from_rules(self) -> Answer:
-        world_state, tool = self._trial, self._tool
+        world_state, tool = self._world_state, self._tool
         scope = world_state.scope(self._arguments, record=self._before)
         twins = self._twins()
         refusal = self._refusal(scope, twins)
@@ -142,7 +142,7 @@ class Writing:
 
     def _recorded(self, arguments: JsonObject) -> Recorded | None:
         """The same call, after the same writes or on a record that was just the same."""
-        world_state = self._trial
+        world_state = self._world_state
         before = templates.shown(self._before)
         if world_state.is_edited(arguments, jsontext.dumps(before)):
             return None
@@ -168,13 +168,13 @@ class Writing:
 
     def _twins(self) -> list[Event]:
         """The recording's calls that meant the same as this one."""
-        entries = (entry for entry in self._trial.history.entries if entry.action.tool == self._name)
+        entries = (entry for entry in self._world_state.history.entries if entry.action.tool == self._name)
         return [
             entry for entry in entries if same(compared(self._tool, entry.action.arguments), self._compared)
         ]
 
     def _refusal(self, scope: Scope, twins: list[Event]) -> Answer | None:
-        world_state = self._trial
+        world_state = self._world_state
         lacking = [name for name in self._tool.requires if name not in self._arguments]
         if lacking:
             return world_state.answer(
@@ -214,7 +214,7 @@ class Writing:
         address = address_of(tool, scope.with_names(after=made))
         if self._address is None and address and self._records.glimpse(address) is not None:
             # Every recorded conversation got this one key, because none of them made a second record.
-            key = self._trial.inventor.new_id("&" * max(len(address[1]), 6))
+            key = self._world_state.inventor.new_id("&" * max(len(address[1]), 6))
             made = {
                 name: key if templates.shown(value) == address[1] else value for name, value in made.items()
             }
@@ -222,7 +222,12 @@ class Writing:
 
     def _as_before(self, twin: Event, after: Record | None) -> Record | None:
         """The record with the values that the recording has, where the rules could only guess."""
-        if after is None or twin.after is None or not templates.has_guess(after) or self._trial.records.edits:
+        if (
+            after is None
+            or twin.after is None
+            or not templates.has_guess(after)
+            or self._world_state.records.edits
+        ):
             return None
         if self._tool.creates is not None:
             return {k: twin.after.get(k, v) if templates.has_guess(v) else v for k, v in after.items()}
@@ -231,7 +236,7 @@ class Writing:
         return repeated(twin.before, twin.after, self._before)
 
     def _repeat(self, recorded: Recorded) -> None:
-        world_state, tool = self._trial, self._tool
+        world_state, tool = self._world_state, self._tool
         scope = world_state.scope(self._arguments, record=self._before)
         shown = [
             found for found in records_in(world_state.rules, recorded) if self._address in (None, found[0])
@@ -267,7 +272,7 @@ class Writing:
         self._enter(after)
 
     def _enter(self, after: Record | None) -> None:
-        world_state, tool = self._trial, self._tool
+        world_state, tool = self._world_state, self._tool
         records = (templates.shown(self._before), templates.shown(after))
         world_state.writes_done.append(Write.of(self._name, self._as_called, self._address, *records))
         # With no record to show them, as after a key that is no key, all the arguments go on the log.
