@@ -20,8 +20,11 @@ def suite(tmp_path_factory):
     return folder
 
 
-def answers(*rulings):
-    return json.dumps({"answers": [{"number": n, "met": met, "reason": "Because."} for n, met in rulings]})
+def answers(*rulings, reason="Because."):
+    return json.dumps({"answers": [{"number": n, "met": met, "reason": reason} for n, met in rulings]})
+
+
+ECHO = answers((1, True), (2, True), reason="the agent apologises")
 
 
 @pytest.mark.anyio
@@ -31,6 +34,8 @@ def answers(*rulings):
         ([f"Sure:\n```json\n{answers((2, True), (1, 'true'))}\n```"], "pass"),
         ([answers((1, True), (2, False))], "fail"),
         (["They all hold.", answers((1, True), (2, True))], "pass"),
+        ([ECHO, answers((1, True), (2, False))], "fail"),
+        ([ECHO, ECHO], "error"),
         (["", ""], "error"),
         ([answers((1, True))] * 2, "error"),
         ([answers((1, True), (1, True))] * 2, "error"),
