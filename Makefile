@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(if $(shell command -v uv),uv pip install --python $(BIN)/python --compile-bytecode,$(BIN)/python -m pip install)
 INSTALL := $(PIP) --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint docs check-install check-phoenix
+.PHONY: demo test lint docs check-install check-phoenix check-model
 
 demo: .venv/.core
 	$(BIN)/runback demo
@@ -29,6 +29,9 @@ check-install: .venv/.dev
 
 check-phoenix: .venv/.dev
 	benchmarks/tracing/phoenix.sh
+
+check-model: .venv/.core
+	benchmarks/small_model/run.sh $(PARTS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Runback needs Python 3.11 or later: make PYTHON=python3.11")'
