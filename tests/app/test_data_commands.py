@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from runback.cli.selection import selection_of
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
 from runback_replay.formats.chat_lines import conversation_line
 from runback_replay.formats.importing import import_files
 from runback_replay.formats.labels import label_rows, read_labels
+from runback_replay.formats.selection import selection_of
 from tests.support.result_files import chat, tau2_results, tau_trial, write_json, write_lines
 
 

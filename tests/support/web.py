@@ -9,7 +9,7 @@ import httpx
 import uvicorn
 
 from runback.web.server import create_app
-from runback.web.settings import Settings
+from runback.web.site import Settings
 from runback_proxy.gateway.access import Access
 from tests.support.bike_hire import cancellation, recording
 

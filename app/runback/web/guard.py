@@ -1,14 +1,17 @@
-"""Who may ask what. Every request passes here before any page sees it."""
+"""Who may ask what: the check that every request passes before any page sees it, and signing in."""
 
 import hmac
+import re
 import time
 from urllib.parse import urlencode, urlsplit
 
+from fastapi import APIRouter, Response
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from runback.web.request_context import Context, see
 from runback_proxy.gateway.access import TOKEN_VARIABLE, Access
 from runback_proxy.gateway.refusals import RejectedRequest
 from runback_proxy.gateway.upstreams import is_loopback
@@ -27,9 +30,15 @@ _HEADERS = {
     "cross-origin-resource-policy": "same-origin",
     "cross-origin-opener-policy": "same-origin",
 }
+router = APIRouter()
+
+# A browser takes `//host` and `/\host` for another site.
+_OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
 
 
 class Guard:
+    """Middleware that refuses foreign hosts, foreign origins and strangers, and sets the safety headers."""
+
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
 
@@ -90,3 +99,27 @@ def _names_loopback(host: str) -> bool:
         return "@" not in host and is_loopback(urlsplit(f"//{host}").hostname or "")
     except ValueError:
         return False
+
+
+@router.get(SIGN_IN)
+def sign_in_form(context: Context) -> Response:
+    return context.page("sign_in.html", wrong=False) if context.site.settings.access.token else see("/")
+
+
+@router.post(SIGN_IN)
+def sign_in(context: Context) -> Response:
+    token, given = context.site.settings.access.token, context.form.get("token", "").strip()
+    if not token or not hmac.compare_digest(given.encode(errors="replace"), token.encode()):
+        return context.page("sign_in.html", 401, wrong=True)
+    then = context.query.get("then", "")
+    response = see(then if _OWN_PAGE.fullmatch(then) else "/")
+    is_secure = context.request.headers["origin"].startswith("https:")
+    response.set_cookie(COOKIE, new_session(token), SESSION_SECONDS, httponly=True, secure=is_secure)
+    return response
+
+
+@router.post("/sign-out")
+def sign_out() -> Response:
+    response = see(SIGN_IN)
+    response.delete_cookie(COOKIE)
+    return response

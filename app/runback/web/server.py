@@ -12,11 +12,10 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
-from runback.web.guard import Guard
-from runback.web.pages import conversations, review, runs, scenarios, signing_in, traffic, trials
-from runback.web.settings import Settings
-from runback.web.site import Site
-from runback.web.visit import Visit
+from runback.web import guard
+from runback.web.pages import conversations, runs, scenarios, traffic
+from runback.web.request_context import RequestContext
+from runback.web.site import Settings, Site
 from runback_proxy.errors import RunbackError
 from runback_proxy.service.listening import listen
 from runback_proxy.store.database import StoreError
@@ -34,7 +33,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     app.state.site = site
-    for page in (traffic, conversations, review, scenarios, runs, trials, signing_in):
+    for page in (traffic, conversations, scenarios, runs, guard):
         app.include_router(page.router)
     shared = stylesheet()
     app.add_api_route("/static/shared.css", lambda: Response(shared, media_type="text/css"))
@@ -42,7 +41,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for kind in (RunbackError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
-    app.add_middleware(Guard, access=settings.access)
+    app.add_middleware(guard.Guard, access=settings.access)
     return app
 
 
@@ -65,12 +64,12 @@ def serve(settings: Settings, host: str, port: int, announce: Callable[[str], No
 
 
 def _explain(request: Request, error: Exception) -> Response:
-    visit = Visit(request)
+    context = RequestContext(request)
     if isinstance(error, NoStoreError):
-        return visit.page("no_traffic.html", section=request.url.path.strip("/") or "traffic")
+        return context.page("no_traffic.html", section=request.url.path.strip("/") or "traffic")
     if isinstance(error, RunbackError):
         status = 503 if isinstance(error, StoreError) else 404 if request.method == "GET" else 400
-        return visit.page("problem.html", status, problem=str(error))
+        return context.page("problem.html", status, problem=str(error))
     status = error.status_code if isinstance(error, HTTPException) else 404
     problem = str(error.detail) if isinstance(error, HTTPException) and status != 404 else None
-    return visit.page("problem.html", status, problem=problem or "There is no such page.")
+    return context.page("problem.html", status, problem=problem or "There is no such page.")

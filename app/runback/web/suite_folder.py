@@ -28,7 +28,7 @@ class ChangedError(RunbackError):
 
 @dataclass(frozen=True)
 class ScenarioFile:
-    """`name` is its path under `scenarios/`, less `.yaml`. A file with a mistake has a `problem` instead."""
+    """A scenario's file, or its `problem`. `name` is its path under `scenarios/`, less `.yaml`."""
 
     name: str
     path: Path
@@ -41,23 +41,25 @@ class ScenarioFile:
 
 
 class SuiteFolder:
+    """A suite's files, as the pages read and edit them. Nothing outside the folder is touched."""
+
     def __init__(self, folder: Path, redactor: Redactor | None = None) -> None:
         self.folder, self._redactor = folder, redactor
         self._writing = threading.Lock()
 
     def files(self) -> list[ScenarioFile]:
-        return [_load(name, path, _stamp(path)) for name, path in self._paths()]
+        return [_load(name, path, _stamp(path)) for name, path in self._named()]
 
     def file(self, name: str) -> ScenarioFile:
         """The name is looked for among the files, and never made into a path."""
-        for own, path in self._paths():
+        for own, path in self._named():
             if own == name:
                 return _load(name, path, _stamp(path))
         raise RunbackError(f"There is no scenario {name!r} in {self.folder}.")
 
     def file_of(self, scenario: str) -> ScenarioFile | None:
         """By id, which is nearly always the file's name too."""
-        paths = sorted(self._paths(), key=lambda found: found[0] != scenario)
+        paths = sorted(self._named(), key=lambda found: found[0] != scenario)
         files = (_load(name, path, _stamp(path)) for name, path in paths)
         return next((f for f in files if (f.scenario.id if f.scenario else f.name) == scenario), None)
 
@@ -89,11 +91,11 @@ class SuiteFolder:
                 raise RunbackError("The id has to stay, since runs and the recording go by it.")
             write_text(file.path, text)
 
-    def _paths(self) -> Iterator[tuple[str, Path]]:
+    def _named(self) -> Iterator[tuple[str, Path]]:
+        """The suite's scenario files by name, less those that a link puts outside the folder."""
         top = self.folder / layout.SCENARIOS
-        for path in sorted(top.rglob("*")) if self._holds(top) else ():
-            is_inside = (path.parent == top and not path.is_symlink()) or self._holds(path)
-            if is_inside and path.suffix.lower() in (".yaml", ".yml") and path.name[0] != ".":
+        for path in layout.scenario_files(self.folder) if self._holds(top) else ():
+            if (path.parent == top and not path.is_symlink()) or self._holds(path):
                 yield path.relative_to(top).as_posix().removesuffix(".yaml"), path
 
     def _holds(self, path: Path) -> bool:

@@ -25,6 +25,11 @@ def scenario_file(name: str) -> str:
     return f"{SCENARIOS}/{name}.yaml"
 
 
+def scenario_files(folder: Path) -> list[Path]:
+    paths = (folder / SCENARIOS).rglob("*")
+    return sorted(p for p in paths if p.suffix.lower() in (".yaml", ".yml") and not p.name.startswith("."))
+
+
 def agent_file(name: str) -> str:
     return f"agents/{name}.yaml"
 

@@ -48,7 +48,7 @@ class Suite:
         self.traffic = yamlfile.load(folder / layout.SUITE, layout.SuiteFile)
         self.backend = LearnedBackend.load(folder)
         self.files: dict[str, Path] = {}
-        self._scenarios = tuple(self._load_scenario(path) for path in _scenario_files(folder))
+        self._scenarios = tuple(self._load_scenario(path) for path in layout.scenario_files(folder))
         if not self._scenarios:
             raise RunbackError(f"{folder / layout.SCENARIOS} holds no scenarios")
         users = {scenario.agent: scenario for scenario in self._scenarios}
@@ -164,8 +164,3 @@ def load_suite(folder: str | Path, world: WorldSettings | str | None = None) -> 
     As text, `world` is what `--world` takes. Without one, tools are answered by the learned world.
     """
     return Suite(Path(folder), WorldSettings(backend=world) if isinstance(world, str) else world)
-
-
-def _scenario_files(folder: Path) -> list[Path]:
-    paths = (folder / layout.SCENARIOS).rglob("*")
-    return sorted(p for p in paths if p.suffix.lower() in (".yaml", ".yml") and not p.name.startswith("."))

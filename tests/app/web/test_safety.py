@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from runback.web import guard
-from runback.web.settings import load_settings
+from runback.web.site import load_settings
 from runback_proxy.errors import RunbackError
 from tests.support.web import running_app
 

@@ -3,19 +3,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
-from runback.cli.selection import (
-    Agent,
-    Outcome,
-    Search,
-    Since,
-    Tag,
-    Task,
-    Until,
-    require_conversations,
-    selection_of,
-)
+from runback.cli.selection import Agent, Outcome, Search, Since, Tag, Task, Until, require_conversations
 from runback.cli.terminal import console, print_json, print_table, say
 from runback_replay.basics.wording import count, dollars, printable
+from runback_replay.formats.selection import selection_of
 
 if TYPE_CHECKING:
     from runback_proxy.store.selection import Summary

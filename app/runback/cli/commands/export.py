@@ -16,11 +16,11 @@ from runback.cli.selection import (
     Task,
     Until,
     require_conversations,
-    selection_of,
 )
 from runback.cli.terminal import say, warn
 from runback_proxy.errors import RunbackError
 from runback_replay.basics.wording import count
+from runback_replay.formats.selection import selection_of
 
 
 def command(

@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runback.cli.options import DEFAULT_DB, AsJson, Db
-from runback.cli.selection import Agent, Since, Tag, Until, require_conversations, selection_of
+from runback.cli.selection import Agent, Since, Tag, Until, require_conversations
 from runback.cli.terminal import print_json, print_table, say
 from runback_proxy.errors import RunbackError
 from runback_replay.basics.wording import count
+from runback_replay.formats.selection import selection_of
 
 if TYPE_CHECKING:
     from runback_replay.mining.fidelity import Fidelity

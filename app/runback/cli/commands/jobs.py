@@ -4,10 +4,11 @@ from typing import Annotated
 import typer
 
 from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
-from runback.cli.selection import Agent, Outcome, Since, Tag, Until, require_conversations, selection_of
+from runback.cli.selection import Agent, Outcome, Since, Tag, Until, require_conversations
 from runback.cli.terminal import print_json, print_table, say
 from runback_proxy.errors import RunbackError
 from runback_replay.basics.wording import count, dollars, percent
+from runback_replay.formats.selection import selection_of
 
 
 def command(

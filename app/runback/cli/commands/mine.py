@@ -5,19 +5,10 @@ import typer
 
 from runback.cli import run_options as run
 from runback.cli.options import DEFAULT_DB, AsJson, Config, Db, Redact
-from runback.cli.selection import (
-    Agent,
-    Outcome,
-    Search,
-    Since,
-    Tag,
-    Task,
-    Until,
-    require_conversations,
-    selection_of,
-)
+from runback.cli.selection import Agent, Outcome, Search, Since, Tag, Task, Until, require_conversations
 from runback.cli.terminal import print_json, say, warn
 from runback_replay.basics.wording import count
+from runback_replay.formats.selection import selection_of
 
 if TYPE_CHECKING:
     from runback_replay.mining.miner import Mined

@@ -29,7 +29,7 @@ def command(
 ) -> None:
     """Review traffic, scenarios and failed trials in a browser."""
     from runback.web.server import serve
-    from runback.web.settings import load_settings
+    from runback.web.site import load_settings
 
     settings = load_settings(db, suite, host, trace_url, config, redact)
     signing_in = " Sign in with RUNBACK_TOKEN." * bool(settings.access.token)

@@ -1,19 +1,22 @@
-"""Traffic over time, and its jobs."""
+"""Traffic over time, with its bar charts, and its jobs."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from math import ceil
+from math import ceil, floor, log10
 
 from fastapi import APIRouter, Response
 
-from runback.web import surveys
+from runback.web import background
 from runback.web.background import in_process
-from runback.web.bars import period_length, traffic_charts
+from runback.web.request_context import Context, see
 from runback.web.site import Site
-from runback.web.visit import ThisVisit, see
-from runback_proxy.store.activity import activity, time_span
+from runback_proxy.store.activity import Activity, Period, activity, time_span
 from runback_proxy.store.selection import Selection
+from runback_replay.basics.wording import count, dollars, percent, seconds
 from runback_replay.suites import layout
 
+_WIDTH, _HEIGHT = 400, 100
 router = APIRouter()
 
 _SPANS = {
@@ -30,14 +33,128 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COUNTED_UNASKED = 2000
 
 
+@dataclass(frozen=True, slots=True)
+class Bar:
+    """One period in a chart. `height` is None for an unknown value. `inner` is a second, lower value."""
+
+    x: float
+    width: float
+    height: float | None
+    inner: float
+    title: str
+
+
+@dataclass(frozen=True, slots=True)
+class Bars:
+    """A chart for the macro `bars`. `top` is the value at its upper edge, or None with nothing to draw."""
+
+    name: str
+    figure: str
+    note: str
+    top: str | None
+    bars: Sequence[Bar]
+    first: str
+    last: str
+
+
+def traffic_charts(activity: Activity) -> list[Bars]:
+    total, periods = activity.total, activity.periods
+    starts = [f"{p.start:%b %d}" + f" {p.start:%H:%M}" * (activity.step < timedelta(days=1)) for p in periods]
+    slot = _WIDTH / len(periods)
+
+    def chart(name: str, figure: str, note: str, values: Sequence[tuple[float | None, float, str]]) -> Bars:
+        top = _round_up(max(value or 0 for value, _, _ in values))
+
+        def height(value: float) -> float:
+            return round(max(value / top * _HEIGHT, 1.5), 1) if value else 0
+
+        bars = [
+            Bar(
+                round(slot * (index + 0.1), 1),
+                round(slot * 0.8, 1),
+                None if value is None else height(value),
+                height(inner),
+                f"{starts[index]}: {title}",
+            )
+            for index, (value, inner, title) in enumerate(values)
+        ]
+        spelled = {"Cost": f"${top:,g}", "Latency": f"{top:,g} s"}.get(name, f"{top:,.0f}")
+        return Bars(name, figure, note, spelled if top else None, bars, starts[0], starts[-1])
+
+    median, slow = total.latency(0.5), total.latency(0.95)
+    checked = total.calls - total.unchecked
+    return [
+        chart(
+            "Conversations",
+            f"{total.conversations:,}",
+            count(total.calls, "call"),
+            [(p.conversations, 0, count(p.conversations, "conversation")) for p in periods],
+        ),
+        chart(
+            "Cost",
+            dollars(_cost(total)),
+            _unpriced(total),
+            [(_cost(p), 0, f"{dollars(_cost(p))} {_unpriced(p)}") for p in periods],
+        ),
+        chart(
+            "Latency",
+            "unknown" if median is None else seconds(median),
+            "no call was timed" if slow is None else f"a call's median; 95% within {seconds(slow)}",
+            [_latency(p) for p in periods],
+        ),
+        chart(
+            "Errors",
+            "unknown" if total.unchecked and not checked else f"{total.errors:,}",
+            f"{percent(total.errors / checked)} of {count(checked, 'call')}" if checked else "",
+            [_errors(p) for p in periods],
+        ),
+    ]
+
+
+def _cost(period: Period) -> float | None:
+    return period.cost if period.unpriced else period.cost or 0
+
+
+def _unpriced(period: Period) -> str:
+    if not period.unpriced:
+        return ""
+    calls = count(period.unpriced, "call")
+    return f"no price for {calls}" if period.cost is None else f"without the price of {calls}"
+
+
+def _latency(period: Period) -> tuple[float | None, float, str]:
+    median, slow = period.latency(0.5), period.latency(0.95)
+    if median is None or slow is None:
+        return (None, 0, "unknown") if period.calls > period.errors else (0, 0, "no answered calls")
+    return slow, median, f"median {seconds(median)}, 95% within {seconds(slow)}"
+
+
+def _errors(period: Period) -> tuple[float | None, float, str]:
+    if period.calls and period.calls == period.unchecked:
+        return None, 0, "unknown"
+    return period.errors, 0, f"{period.errors:,} of {count(period.calls - period.unchecked, 'call')} failed"
+
+
+def period_length(step: timedelta) -> str:
+    units = {"day": timedelta(days=1), "hour": timedelta(hours=1), "minute": timedelta(minutes=1)}
+    return next(count(step // unit, name) for name, unit in units.items() if step >= unit)
+
+
+def _round_up(value: float) -> float:
+    if value <= 0:
+        return 0
+    power = 10.0 ** floor(log10(value))
+    return next(power * times for times in (1, 2, 3, 4, 6, 8, 10, 20) if power * times >= value)
+
+
 @router.get("/")
-def traffic(visit: ThisVisit) -> Response:
-    site, store = visit.site, visit.site.store
+def traffic(context: Context) -> Response:
+    site, store = context.site, context.site.store
     recorded = time_span(store)
     if recorded is None:
-        return visit.page("no_traffic.html", section="traffic")
+        return context.page("no_traffic.html", section="traffic")
     now, (first, last) = datetime.now(UTC), recorded
-    span = visit.query.get("span", "")
+    span = context.query.get("span", "")
     if span not in _SPANS:
         span = _span_for(now - first, now - last)
     length = _SPANS[span]
@@ -49,7 +166,7 @@ def traffic(visit: ThisVisit) -> Response:
     conversations = store.count()
     if 0 < conversations <= _COUNTED_UNASKED:
         _count_jobs(site, version, now=False)
-    return visit.page(
+    return context.page(
         "traffic.html",
         spans=_SPANS,
         span=span,
@@ -64,8 +181,8 @@ def traffic(visit: ThisVisit) -> Response:
 
 
 @router.post("/jobs")
-def count_jobs(visit: ThisVisit) -> Response:
-    _count_jobs(visit.site, visit.site.store.revision(), now=True)
+def count_jobs(context: Context) -> Response:
+    _count_jobs(context.site, context.site.store.revision(), now=True)
     return see("/#jobs")
 
 
@@ -73,7 +190,7 @@ def _count_jobs(site: Site, version: object, *, now: bool) -> None:
     db, folder = site.settings.db, site.settings.suite
     suite = folder if (folder / layout.TOOLS).is_file() else None
     site.jobs.refresh(
-        lambda: in_process(surveys.count_jobs, db, suite, site.settings.prices), version, now=now
+        lambda: in_process(background.count_jobs, db, suite, site.settings.prices), version, now=now
     )
 
 

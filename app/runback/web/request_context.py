@@ -5,17 +5,19 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from runback.cli.selection import selection_of
 from runback.web.addresses import parameters_of
 from runback.web.site import Site
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.selection import Selection
+from runback_replay.formats.selection import selection_of
 
 _FILTERS = ("search", "outcome", "agent", "tag", "task", "since", "until")
 _LARGEST_FORM = 8_000_000
 
 
-class Visit:
+class RequestContext:
+    """A request's query and form, with the site, and the way to answer it with a page."""
+
     def __init__(self, request: Request) -> None:
         self.request = request
         self.site: Site = request.app.state.site
@@ -43,16 +45,16 @@ def see(address: str) -> RedirectResponse:
     return RedirectResponse(address, 303)
 
 
-async def _visit(request: Request) -> Visit:
-    visit = Visit(request)
+async def _read_request(request: Request) -> RequestContext:
+    context = RequestContext(request)
     if request.method == "POST":
         body = bytearray()
         async for piece in request.stream():
             body += piece
             if len(body) > _LARGEST_FORM:
                 raise HTTPException(413, "The form is too large.")
-        visit.form = {name: text.replace("\r\n", "\n") for name, text in parameters_of(bytes(body)).items()}
-    return visit
+        context.form = {name: text.replace("\r\n", "\n") for name, text in parameters_of(bytes(body)).items()}
+    return context
 
 
-ThisVisit = Annotated[Visit, Depends(_visit)]
+Context = Annotated[RequestContext, Depends(_read_request)]
