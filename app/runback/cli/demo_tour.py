@@ -6,10 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from runback.cli.pilot_report import print_pilot
 from runback.cli.run_progress import RunDisplay, watch
-from runback.cli.run_report import print_trial
-from runback.cli.scores import print_score
+from runback.cli.run_report import print_pilot, print_score, print_trial
 from runback.cli.terminal import say
 from runback.demo import recording
 from runback.demo.server import stand_in

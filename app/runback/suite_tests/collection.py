@@ -15,8 +15,9 @@ from runback.suite_tests.replaying import Replay, parse_replay
 from runback_proxy.errors import RunbackError
 from runback_replay.basics.wording import printable
 from runback_replay.pilots.results import PilotResults
-from runback_replay.reports.decision import decisions, notices
-from runback_replay.reports.outcomes import outcome
+from runback_replay.reports.decision import decisions
+from runback_replay.reports.failures import outcome
+from runback_replay.reports.notices import notices
 from runback_replay.runs.results import RunResults
 from runback_replay.suites.suite import load_suite
 
@@ -75,7 +76,7 @@ class SuiteTests:
             except RunbackError:
                 continue  # Its tests have said why.
             [decision] = decisions(results)
-            lines = [f"{notice.title}. {notice.text}" for notice in notices(results)]
+            lines = [str(notice) for notice in notices(results)]
             lines += [f"{decision.headline}.", *decision.sentences]
             lines.append(f"The report: runback report {results.pilot.id} --out report.html{_db(replay)}")
             terminalreporter.section(f"runback: {replay.folder.name}")

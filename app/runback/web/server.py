@@ -20,7 +20,7 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.service.listening import listen
 from runback_proxy.store.database import StoreError
 from runback_proxy.store.schema import NoStoreError
-from runback_replay.reports.environment import stylesheet
+from runback_replay.reports.as_html import stylesheet
 
 
 def create_app(settings: Settings) -> FastAPI:

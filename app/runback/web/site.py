@@ -26,7 +26,7 @@ from runback_proxy.store.schema import NoStoreError
 from runback_proxy.store.search.indexing import is_due
 from runback_proxy.store.store import Store
 from runback_replay.formats.importing import redactor_for
-from runback_replay.reports.environment import environment
+from runback_replay.reports.as_html import environment
 
 _TRACE = "{trace}"
 _INDEX_SECONDS = 20

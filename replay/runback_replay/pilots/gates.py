@@ -1,13 +1,14 @@
-"""Conditions that a run has to meet, for CI."""
+"""Conditions that a run has to meet, for CI, and the agent's costs that some of them limit."""
 
 import re
 from collections.abc import Iterable, Sequence
+from statistics import quantiles
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
 from runback_proxy.errors import RunbackError
-from runback_replay.pilots.costs import agent_costs
+from runback_replay.models.metering import Spend
 from runback_replay.runs.results import RunResults
 from runback_replay.scoring.comparison import Comparison
 from runback_replay.scoring.scores import summarise
@@ -22,8 +23,51 @@ _COST = re.compile(rf"(cost|cost-ratio)<?={_NUMBER}")
 _SLACK = 1e-9
 
 
+class Costs(Struct, frozen=True):
+    """What one arm's agent costs, as means for each conversation, retries included.
+
+    Customer, judge and world are the cost of the test, and stay apart. Dollars are None if any call's price
+    is unknown.
+
+    Errored trials broke off, and would make an arm look cheap, so they are left out. The times are seconds
+    that a conversation spent waiting for the agent's model.
+    """
+
+    calls: float
+    input_tokens: float | None
+    output_tokens: float | None
+    dollars: float | None
+    dollars_per_pass: float | None
+    median_seconds: float
+    p95_seconds: float
+
+
+def agent_costs(results: RunResults) -> Costs | None:
+    """None when no trial has run to its end."""
+    trials = [trial for trial in results.trials if trial.grade.verdict != "error"]
+    if not trials:
+        return None
+    spends = [trial.spend.get("agent", Spend()) for trial in trials]
+    # A trial that was run again, because its customer strayed, holds several conversations.
+    held = [1 + min(len(trial.blamed), results.run.settings.customer.reruns) for trial in trials]
+    total, conversations = sum(spends, Spend()), sum(held)
+    passes = sum(trial.grade.verdict == "pass" for trial in trials)
+    dollars = None if total.cost is None else total.cost / conversations
+    waits = [spend.seconds / number for spend, number in zip(spends, held, strict=True)]
+    twentieths = quantiles(waits, n=20, method="inclusive") if len(waits) > 1 else waits * 19
+    return Costs(
+        calls=total.calls / conversations,
+        input_tokens=None if total.unmetered else total.input_tokens / conversations,
+        output_tokens=None if total.unmetered else total.output_tokens / conversations,
+        dollars=dollars,
+        dollars_per_pass=dollars * len(trials) / passes if dollars is not None and passes else None,
+        median_seconds=twentieths[9],
+        p95_seconds=twentieths[18],
+    )
+
+
 class Gate(Struct, frozen=True, omit_defaults=True):
-    """`limit` is the least pass^k, or the most dollars a conversation, or the most times the baseline's."""
+    """A condition on an arm. `limit` is the least pass^k, or the most dollars, or times the baseline's."""
 
     kind: Literal["pass", "regression", "cost", "cost-ratio"]
     limit: float = 0.0

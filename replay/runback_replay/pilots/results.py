@@ -11,8 +11,7 @@ import msgspec
 
 from runback_proxy import jsontext
 from runback_proxy.store.store import Store
-from runback_replay.pilots.costs import Costs, agent_costs
-from runback_replay.pilots.gates import Check, Gate, check, exit_code
+from runback_replay.pilots.gates import Check, Costs, Gate, agent_costs, check, exit_code
 from runback_replay.pilots.record import PREFIX, PilotRecord, find_pilot
 from runback_replay.runs.results import RunResults, load_run
 from runback_replay.scoring.comparison import Comparison, compare
@@ -30,7 +29,7 @@ _NAMES = {
 
 
 class SettingDifference(msgspec.Struct, frozen=True):
-    """`values` has one entry for each arm, and None where an arm leaves the setting as recorded or unset."""
+    """A setting that differs, with a value for each arm: None where it is as recorded or unset."""
 
     setting: str
     values: tuple[str | None, ...]
@@ -73,7 +72,10 @@ def _name(path: str) -> str:
 
 @dataclass(frozen=True)
 class PilotResults:
-    """The first arm is the baseline. Every list here has one entry for each arm, but for `checks`."""
+    """A pilot's arms, with their scores, costs and comparisons, and what the gates made of them.
+
+    The first arm is the baseline. Every list here has one entry for each arm, but for `checks`.
+    """
 
     pilot: PilotRecord
     arms: Sequence[RunResults]

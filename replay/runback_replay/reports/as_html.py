@@ -1,27 +1,64 @@
-"""The report as one HTML file that loads nothing. Its size is bounded, however many trials there are."""
+"""The report as one HTML file that loads nothing, and the templates that the web app shares with it.
+
+The file's size is bounded, however many trials there are.
+"""
 
 from dataclasses import dataclass
+from importlib.resources import files
 
+from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from runback_replay.basics import wording
 from runback_replay.basics.wording import excerpt
 from runback_replay.pilots.results import PilotResults
-from runback_replay.reports import charts, decision, figures, setup
-from runback_replay.reports.caveats import caveats
-from runback_replay.reports.environment import environment, stylesheet
-from runback_replay.reports.grid import trial_grid
-from runback_replay.reports.outcomes import findings
-from runback_replay.reports.regressions import Case, Regressions, regressions, regressions_title
-from runback_replay.reports.states import StateDiff, state_diff
-from runback_replay.reports.transcripts import SideBySide, TranscriptLine, side_by_side, thin, trial_entries
+from runback_replay.reports import setup
+from runback_replay.reports.charts import trial_grid
+from runback_replay.reports.failures import Case, Regressions, findings
+from runback_replay.reports.model import Report
+from runback_replay.reports.transcripts import (
+    SideBySide,
+    StateDiff,
+    TranscriptLine,
+    side_by_side,
+    state_diff,
+    thin,
+    trial_entries,
+)
 from runback_replay.runs.repository import RunRepository
 
+_PACKAGE = "runback_replay.reports"
 _MOST_EXHIBITS = 6
 _MOST_LISTED = 30
 _MOST_ENTRIES = 40
 _MOST_CHANGES = 20
 _LONGEST_TEXT = 1200
 _MOST_CELLS, _MOST_ROWS, _MOST_TRIALS = 2400, 120, 16
+
+
+def environment(*loaders: BaseLoader) -> Environment:
+    """`loaders` add a caller's own templates, which can import `components.html`."""
+    jinja = Environment(
+        loader=ChoiceLoader([*loaders, PackageLoader(_PACKAGE)]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    jinja.filters |= {
+        spell.__name__: spell for spell in (wording.count, wording.dollars, wording.percent, wording.seconds)
+    }
+    return jinja
+
+
+def stylesheet() -> str:
+    return files(_PACKAGE).joinpath("templates", "style.css").read_text(encoding="utf-8")
+
+
+def _as_text(value: object) -> object:
+    """A browser would drop a NUL and obey a direction override, and a lone surrogate cannot be sent."""
+    return wording.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,43 +73,20 @@ class _Exhibit:
 
 
 def html_report(repository: RunRepository, results: PilotResults) -> str:
-    first = results.arms[0]
-    named = list(zip(results.names, results.scores, strict=True))
-    prices = (costs.dollars if costs else None for costs in results.costs)
-    priced = [(name, score, price) for (name, score), price in zip(named, prices, strict=True)]
-    cells = min(first.run.settings.trials, _MOST_TRIALS) * len(results.arms)
+    report = Report(results)
+    cells = min(results.arms[0].run.settings.trials, _MOST_TRIALS) * len(results.arms)
     rows = min(_MOST_ROWS, max(10, _MOST_CELLS // cells))
-    groups = regressions(results)
+    groups = report.regressions
     each = max(1, _MOST_EXHIBITS // max(1, sum(bool(group.cases) for group in groups)))
-    checks = decision.gate_checks(results)
     page = environment().get_template("report.html")
     return page.render(
         stylesheet=Markup(stylesheet()),
-        results=results,
-        is_pilot=len(results.arms) > 1,
-        subtitle=setup.subtitle(results),
-        notices=decision.notices(results),
-        stand_in=decision.stand_in_notice(results),
-        decisions=decision.decisions(results),
-        checks=checks,
-        gates_summary=decision.gates_summary(checks),
-        curve=charts.curve_chart(named, first.do_nothing),
-        cost_chart=charts.cost_chart(priced, first.do_nothing),
-        unpriced=[name for name, _, price in priced if price is None],
-        reliability=figures.reliability(results),
-        outcomes=figures.outcomes(results),
-        jobs=figures.jobs(results),
-        costs=figures.costs(results),
-        spend=figures.spend(results),
+        report=report,
         grid=trial_grid(results.arms, most_rows=rows, most_trials=_MOST_TRIALS),
-        regressions_title=regressions_title(results),
         regressions=[(g, [_exhibit(repository, g, case) for case in g.cases[:each]]) for g in groups],
         most_listed=_MOST_LISTED,
         excerpt=excerpt,
-        differences=setup.differences(results),
         prompts=list(setup.prompt_diffs(repository, results)),
-        settings=setup.settings(results),
-        caveats=caveats(results),
     )
 
 

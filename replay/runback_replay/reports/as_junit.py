@@ -8,20 +8,20 @@ from xml.etree.ElementTree import Element
 from runback_replay.basics.wording import printable
 from runback_replay.pilots.gates import Check
 from runback_replay.pilots.results import PilotResults
-from runback_replay.reports.decision import decisions, gate_checks, notices, stand_in_notice
-from runback_replay.reports.grid import trials_by_scenario
-from runback_replay.reports.outcomes import outcome
+from runback_replay.reports.charts import trials_by_scenario
+from runback_replay.reports.failures import outcome
+from runback_replay.reports.model import Report
 from runback_replay.runs.results import RunResults
 
 
 def junit_report(results: PilotResults) -> str:
     """Whatever neither passed nor failed is an `error`, since CI shows `skipped` as green."""
-    suites = []
-    if checks := gate_checks(results):
-        suites.append(_suite(results, "gates", [_gate(check) for check in checks]))
+    report, suites = Report(results), []
+    if checks := report.checks:
+        suites.append(_suite(report, "gates", [_gate(check) for check in checks]))
     for name, arm in zip(results.names, results.arms, strict=True):
         # A class name that stays the same from run to run lets CI follow a test's history.
-        suites.append(_suite(results, name, _scenarios(arm, f"runback.{arm.run.settings.name or 'agent'}")))
+        suites.append(_suite(report, name, _scenarios(arm, f"runback.{arm.run.settings.name or 'agent'}")))
     cases = [case for suite in suites for case in suite.iter("testcase")]
     root = _element("testsuites", name=results.pilot.id, **_totals(cases))
     root.extend(suites)
@@ -29,16 +29,17 @@ def junit_report(results: PilotResults) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 
 
-def _suite(results: PilotResults, name: str, cases: Sequence[Element]) -> Element:
+def _suite(report: Report, name: str, cases: Sequence[Element]) -> Element:
     suite = _element(
         "testsuite",
-        name=name + " (stand-in, not a real model)" * bool(stand_in_notice(results)),
-        timestamp=f"{results.pilot.created.astimezone(UTC):%Y-%m-%dT%H:%M:%S}",
+        name=name + " (stand-in, not a real model)" * bool(report.stand_in),
+        timestamp=f"{report.results.pilot.created.astimezone(UTC):%Y-%m-%dT%H:%M:%S}",
         skipped="0",
         **_totals(cases),
     )
-    lines = [f"{notice.title}. {notice.text}" for notice in notices(results)]
-    lines += [f"{found.headline}." for found in decisions(results)]
+    lines = [str(notice) for notice in report.banners]
+    lines += [f"{found.headline}." for found in report.decisions]
+    lines += map(str, report.warnings)
     suite.extend([*cases, _element("system-out", "\n".join(lines))])
     return suite
 

@@ -3,16 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from runback_replay.basics.wording import count, excerpt, printable
+from runback_replay.basics.wording import excerpt, printable
 from runback_replay.pilots.results import PilotResults
-from runback_replay.reports import decision, figures, setup
-from runback_replay.reports.caveats import caveats
-from runback_replay.reports.regressions import regressions, regressions_title
-from runback_replay.reports.table import Cell, Table, table
+from runback_replay.reports import setup
+from runback_replay.reports.model import Report
+from runback_replay.reports.tables import Cell, Table, table
 from runback_replay.runs.repository import RunRepository
 
 _MOST_CASES = 10
-_LONGEST_REASON = 200
 # GitHub takes 65,536 characters in a comment, and prompts are the one long thing that a report quotes.
 _PROMPT_CHARACTERS = 16_000
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&$]|^(?:[-+](?![\d.])|[=#])|(?<=\s)#+$")
@@ -23,7 +21,7 @@ _SIGNS = {"passed": "✓", "failed": "✕", "undecided": "?"}
 
 
 def markdown_report(repository: RunRepository, results: PilotResults) -> str:
-    return "\n\n".join(filter(None, _blocks(repository, results))) + "\n"
+    return "\n\n".join(filter(None, _blocks(repository, Report(results)))) + "\n"
 
 
 def escape(text: str) -> str:
@@ -32,53 +30,52 @@ def escape(text: str) -> str:
     return _LINKED.sub(r"\g<0>&#8203;", _NUMBERED.sub(r"\1\\\2", text))
 
 
-def _blocks(repository: RunRepository, results: PilotResults) -> Iterator[str]:
-    for notice in decision.notices(results):
-        yield f"> **{escape(notice.title)}.** {escape(notice.text)}"
-    for found in decision.decisions(results):
+def _blocks(repository: RunRepository, report: Report) -> Iterator[str]:
+    for notice in report.banners:
+        yield f"> **{escape(notice.title)}.** {escape(notice.body)}"
+    for found in report.decisions:
         yield f"## {escape(found.headline)}"
         yield escape(" ".join(found.sentences))
-    if checks := decision.gate_checks(results):
-        several = len(results.arms) > 2
+    if checks := report.checks:
+        several = len(report.results.arms) > 2
         rows = (
             [c.gate + f" for {c.arm}" * several, f"{_SIGNS[c.status]} {c.status}", c.reason] for c in checks
         )
-        yield f"**{decision.gates_summary(checks)[1]}**"
+        yield f"**{report.gates_summary[1]}**"
         yield _table(table(["Gate", "Result", "Why"], rows, words=True))
-    yield _table(figures.reliability(results))
-    yield _folded("How the trials ended", _table(figures.outcomes(results)))
-    if jobs := figures.jobs(results):
+    yield escape(" ".join(report.sample))
+    yield _table(report.reliability)
+    yield _folded(
+        "How the trials ended",
+        _table(report.outcomes),
+        _table(report.open_trials) if report.open_trials else "",
+    )
+    if jobs := report.jobs:
         yield _folded("Jobs", _table(jobs))
-    yield _folded("Calls, cost and latency", _table(figures.costs(results)), _table(figures.spend(results)))
-    yield _folded(regressions_title(results), *_regressions(results))
-    yield _folded("Set-up", *_setup(repository, results))
+    yield _folded("Calls, cost and latency", _table(report.costs), _table(report.spend))
+    yield _folded(report.regressions_title, *_regressions(report))
+    yield _folded("Set-up", *_setup(repository, report))
     yield "### What this can't tell you"
-    yield "\n".join(f"- **{escape(caveat.title)}.** {escape(caveat.text)}" for caveat in caveats(results))
-    yield f"<sub>Runback · {escape(setup.subtitle(results))}</sub>"
+    yield "\n".join(f"- **{escape(caveat.title)}.** {escape(caveat.body)}" for caveat in report.caveats)
+    yield f"<sub>Runback · {escape(report.subtitle)}</sub>"
 
 
-def _regressions(results: PilotResults) -> Iterator[str]:
-    for group in regressions(results):
-        rows = (
-            [case.failed.scenario, case.tally, excerpt(case.failed.grade.reason, _LONGEST_REASON)]
-            for case in group.cases[:_MOST_CASES]
-        )
-        left_out = len(group.cases) - _MOST_CASES
-        note = f"Left out: {count(left_out, 'scenario')}." * (left_out > 0)
+def _regressions(report: Report) -> Iterator[str]:
+    for group in report.regressions:
         yield escape(group.summary)
-        yield _table(table(["Scenario", "Trials", "One failure"], rows, note, words=True))
+        yield _table(group.table(_MOST_CASES))
 
 
-def _setup(repository: RunRepository, results: PilotResults) -> Iterator[str]:
-    if differences := setup.differences(results):
+def _setup(repository: RunRepository, report: Report) -> Iterator[str]:
+    if differences := report.differences:
         yield _table(differences)
-    prompts = list(setup.prompt_diffs(repository, results))
+    prompts = list(setup.prompt_diffs(repository, report.results))
     for prompt in prompts:
         text = excerpt(printable("\n".join(prompt.lines)), _PROMPT_CHARACTERS // len(prompts))
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
         yield escape(f"{prompt.title}. {prompt.note}")
         yield f"{fence}diff\n{text}\n{fence}" * bool(text)
-    yield _table(setup.settings(results))
+    yield _table(report.settings)
 
 
 def _folded(title: str, *blocks: str) -> str:
@@ -94,5 +91,5 @@ def _table(view: Table) -> str:
 
 
 def _cell(cell: Cell) -> str:
-    text = escape(cell.text + f" ({cell.note})" * bool(cell.note))
+    text = escape(str(cell))
     return text + f" **{escape(cell.flag)}**" * bool(cell.flag)

@@ -1,4 +1,4 @@
-"""What a report says first: the answer in plain words, and whatever a reader must know before any figure."""
+"""What a report says first: the answer in plain words, and what the gates made of it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,15 +7,12 @@ from typing import Literal
 from msgspec.structs import replace
 
 from runback_replay.basics.wording import count, dollars, listed, percent
-from runback_replay.pilots.costs import Costs
-from runback_replay.pilots.gates import Check
+from runback_replay.pilots.gates import Check, Costs
 from runback_replay.pilots.results import PilotResults
-from runback_replay.reports.setup import models_of
 from runback_replay.scoring.comparison import Comparison
 from runback_replay.scoring.decision import Finding
 
 Tone = Literal["good", "bad", "open", "plain"]
-_STAND_IN = "stand-in"
 # Where a pass means only "same result as recorded", more passes are not better.
 _HEADLINES: dict[Finding, tuple[str, str]] = {
     "higher": ("{b} is better than {a}", "{b} matches the recordings more often than {a}"),
@@ -25,8 +22,8 @@ _HEADLINES: dict[Finding, tuple[str, str]] = {
         "{b} matches the recordings as often as {a}, within {margin}",
     ),
     "undecided": (
-        "Undecided: this pilot cannot tell whether {b} is as good as {a}",
-        "Undecided: this pilot cannot tell whether {b} matches the recordings as often as {a}",
+        "Undecided: this {what} cannot tell whether {b} is as good as {a}",
+        "Undecided: this {what} cannot tell whether {b} matches the recordings as often as {a}",
     ),
 }
 _TONES: dict[Finding, Tone] = {"higher": "good", "within margin": "good", "lower": "bad", "undecided": "open"}
@@ -34,15 +31,11 @@ _TONES: dict[Finding, Tone] = {"higher": "good", "within margin": "good", "lower
 
 @dataclass(frozen=True, slots=True)
 class Decision:
+    """The answer for one run or one candidate: a headline, and the paragraphs that back it."""
+
     tone: Tone
     headline: str
     sentences: Sequence[str]
-
-
-@dataclass(frozen=True, slots=True)
-class Notice:
-    title: str
-    text: str
 
 
 def decisions(results: PilotResults) -> list[Decision]:
@@ -52,44 +45,9 @@ def decisions(results: PilotResults) -> list[Decision]:
     return [_candidate(results, arm) for arm in range(1, len(results.arms))]
 
 
-def notices(results: PilotResults) -> list[Notice]:
-    return list(filter(None, [stand_in_notice(results), unfinished_notice(results), tasks_notice(results)]))
-
-
-def tasks_notice(results: PilotResults) -> Notice | None:
-    note = results.arms[0].run.provenance.note
-    return Notice("Which tasks ran", note) if note else None
-
-
-def stand_in_notice(results: PilotResults) -> Notice | None:
-    roles: dict[str, set[str]] = {}
-    for arm in results.arms:
-        for role, models in models_of(arm.run).items():
-            if found := {model for model in models if model.lower().startswith(_STAND_IN)}:
-                roles.setdefault(role, set()).update(found)
-    if not roles:
-        return None
-    names = sorted(set().union(*roles.values()))
-    text = (
-        f"A few rules with seeded mistakes ({listed(names)}) played the {listed(list(roles))}. Their scores, "
-        "tokens and times say nothing about any real model, and any prices are nominal."
-    )
-    return Notice("A stand-in, not a real model", text)
-
-
-def unfinished_notice(results: PilotResults) -> Notice | None:
-    if results.finished:
-        return None
-    done, planned = sum(len(arm.trials) for arm in results.arms), sum(arm.run.planned for arm in results.arms)
-    run = results.arms[0].run
-    why = {"running": "It is still running", "capped": "It reached its spending cap"}.get(
-        run.status, "It was stopped"
-    )
-    resume = f"pilot --resume {run.pilot}" if run.pilot else f"replay --resume {run.id}"
-    rest = "" if run.status == "running" else f' "runback {resume}" runs the rest.'
-    return Notice(
-        "Unfinished", f"{why}: {done:,} of {count(planned, 'trial')} are done, and figures may change.{rest}"
-    )
+def floor_sentence(do_nothing: float | None) -> list[str]:
+    """Nothing where doing nothing scores 0, which is what a reader assumes."""
+    return [f"For scale, an agent that does nothing would score {percent(do_nothing)}."] if do_nothing else []
 
 
 def gate_checks(results: PilotResults) -> list[Check]:
@@ -132,7 +90,7 @@ def _score(results: PilotResults) -> Decision:
             f"The chance that a scenario passes {last.k} times out of {last.k} (pass^{last.k}) is "
             f"{percent(last.estimate.value)}."
         )
-    sentences += _floor(results)
+    sentences += floor_sentence(results.arms[0].do_nothing)
     if costs and costs.dollars is not None:
         sentences.append(f"A conversation costs {dollars(costs.dollars)}.")
     start = "The" if results.finished else "So far, the"
@@ -143,15 +101,34 @@ def _score(results: PilotResults) -> Decision:
 
 def _candidate(results: PilotResults, arm: int) -> Decision:
     a, b, comparison = results.names[0], results.names[arm], results.comparisons[arm]
-    if comparison is None or not (comparison.a.score.curve and comparison.b.score.curve):
-        return Decision("open", f"Undecided: {b} and {a} have no finished trials to compare", [])
+    if comparison is None:
+        return _unpaired(a, b)
+    costs = list(_costs(results.costs[0], results.costs[arm], a, b))
+    return compared(comparison, "pilot", results.arms[0].do_nothing, costs, finished=results.finished)
+
+
+def _unpaired(a: str, b: str) -> Decision:
+    return Decision("open", f"Undecided: {b} and {a} have no finished trials to compare", [])
+
+
+def compared(
+    comparison: Comparison,
+    what: str = "comparison",
+    do_nothing: float | None = None,
+    costs: Sequence[str] = (),
+    *,
+    finished: bool = True,
+) -> Decision:
+    """The decision between two arms. A pilot knows more about them than two results files do."""
+    a, b = comparison.a.name, comparison.b.name
+    if not (comparison.a.score.curve and comparison.b.score.curve):
+        return _unpaired(a, b)
     finding, regressed = comparison.ruling.finding, comparison.regressed_jobs
     headline = _HEADLINES[finding][not comparison.labelled].format(
-        a=a, b=b, margin=_points(comparison.margin)
+        a=a, b=b, what=what, margin=_points(comparison.margin)
     )
     tone = _TONES[finding]
-    rates = " ".join([_rates(comparison), *_floor(results)])
-    sentences = [rates, *_costs(results.costs[0], results.costs[arm], a, b)]
+    sentences = [" ".join([_rates(comparison), *floor_sentence(do_nothing)]), *costs]
     if regressed:
         # An average must not hide a job that broke.
         lower = _HEADLINES["lower"][not comparison.labelled].format(a=a, b=b)
@@ -159,7 +136,7 @@ def _candidate(results: PilotResults, arm: int) -> Decision:
         headline = f"{lower}{', overall and' * (finding == 'lower')} at {where}"
         tone = "bad"
         sentences = [_regressed(comparison), *sentences]
-    if not results.finished:
+    if not finished:
         return Decision("open", f"So far: {headline.replace('Undecided: ', '', 1)}", sentences)
     return Decision(tone if comparison.labelled or tone == "open" else "plain", headline, sentences)
 
@@ -181,11 +158,6 @@ def _rates(comparison: Comparison) -> str:
         f"Over {count(len(comparison.pairs), 'scenario')}, {comparison.b.name} {did} {percent(b)} of trials, "
         f"against {percent(a)} for {comparison.a.name}. {_ruling(comparison)}"
     )
-
-
-def _floor(results: PilotResults) -> list[str]:
-    share = results.arms[0].do_nothing
-    return [f"For scale, an agent that does nothing would score {percent(share)}."] * bool(share)
 
 
 def _ruling(comparison: Comparison) -> str:

@@ -10,11 +10,12 @@ from pathlib import PurePath
 
 from runback_proxy import jsontext
 from runback_proxy.pricing import own_price
-from runback_replay.basics.wording import count, excerpt, listed, seconds
+from runback_replay.basics.wording import count, dollars, excerpt, listed, seconds
 from runback_replay.models.metering import Caller
 from runback_replay.models.settings import ModelSettings
-from runback_replay.pilots.results import PilotResults
-from runback_replay.reports.table import Table, table
+from runback_replay.pilots.results import PilotResults, differences
+from runback_replay.pilots.running import Plan
+from runback_replay.reports.tables import Table, table
 from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.results import RunResults
 from runback_replay.specs.bench_settings import BenchSource
@@ -29,7 +30,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?;。])\s+")
 
 @dataclass(frozen=True, slots=True)
 class PromptDiff:
-    """`lines` are those of a unified diff."""
+    """How a candidate's prompt differs from the baseline's. `lines` are those of a unified diff."""
 
     title: str
     lines: Sequence[str]
@@ -62,9 +63,38 @@ def subtitle(results: PilotResults) -> str:
     return " · ".join(parts)
 
 
-def differences(results: PilotResults) -> Table | None:
+def describe_cast(run: RunRecord) -> str:
+    """Who played, in one line."""
+    models = ", ".join(models_of(run)["agent"])
+    customer, agent = run.settings.customer, run.settings.agent
+    played_by = f" played by {customer.model.model or models}" if customer.model else ""
+    personas = f" ({', '.join(customer.personas)})" if customer.personas else ""
+    if isinstance(agent, RealAgentSettings):
+        name = agent.entry.rpartition("/")[2] if agent.form == "python" else agent.entry
+        on = f" on {agent.model.model}" if agent.model.model else ""
+        described = f"{name}{on} in {'the served world' if agent.served else 'the sandbox'}"
+    else:
+        described = models + " with a new prompt" * (agent.prompt is not None)
+    return f"agent {described}, {customer.strategy} customer{played_by}{personas}"
+
+
+def describe_plan(plan: Plan) -> str:
+    first = plan.runs[0]
+    each = [f"{run.settings.name} {dollars(run.estimate)}" for run in plan.runs]
+    estimates = [run.estimate for run in plan.runs]
+    total = None if None in estimates else sum(filter(None, estimates), 0.0)
+    unpriced = total is None and any(gate.kind.startswith("cost") for gate in plan.pilot.gates)
+    return (
+        f"{count(len(plan.runs), 'arm')}, {count(len(first.scenarios), 'test scenario')}, "
+        f"{count(first.settings.trials, 'trial')} each. Estimated cost: {dollars(total)} ({', '.join(each)})."
+        + " A cost gate cannot decide without prices: add [prices] to runback.toml, or a `price` to each arm."
+        * unpriced
+    )
+
+
+def differences_table(runs: Sequence[RunRecord]) -> Table | None:
     """None for a single run. A prompt is left to `prompt_diffs`."""
-    if len(results.arms) == 1:
+    if len(runs) == 1:
         return None
 
     def spell(setting: str, value: str | None) -> str:
@@ -72,13 +102,13 @@ def differences(results: PilotResults) -> Table | None:
             return "as recorded" if value is None else f"replaced ({count(len(value), 'character')})"
         return "not set" if value is None else excerpt(value, _LONGEST_LINE)
 
-    rows = [[d.setting, *(spell(d.setting, value) for value in d.values)] for d in results.differences]
+    rows = [[d.setting, *(spell(d.setting, value) for value in d.values)] for d in differences(runs)]
     note = (
         "Every other stored setting is the same." if rows else "Nothing differs between the arms' settings."
     )
-    if any(isinstance(arm.run.settings.agent, RealAgentSettings) for arm in results.arms):
+    if any(isinstance(run.settings.agent, RealAgentSettings) for run in runs):
         note += " Runback does not see what differs inside your own agent's code."
-    return table(["Setting", *results.names], rows, note, words=True)
+    return table(["Setting", *(run.settings.name or run.id for run in runs)], rows, note, words=True)
 
 
 def prompt_diffs(repository: RunRepository, results: PilotResults) -> Iterator[PromptDiff]:

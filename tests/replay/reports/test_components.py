@@ -5,11 +5,9 @@ from hypothesis import strategies as st
 
 from runback_proxy.messages import Media, Message, ToolCall, ToolResult
 from runback_proxy.traffic import Call
-from runback_replay.reports.charts import cost_chart, curve_chart
-from runback_replay.reports.environment import environment
-from runback_replay.reports.grid import trial_grid
-from runback_replay.reports.states import state_diff
-from runback_replay.reports.transcripts import side_by_side, transcript_entries
+from runback_replay.reports.as_html import environment
+from runback_replay.reports.charts import cost_chart, curve_chart, trial_grid
+from runback_replay.reports.transcripts import side_by_side, state_diff, transcript_entries
 from runback_replay.scoring.scores import TrialResult, summarise
 from runback_replay.trials.record import TimedStep
 from tests.support.made_pilots import HOSTILE, NOW, Page, dialogue, made_pilot

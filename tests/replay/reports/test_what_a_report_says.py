@@ -3,9 +3,9 @@ import re
 import pytest
 
 from runback_replay.models.metering import Spend
-from runback_replay.reports.caveats import caveats
 from runback_replay.reports.decision import decisions, gate_checks
-from runback_replay.reports.regressions import regressions
+from runback_replay.reports.failures import regressions
+from runback_replay.reports.model import Report
 from runback_replay.reports.writing import render_report
 from runback_replay.specs.bench_settings import BenchSource
 from runback_replay.specs.run_settings import (
@@ -25,7 +25,7 @@ REAL = RealAgentSettings(form="python", entry="agent.py:agent", model=MODEL)
 
 
 def limits(results):
-    return " ".join(f"{caveat.title}. {caveat.text}" for caveat in caveats(results))
+    return " ".join(map(str, Report(results).caveats))
 
 
 @pytest.mark.parametrize(

@@ -202,8 +202,9 @@ def command(
 
 def _print_run(benchmark: "Benchmark", results: "RunResults", as_json: bool) -> None:
     from runback.cli.bench_report import bench_json, print_bench
-    from runback.cli.run_report import print_spend, run_json
+    from runback.cli.run_report import print_spend
     from runback_replay.bench.report import report_on_run
+    from runback_replay.reports.as_json import run_json
 
     report, record = report_on_run(benchmark, results), results.run
     if as_json:

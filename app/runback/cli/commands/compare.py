@@ -2,10 +2,8 @@ from typing import Annotated
 
 import typer
 
-from runback.cli.comparison import print_comparison
 from runback.cli.options import DEFAULT_DB, AsJson, Db
 from runback.cli.terminal import print_json, warn
-from runback_replay.reports.fields import comparison_json
 
 
 def command(
@@ -16,6 +14,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Compare two runs or results files, paired by scenario. Differences are B minus A."""
+    from runback.cli.run_report import print_comparison
+    from runback_replay.reports.as_json import comparison_json
     from runback_replay.runs.sources import find_results
     from runback_replay.scoring.comparison import compare
 

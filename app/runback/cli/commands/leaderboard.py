@@ -28,7 +28,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Rank runs by pass^k, with cost per passed job, tokens and latency."""
-    from runback.cli.leaderboard_report import print_published, print_ranking
+    from runback.cli.bench_report import print_published, print_ranking
     from runback_proxy import jsontext
     from runback_proxy.store.store import Store
     from runback_proxy.textfile import write_text

@@ -65,12 +65,13 @@ def command(
 
     from runback.cli import pilot_file
     from runback.cli.otlp import tracing_trials
-    from runback.cli.pilot_report import describe_plan, print_pilot, print_plan
     from runback.cli.run_progress import RunDisplay, watch
+    from runback.cli.run_report import print_pilot, print_plan
     from runback_proxy.store.store import Store
     from runback_replay.models.settings import Limits
     from runback_replay.pilots.results import PilotResults, load_pilot
     from runback_replay.pilots.running import resume_pilot, run_pilot
+    from runback_replay.reports.setup import describe_plan
     from runback_replay.reports.writing import check_report_path, report_json, write_report
 
     if queue:

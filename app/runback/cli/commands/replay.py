@@ -8,7 +8,7 @@ import typer
 from runback.cli import agent_options as own
 from runback.cli import judge_options as judge
 from runback.cli import run_options as run
-from runback.cli.gates import Gates, print_checks
+from runback.cli.gates import Gates
 from runback.cli.options import DEFAULT_DB, AsJson, Config, Db
 from runback.cli.otlp import Otlp, tracing_trials
 from runback.cli.queue_option import Queue, require_queue, scheduler_for
@@ -90,11 +90,12 @@ def command(
     """Run k trials of each scenario in a suite, and report pass^k."""
     from runback.cli.person import TerminalPerson
     from runback.cli.run_progress import watch
-    from runback.cli.run_report import print_run, run_json
+    from runback.cli.run_report import print_checks, print_run
     from runback_proxy.store.store import Store
     from runback_replay.models.settings import Limits
     from runback_replay.pilots.gates import parse_gates
     from runback_replay.pilots.results import PilotResults
+    from runback_replay.reports.as_json import run_json
     from runback_replay.runs import replay
     from runback_replay.runs.repository import RunRepository
     from runback_replay.specs.run_settings import CustomerSettings, RunSettings, SuiteSource

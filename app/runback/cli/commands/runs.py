@@ -23,8 +23,9 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """List runs, show one run, or show one trial's transcript."""
-    from runback.cli.run_report import print_run, print_trial, run_json, trial_json
+    from runback.cli.run_report import print_run, print_trial
     from runback_proxy.store.store import Store
+    from runback_replay.reports.as_json import run_json, trial_json
     from runback_replay.runs.repository import RunRepository
     from runback_replay.runs.results import load_run
 
@@ -42,7 +43,7 @@ def command(
 
 
 def _list(runs: "list[RunProgress]", as_json: bool) -> None:
-    from runback.cli.run_report import describe_cast
+    from runback_replay.reports.setup import describe_cast
 
     if as_json:
         print_json(

@@ -3,9 +3,7 @@ from typing import Annotated
 import typer
 
 from runback.cli.options import DEFAULT_DB, AsJson, Db
-from runback.cli.scores import print_jobs, print_score
-from runback.cli.terminal import print_json, say, warn
-from runback_replay.reports.fields import score_json
+from runback.cli.terminal import print_json, warn
 
 
 def command(
@@ -17,6 +15,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Report pass^1 to pass^k, with 95% intervals, for a run or a results file."""
+    from runback.cli.run_report import print_jobs, print_score
+    from runback_replay.reports.as_json import score_json
     from runback_replay.runs.sources import find_results
     from runback_replay.scoring.scores import summarise
 
@@ -27,7 +27,5 @@ def command(
     if as_json:
         print_json(score_json(score) | {"do_nothing": results.do_nothing})
     else:
-        print_score(score)
+        print_score(score, results.do_nothing)
         print_jobs(score)
-        if results.do_nothing is not None:
-            say(f"\nAn agent that does nothing would score {results.do_nothing:.3f}.")

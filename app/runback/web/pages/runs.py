@@ -15,13 +15,18 @@ from runback_proxy.jsontext import JsonObject
 from runback_proxy.store.store import Store
 from runback_replay.pilots.record import find_pilot
 from runback_replay.pilots.results import PilotResults, load_pilot_or_run
-from runback_replay.reports import charts, decision, figures, setup
-from runback_replay.reports.caveats import caveats
-from runback_replay.reports.grid import trial_grid
-from runback_replay.reports.outcomes import findings
-from runback_replay.reports.regressions import regressions, regressions_title
-from runback_replay.reports.states import state_diff
-from runback_replay.reports.transcripts import TranscriptLine, side_by_side, transcript_entries, trial_entries
+from runback_replay.reports import setup
+from runback_replay.reports.charts import trial_grid
+from runback_replay.reports.failures import findings
+from runback_replay.reports.model import Report
+from runback_replay.reports.notices import unfinished_notice
+from runback_replay.reports.transcripts import (
+    TranscriptLine,
+    side_by_side,
+    state_diff,
+    transcript_entries,
+    trial_entries,
+)
 from runback_replay.reports.writing import render_report
 from runback_replay.runs.repository import RunProgress, RunRepository
 from runback_replay.runs.results import RunResults, load_run
@@ -62,42 +67,31 @@ def runs(context: Context, limit: int = _PAGE) -> Response:
 @router.get("/runs/{name}")
 def run(context: Context, name: str) -> Response:
     results = load_pilot_or_run(context.site.store, name)
-    first, checks = results.arms[0], decision.gate_checks(results)
-    named = list(zip(results.names, results.scores, strict=True))
-    priced = [
-        (*arm, costs.dollars if costs else None) for arm, costs in zip(named, results.costs, strict=True)
-    ]
-    is_pilot = len(results.arms) > 1
+    report = Report(results)
+    running = any(arm.run.status == "running" for arm in results.arms)
+    # While it runs, the page has progress bars to say that it is unfinished.
+    said = unfinished_notice(results) if running else None
     return context.page(
         "run.html",
         results=results,
-        is_pilot=is_pilot,
-        running=any(arm.run.status == "running" for arm in results.arms),
-        subtitle=setup.subtitle(results),
-        stand_in=decision.stand_in_notice(results),
-        unfinished=decision.unfinished_notice(results),
-        tasks=decision.tasks_notice(results),
-        decisions=decision.decisions(results),
-        checks=checks,
-        curve=charts.curve_chart(named, first.do_nothing),
-        cost_chart=charts.cost_chart(priced, first.do_nothing) if is_pilot else None,
+        report=report,
+        running=running,
+        banners=[notice for notice in report.banners if notice != said],
         tables={
-            "Reliability": figures.reliability(results),
-            "How the trials ended": figures.outcomes(results),
-            "Jobs": figures.jobs(results),
-            "Calls, cost and latency": figures.costs(results),
-            "What differs between the arms": setup.differences(results),
-            "Set-up": setup.settings(results),
+            "Reliability": report.reliability,
+            "How the trials ended": report.outcomes,
+            "Why trials stayed open": report.open_trials,
+            "Jobs": report.jobs,
+            "Calls, cost and latency": report.costs,
+            "What differs between the arms": report.differences,
+            "Set-up": report.settings,
         },
         grid=trial_grid(results.arms, addresses.trial, most_rows=_rows(context, results)),
-        regressions_title=regressions_title(results),
-        regressions=regressions(results),
-        caveats=caveats(results),
     )
 
 
 @router.get("/runs/{name}/report.html")
-def report(context: Context, name: str) -> Response:
+def download(context: Context, name: str) -> Response:
     store = context.site.store
     results = load_pilot_or_run(store, name)
     saved_as = {"content-disposition": f'attachment; filename="{results.pilot.id}.html"'}

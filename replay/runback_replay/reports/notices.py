@@ -1,22 +1,108 @@
-"""What a run cannot tell its reader. Each point is made only where it is true of that run."""
+"""What a reader must know to trust a figure. Each notice is given only where it is true of the run.
+
+To add one, write a function that yields it and mark it `@_topic`. Every format then shows it, as
+prominently as its weight asks.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
 
 from runback_replay.basics.wording import count, excerpt, listed, percent
 from runback_replay.pilots.results import PilotResults
-from runback_replay.reports.decision import Notice, notices
 from runback_replay.reports.setup import models_of
 from runback_replay.runs.results import RunResults
 from runback_replay.specs.bench_settings import BenchSource
 from runback_replay.specs.run_settings import RealAgentSettings, SuiteSource, limits_of
 
 _LONGEST_REASON = 200
+_STAND_IN = "stand-in"
 
 
-def caveats(results: PilotResults) -> list[Notice]:
-    topics = (_customers, _traffic, _references, _world, _open_trials, _agents, _statistics, _prices)
-    return [*notices(results), *(caveat for topic in topics for caveat in topic(results))]
+class Weight(IntEnum):
+    """How much a notice matters, and so where it is shown."""
+
+    DETAIL = 0  # Reports give it in full, and the terminal only names it.
+    WARNING = 1  # It changes how the score is read, so the terminal, pytest and JUnit give it too.
+    BANNER = 2  # It comes before any figure.
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """One thing to know about a run. `advice` says what to do about it, and is left out of JSON."""
+
+    title: str
+    text: str
+    weight: Weight = Weight.DETAIL
+    advice: str = ""
+
+    @property
+    def body(self) -> str:
+        return f"{self.text} {self.advice}".rstrip()
+
+    def __str__(self) -> str:
+        return f"{self.title}. {self.body}"
+
+
+Topic = Callable[[PilotResults], Iterator[Notice]]
+_TOPICS: list[Topic] = []
+
+
+def notices(results: PilotResults, least: Weight = Weight.WARNING) -> list[Notice]:
+    """Those of at least this weight, in the order of the topics below."""
+    return [notice for topic in _TOPICS for notice in topic(results) if notice.weight >= least]
+
+
+def _topic(topic: Topic) -> Topic:
+    _TOPICS.append(topic)
+    return topic
+
+
+def stand_in_notice(results: PilotResults) -> Notice | None:
+    roles: dict[str, set[str]] = {}
+    for arm in results.arms:
+        for role, models in models_of(arm.run).items():
+            if found := {model for model in models if model.lower().startswith(_STAND_IN)}:
+                roles.setdefault(role, set()).update(found)
+    if not roles:
+        return None
+    names = sorted(set().union(*roles.values()))
+    text = (
+        f"A few rules with seeded mistakes ({listed(names)}) played the {listed(list(roles))}. Their scores, "
+        "tokens and times say nothing about any real model, and any prices are nominal."
+    )
+    return Notice("A stand-in, not a real model", text, Weight.BANNER)
+
+
+def unfinished_notice(results: PilotResults) -> Notice | None:
+    if results.finished:
+        return None
+    done, planned = sum(len(arm.trials) for arm in results.arms), sum(arm.run.planned for arm in results.arms)
+    status = results.arms[0].run.status
+    why = {"running": "It is still running", "capped": "It reached its spending cap"}.get(
+        status, "It was stopped"
+    )
+    rest = "" if status == "running" else f" {_resume(results)} runs the rest."
+    text = f"{why}: {done:,} of {count(planned, 'trial')} are done, and figures may change.{rest}"
+    return Notice("Unfinished", text, Weight.BANNER, "Give it a higher --max-cost." * (status == "capped"))
+
+
+def unlabelled_notices(unlabelled: int, scenarios: int, *, compared: bool) -> Iterator[Notice]:
+    """Takes counts, since a results file has no run to describe."""
+    if unlabelled:
+        text = (
+            f"In {unlabelled:,} of {count(scenarios, 'scenario')}, nobody has labelled the recording a "
+            'success or reviewed it. There a pass means "same result as recorded", not "correct": an agent '
+            "that puts a recorded mistake right fails."
+        )
+        text += " So this report does not say which arm is right." * compared
+        yield Notice("The references are unlabelled", text, Weight.WARNING)
+
+
+def _resume(results: PilotResults) -> str:
+    run = results.arms[0].run
+    return f'"runback pilot --resume {run.pilot}"' if run.pilot else f'"runback replay --resume {run.id}"'
 
 
 def _by_arm(results: PilotResults, say: Callable[[RunResults], str]) -> str:
@@ -26,6 +112,14 @@ def _by_arm(results: PilotResults, say: Callable[[RunResults], str]) -> str:
     return "; ".join(f"{say(arm)} for {name}" for name, arm in zip(results.names, results.arms, strict=True))
 
 
+@_topic
+def _state(results: PilotResults) -> Iterator[Notice]:
+    yield from filter(None, [stand_in_notice(results), unfinished_notice(results)])
+    if note := results.arms[0].run.provenance.note:
+        yield Notice("Which tasks ran", note, Weight.BANNER)
+
+
+@_topic
 def _customers(results: PilotResults) -> Iterator[Notice]:
     run = results.arms[0].run
     customer, source = run.settings.customer, run.settings.source
@@ -58,9 +152,11 @@ def _customers(results: PilotResults) -> Iterator[Notice]:
             f"That happened in {count(blamed.total(), 'attempt')} ({kinds}), and led to "
             f"{_by_arm(results, reruns)}. Only a trial's last attempt is graded, so what the agent did in "
             "the others is not in the score.",
+            Weight.WARNING,
         )
 
 
+@_topic
 def _traffic(results: PilotResults) -> Iterator[Notice]:
     arm = results.arms[0]
     run = arm.run
@@ -85,7 +181,9 @@ def _traffic(results: PilotResults) -> Iterator[Notice]:
         share = percent(sum(traffic[job] for job in missing) / (sum(traffic.values()) or 1))
         text += f" No scenario covers {listed(missing)}: {share} of the traffic."
     yield Notice(
-        "Only these jobs were tested", f"{text} Every scenario weighs the same, however common its job."
+        "Only these jobs were tested",
+        f"{text} Every scenario weighs the same, however common its job.",
+        Weight.WARNING,
     )
     outcomes = Counter(scenario.outcome for scenario in run.scenarios)
     if outcomes["success"] and not outcomes["failure"]:
@@ -98,7 +196,9 @@ def _traffic(results: PilotResults) -> Iterator[Notice]:
         yield Notice("No recorded failure was tested", text)
     if wrong := arm.known_wrong:
         text = f"These came from failed conversations, and nobody has corrected them: {listed(wrong)}."
-        yield Notice("Some scenarios expect the wrong result", f"{text} Repeating the mistake passes.")
+        yield Notice(
+            "Some scenarios expect the wrong result", f"{text} Repeating the mistake passes.", Weight.WARNING
+        )
     if run.settings.split != "test":
         yield Notice(
             "The scenarios were not held out",
@@ -106,17 +206,12 @@ def _traffic(results: PilotResults) -> Iterator[Notice]:
         )
 
 
+@_topic
 def _references(results: PilotResults) -> Iterator[Notice]:
     arm = results.arms[0]
     scenarios = arm.run.scenarios
-    if unlabelled := sum(not scenario.trusted for scenario in scenarios):
-        text = (
-            f"In {unlabelled:,} of {count(len(scenarios), 'scenario')}, nobody has labelled the recording a "
-            'success or reviewed it. There a pass means "same result as recorded", not "correct": an agent '
-            "that puts a recorded mistake right fails."
-        )
-        text += " So this report does not say which arm is right." * (len(results.arms) > 1)
-        yield Notice("The references are unlabelled", text)
+    unlabelled = sum(not scenario.trusted for scenario in scenarios)
+    yield from unlabelled_notices(unlabelled, len(scenarios), compared=len(results.arms) > 1)
     idle = sum(scenario.do_nothing for scenario in scenarios)
     text = (
         f"It passes {idle:,} of {count(len(scenarios), 'scenario')}, in which nothing had to change. Read "
@@ -129,6 +224,7 @@ def _references(results: PilotResults) -> Iterator[Notice]:
         yield Notice("A model judged some checks", "Nothing here measures how often that judge is right.")
 
 
+@_topic
 def _world(results: PilotResults) -> Iterator[Notice]:
     source = results.arms[0].run.settings.source
     if not isinstance(source, SuiteSource):
@@ -146,9 +242,13 @@ def _world(results: PilotResults) -> Iterator[Notice]:
         f"{answers} A learned world favours the agent that it was learned from: one that takes another path "
         "gets more answers that are guessed or unknown. How often a derived answer is wrong was not measured "
         'here; "runback fidelity" does that.',
+        Weight.WARNING
+        if any(arm.sources["guessed"] or arm.sources["unknown"] for arm in results.arms)
+        else Weight.DETAIL,
     )
 
 
+@_topic
 def _open_trials(results: PilotResults) -> Iterator[Notice]:
     titles = {"inconclusive": "Some trials were inconclusive", "error": "Some trials ended in an error"}
     for verdict, title in titles.items():
@@ -164,36 +264,45 @@ def _open_trials(results: PilotResults) -> Iterator[Notice]:
         text = f"{_by_arm(results, share)}. They count as not passed, though they might have."
         text += " The decision allows for both." * (len(results.arms) > 1)
         reason = excerpt(reasons.most_common(1)[0][0], _LONGEST_REASON)
-        yield Notice(title, f"{text} For example: {reason.rstrip('.')}.")
+        advice = f"{_resume(results)} runs them again." * (verdict == "error")
+        yield Notice(title, f"{text} For example: {reason.rstrip('.')}.", Weight.WARNING, advice)
 
 
+@_topic
 def _agents(results: PilotResults) -> Iterator[Notice]:
-    arms: dict[tuple[str, str], list[str]] = {}
+    arms: dict[tuple[str, str, Weight], list[str]] = {}
     for name, arm in zip(results.names, results.arms, strict=True):
         agent = arm.run.settings.agent
+        limits = limits_of(agent)
+        weight = Weight.WARNING if limits else Weight.DETAIL
         if isinstance(agent, RealAgentSettings):
             title = "The backend was swapped" if agent.served else "The agent ran in a sandbox"
-            arms.setdefault((title, " ".join(limits_of(agent))), []).append(name)
+            arms.setdefault((title, " ".join(limits), weight), []).append(name)
         elif isinstance(arm.run.settings.source, SuiteSource):
             text = "A prompt and the recorded tools ran in a plain loop. None of your agent's own code ran."
-            arms.setdefault(("The agent was rebuilt", " ".join([text, *limits_of(agent)])), []).append(name)
+            arms.setdefault(("The agent was rebuilt", " ".join([text, *limits]), weight), []).append(name)
         if arm.adjusted:
-            arms.setdefault(("Calls had to be changed", " ".join(arm.adjusted)), []).append(name)
-    for (title, text), names in arms.items():
-        yield Notice(title + f" for {listed(names)}" * (len(names) < len(results.arms)), text)
+            arms.setdefault(("Calls had to be changed", " ".join(arm.adjusted), Weight.WARNING), []).append(
+                name
+            )
+    for (title, text, weight), names in arms.items():
+        yield Notice(title + f" for {listed(names)}" * (len(names) < len(results.arms)), text, weight)
 
 
+@_topic
 def _statistics(results: PilotResults) -> Iterator[Notice]:
     if (candidates := len(results.arms) - 1) > 1:
         yield Notice(
             f"{candidates} candidates met one baseline",
             "Each interval holds by itself, so the chance that one of them misleads is above 5%. The "
             "candidates were not tested against each other. Confirm the one you pick in a new pilot.",
+            Weight.WARNING,
         )
     if results.arms[0].run.settings.trials == 1:
         yield Notice("Each scenario ran once", "That says nothing about whether a pass would repeat.")
 
 
+@_topic
 def _prices(results: PilotResults) -> Iterator[Notice]:
     def unpriced(arm: RunResults) -> str:
         return count(sum(spend.unpriced for spend in arm.spend.values()), "call")
