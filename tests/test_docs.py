@@ -128,5 +128,5 @@ def test_the_first_pilot_goes_as_written(tmp_path):
             shown += done.stdout
             # A person is slower than the recorder.
             wait_for(lambda: not list(tmp_path.glob(".runback/*.spool/*.spool1")))
-    assert "Regressed: refund item" in shown and (tmp_path / "report.html").exists()
-    assert re.search(r"^cost +\$[\d.]+ +\$[\d.]+", shown, re.M) and "unknown)" not in shown
+    assert re.search("is worse than .* at “refund item”", shown) and (tmp_path / "report.html").exists()
+    assert re.search(r"^Cost +\$[\d.]+ +\$[\d.]+", shown, re.M) and "unknown)" not in shown

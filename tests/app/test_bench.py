@@ -1,5 +1,6 @@
 import importlib.util
 import json
+import re
 import subprocess
 import sys
 
@@ -97,7 +98,7 @@ def test_a_pilot_runs_on_a_domains_test_split(cli, tmp_path):
         )
         shown = cli("pilot", "--report", "report.md").stdout
 
-    assert "3 paired scenarios" in shown and "errored       0%" in shown
+    assert "3 paired scenarios" in shown and re.search(r"^Errored +0 +0$", shown, re.M)
     report = (tmp_path / "report.md").read_text()
     assert "These are a benchmark's tasks" in report and "not held out" not in report
     assert "Which tasks ran" in report

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -46,8 +47,7 @@ def test_a_run_is_reported_stored_and_shown_without_its_key(cli, suite, tmp_path
         "missing action",
         '"correct"',
         "100% of the 6",
-        "would score 0.167",
-        "recorded",
+        "would score 16.7%",
     ):
         assert expected in done.stdout
     assert server.headers[0]["authorization"] == f"Bearer {KEY}"
@@ -55,7 +55,8 @@ def test_a_run_is_reported_stored_and_shown_without_its_key(cli, suite, tmp_path
     assert KEY.encode() not in stored + done.stdout.encode() + done.stderr.encode()
 
     assert "18/18" in cli("runs").stdout
-    assert "passes by doing nothing" in cli("runs", "last").stdout
+    in_full = cli("runs", "last").stdout
+    assert "passes by doing nothing" in in_full and re.search(r"answers to tools: \d+ recorded", in_full)
     transcript = cli(*done.stdout.splitlines()[-1].partition("runback ")[2].split()).stdout
     assert "get_rental" in transcript
     assert "fail (missing action)" in transcript

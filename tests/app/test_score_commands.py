@@ -51,7 +51,7 @@ def test_other_instructions_warn_when_few_and_stop_when_most(cli, tmp_path):
 
     few = cli("compare", results("a.json", 0), results("b.json", 1))
     assert "1 of 5 paired tasks has different instructions" in few.stderr
-    assert few.stdout.startswith("Decision: undecided")
+    assert few.stdout.startswith("Undecided")
     assert "different task sets" in cli("compare", "a.json", results("c.json", 3), code=2).stderr
 
 
@@ -69,8 +69,8 @@ def test_unlabelled_arms_are_never_called_better_or_worse(cli, tmp_path):
         return write_lines(tmp_path / name, *trials)
 
     shown = cli("compare", results("a.jsonl", None), results("b.jsonl", 1)).stdout
-    assert "Decision over all jobs: matches less often" in shown
-    assert "less often in: job 1\n" in shown
+    assert "B matches the recordings less often than A, overall" in shown
+    assert "and at “job 1”\n" in shown
     assert not any(word in shown.lower() for word in ("better", "worse", "regress"))
 
 

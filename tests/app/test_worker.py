@@ -206,4 +206,4 @@ def test_a_pilot_runs_on_the_queue(cli, db, suite, model, tmp_path):
     Store.open(db, create=True).close()
     with worker_process(db, tmp_path / "worker.log", key="the-workers"):
         shown = cli("pilot", suite, *arms, *flags, "--queue", "--db", db).stdout
-    assert "A is today, and B is mini" in shown and set(model.answered) == {"the-workers"}
+    assert "mini − today" in shown and set(model.answered) == {"the-workers"}

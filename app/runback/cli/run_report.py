@@ -11,7 +11,7 @@ from runback_replay.pilots.results import PilotResults, differences
 from runback_replay.pilots.running import Plan
 from runback_replay.reports import tables
 from runback_replay.reports.charts import trials_by_scenario
-from runback_replay.reports.decision import Decision, compared, floor_sentence
+from runback_replay.reports.decision import Decision, compared, floor_sentence, lettered
 from runback_replay.reports.failures import describe_grade, outcome, remarks
 from runback_replay.reports.model import Report
 from runback_replay.reports.notices import Notice, unlabelled_notices
@@ -75,7 +75,9 @@ def print_jobs(score: Score) -> None:
 
 
 def print_comparison(comparison: Comparison) -> None:
+    comparison, key = lettered(comparison)
     _print_decision(compared(comparison))
+    say(key)
     _print_figures(Scored.of_comparison(comparison))
     unlabelled = max(comparison.a.score.unlabelled, comparison.b.score.unlabelled)
     _print_notices(list(unlabelled_notices(unlabelled, len(comparison.pairs), compared=True)))

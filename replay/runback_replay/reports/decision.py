@@ -107,6 +107,16 @@ def _candidate(results: PilotResults, arm: int) -> Decision:
     return compared(comparison, "pilot", results.arms[0].do_nothing, costs, finished=results.finished)
 
 
+def lettered(comparison: Comparison) -> tuple[Comparison, str]:
+    """With its arms called A and B, since paths and ids make poor names, and a key to them.
+
+    Its warnings are dropped: they belong on standard error.
+    """
+    a, b = comparison.a, comparison.b
+    short = replace(comparison, a=replace(a, name="A"), b=replace(b, name="B"), warnings=())
+    return short, f"A is {a.name}, and B is {b.name}."
+
+
 def _unpaired(a: str, b: str) -> Decision:
     return Decision("open", f"Undecided: {b} and {a} have no finished trials to compare", [])
 

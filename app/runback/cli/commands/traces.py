@@ -39,6 +39,7 @@ def command(
     from runback_proxy.telemetry.settings import CONTENT_VARIABLE, load_telemetry
     from runback_proxy.telemetry.stored import StoredTraffic
     from runback_replay.formats.importing import redactor_for
+    from runback_replay.formats.selection import selection_of
     from runback_replay.runs import tracing
     from runback_replay.runs.repository import RunRepository
 
@@ -49,7 +50,7 @@ def command(
             if otlp
             else "Name a collector, as in --otlp http://127.0.0.1:6006, or set OTEL_EXPORTER_OTLP_ENDPOINT."
         )
-    selection = only.selection_of(outcome, agent, tag, task, since, until, search)
+    selection = selection_of(outcome, agent, tag, task, since, until, search)
     if bool(run) + bool(conversation) + (selection != Selection()) > 1:
         raise RunbackError("Give a run, or --conversation, or options that select conversations: only one.")
     if run and redact:
