@@ -183,7 +183,7 @@ def _traffic(results: PilotResults) -> Iterator[Notice]:
     yield Notice(
         "Only these jobs were tested",
         f"{text} Every scenario weighs the same, however common its job.",
-        Weight.WARNING,
+        Weight.WARNING if missing else Weight.DETAIL,
     )
     outcomes = Counter(scenario.outcome for scenario in run.scenarios)
     if outcomes["success"] and not outcomes["failure"]:

@@ -102,15 +102,22 @@ class Scored:
 
 
 def sample(scored: Scored) -> list[str]:
-    """What the figures rest on: a sentence for a single score, or one for each comparison."""
-    if len(scored.scores) > 1:
-        return [_pairing(comparison) for comparison in scored.comparisons if comparison]
-    if (score := scored.scores[0]) is None:
-        return []
+    """What the figures rest on: the trials or the pairs, and the share of the traffic that they stand for."""
+    sentences = [_pairing(comparison) for comparison in scored.comparisons if comparison]
+    if len(scored.scores) == 1 and (score := scored.scores[0]):
+        sentences.append(_tally(score))
+    if scored.runs and (share := scored.runs[0].traffic_share) is not None:
+        total = count(scored.runs[0].run.provenance.conversations or 0, "recorded conversation")
+        rest = " The score says nothing about the rest." * (share < 1)
+        sentences.append(f"The scenarios stand for {percent(share)} of the {total}.{rest}")
+    return sentences
+
+
+def _tally(score: Score) -> str:
     each = f"{score.fewest_trials} to " * (score.most_trials > score.fewest_trials)
     verdicts = ", ".join(f"{number:,} {verdict}" for verdict, number in score.verdicts.items() if number)
     scenarios = count(score.scenarios, "scenario") + _clusters(score.clusters, score.scenarios)
-    return [f"{scenarios}, {each}{count(score.most_trials, 'trial')} each: {verdicts}."]
+    return f"{scenarios}, {each}{count(score.most_trials, 'trial')} each: {verdicts}."
 
 
 def _pairing(comparison: Comparison) -> str:
