@@ -55,7 +55,10 @@ class TranscriptLine:
 
 @dataclass(frozen=True, slots=True)
 class Side:
-    """`shared` runs to the last action that both sides made. `stopped`: only the other side made another."""
+    """One of two transcripts. `shared` runs to the last action that both made.
+
+    `stopped` says that only the other side made another.
+    """
 
     shared: Sequence[TranscriptLine]
     rest: Sequence[TranscriptLine]
@@ -64,7 +67,7 @@ class Side:
 
 @dataclass(frozen=True, slots=True)
 class SideBySide:
-    """`position` counts from 1 to the first action that differs, and is None if none does."""
+    """Two transcripts. `position` counts from 1 to the first action that differs, or is None."""
 
     left: Side
     right: Side
