@@ -3,22 +3,11 @@
 from datetime import datetime
 
 from sqlalchemy import delete, insert, select
-from sqlmodel import Field, SQLModel
 
 from runback_proxy.errors import RunbackError
-from runback_proxy.store.columns import AnyText, Moment
 from runback_proxy.store.store import Store
+from runback_proxy.store.tables import pilots
 
-
-class PilotRow(SQLModel, table=True):
-    __tablename__ = "pilots"
-
-    id: str = Field(sa_type=AnyText, primary_key=True)
-    created: datetime = Field(sa_type=Moment)
-    record: str = Field(sa_type=AnyText)
-
-
-pilots = SQLModel.metadata.tables["pilots"]
 _NEWEST = select(pilots.c.record).order_by(pilots.c.created.desc())
 
 

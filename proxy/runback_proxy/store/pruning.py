@@ -11,10 +11,9 @@ from sqlalchemy import Connection, and_, delete, select, update
 from runback_proxy.store import rows, spans, tables
 from runback_proxy.store.contents import OTHER, split
 from runback_proxy.store.database import AnyRow, Query, StoreError, among, for_each, rows_for
-from runback_proxy.store.runs import trials
 from runback_proxy.store.search import blocks
-from runback_proxy.store.splits import splits
 from runback_proxy.store.store import Store
+from runback_proxy.store.tables import splits, trials
 
 _call, _conversation, _content = tables.calls.c, tables.conversations.c, tables.contents.c
 _CALL_CONTENTS = select(

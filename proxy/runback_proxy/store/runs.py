@@ -7,36 +7,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlmodel import Field, SQLModel
 
 from runback_proxy.errors import RunbackError
-from runback_proxy.store.columns import AnyText, Moment
 from runback_proxy.store.database import Query, among, rows_for
 from runback_proxy.store.store import Store
-
-
-class RunRow(SQLModel, table=True):
-    __tablename__ = "runs"
-
-    id: str = Field(sa_type=AnyText, primary_key=True)
-    created: datetime = Field(sa_type=Moment)
-    updated: datetime = Field(sa_type=Moment)
-    record: str = Field(sa_type=AnyText)
-
-
-class TrialRow(SQLModel, table=True):
-    __tablename__ = "trials"
-
-    run: str = Field(sa_type=AnyText, primary_key=True)
-    scenario: str = Field(sa_type=AnyText, primary_key=True)
-    number: int = Field(primary_key=True)
-    verdict: str = Field(sa_type=AnyText)
-    summary: str = Field(sa_type=AnyText)
-    transcript: bytes
-
-
-runs = SQLModel.metadata.tables["runs"]
-trials = SQLModel.metadata.tables["trials"]
+from runback_proxy.store.tables import runs, trials
 
 
 class StoredRun(NamedTuple):

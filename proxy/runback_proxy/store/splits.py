@@ -4,10 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from sqlalchemy import Connection, insert, select
-from sqlmodel import Field, SQLModel
 
-from runback_proxy.store.columns import AnyText
 from runback_proxy.store.store import Store
+from runback_proxy.store.tables import splits
 
 Side: TypeAlias = Literal["train", "test"]
 
@@ -17,17 +16,6 @@ class Place(NamedTuple):
 
     side: Side | None
     group: str
-
-
-class PlaceRow(SQLModel, table=True):
-    __tablename__ = "splits"
-
-    conversation: str = Field(sa_type=AnyText, primary_key=True)
-    side: str | None = Field(sa_type=AnyText)
-    cluster: str = Field(sa_type=AnyText)
-
-
-splits = SQLModel.metadata.tables["splits"]
 
 
 def places(store: Store) -> dict[str, Place]:

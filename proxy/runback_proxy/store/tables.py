@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import BigInteger, Column, Double, Index, text
+from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
 from runback_proxy.store.columns import AnyText, Bytes, Moment, Number
@@ -28,8 +29,15 @@ def _partial(name: str, *columns: str, where: str) -> Index:
     return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
 
 
-class StateRow(SQLModel, table=True):
-    """One row. Every writer raises `revision` first, which is also how it takes the write lock."""
+class _Base(SQLModel, registry=registry()):
+    """What our tables derive from, so that they stay out of SQLModel's shared registry and metadata.
+
+    An agent in the same process may use those, with the same names, and call `create_all()` on them.
+    """
+
+
+class StateRow(_Base, table=True):
+    """The store's counters, in one row. A writer takes the write lock by raising `revision`."""
 
     __tablename__ = "state"
 
@@ -39,7 +47,7 @@ class StateRow(SQLModel, table=True):
     last_call: int = _of(BigInteger)
 
 
-class ContentRow(SQLModel, table=True):
+class ContentRow(_Base, table=True):
     """A message, tool list, set of parameters, large image or sound, or undecoded body."""
 
     __tablename__ = "contents"
@@ -49,8 +57,11 @@ class ContentRow(SQLModel, table=True):
     body: bytes
 
 
-class ConversationRow(SQLModel, table=True):
-    """`at` is `started`, or the time of an import that gave none. `ended` is that of the last activity."""
+class ConversationRow(_Base, table=True):
+    """A conversation, with the totals of its calls.
+
+    `at` is `started`, or the time of an import that gave none. `ended` is that of the last activity.
+    """
 
     __tablename__ = "conversations"
     __table_args__ = (
@@ -94,8 +105,8 @@ class ConversationRow(SQLModel, table=True):
     messages: bytes
 
 
-class CallRow(SQLModel, table=True):
-    """`request` holds the messages as spans of the conversation's own (see `spans.py`)."""
+class CallRow(_Base, table=True):
+    """A call. `request` holds spans of its conversation's messages (see `contents.pack_request`)."""
 
     __tablename__ = "calls"
     __table_args__ = (
@@ -145,7 +156,7 @@ class CallRow(SQLModel, table=True):
     billing: str | None = _of(AnyText)
 
 
-class LinkRow(SQLModel, table=True):
+class LinkRow(_Base, table=True):
     """A recorded call's neighbours, with how poor each match is (see `recorder/matching.py`)."""
 
     __tablename__ = "links"
@@ -158,7 +169,7 @@ class LinkRow(SQLModel, table=True):
     clues: bytes
 
 
-class HookRow(SQLModel, table=True):
+class HookRow(_Base, table=True):
     """The index by which calls find their neighbours. `at` is Unix time."""
 
     __tablename__ = "hooks"
@@ -169,7 +180,7 @@ class HookRow(SQLModel, table=True):
     call: int = _key(BigInteger)
 
 
-class AliasRow(SQLModel, table=True):
+class AliasRow(_Base, table=True):
     """A conversation's former id. It names a call, so it stays right through any later merge."""
 
     __tablename__ = "aliases"
@@ -178,7 +189,9 @@ class AliasRow(SQLModel, table=True):
     call: int = _of(BigInteger)
 
 
-class TagRow(SQLModel, table=True):
+class TagRow(_Base, table=True):
+    """One tag of a conversation."""
+
     __tablename__ = "tags"
     __table_args__ = (Index("tags_conversation", "conversation"),)
 
@@ -186,7 +199,7 @@ class TagRow(SQLModel, table=True):
     conversation: int = _key(BigInteger)
 
 
-class EarlyLabelRow(SQLModel, table=True):
+class EarlyLabelRow(_Base, table=True):
     """An outcome that was posted before its conversation was recorded."""
 
     __tablename__ = "early_labels"
@@ -196,7 +209,7 @@ class EarlyLabelRow(SQLModel, table=True):
     posted: datetime = _of(Moment)
 
 
-class MinedRow(SQLModel, table=True):
+class MinedRow(_Base, table=True):
     """Which conversation a scenario came from, so that `prune` can name the copies that it cannot reach."""
 
     __tablename__ = "mined"
@@ -206,14 +219,104 @@ class MinedRow(SQLModel, table=True):
     conversation: str = _of(AnyText)
 
 
-_tables = SQLModel.metadata.tables
-state = _tables["state"]
-contents = _tables["contents"]
-conversations = _tables["conversations"]
-calls = _tables["calls"]
-links = _tables["links"]
-hooks = _tables["hooks"]
-aliases = _tables["aliases"]
-tags = _tables["tags"]
-early_labels = _tables["early_labels"]
-mined = _tables["mined"]
+class UntracedRow(_Base, table=True):
+    """A call that waits to be traced. `due` starts as `stored`, and moves on while its turn is open."""
+
+    __tablename__ = "untraced"
+    __table_args__ = (Index("untraced_due", "due"),)
+
+    call: int = _key(Number)
+    stored: datetime = _of(Moment)
+    due: datetime = _of(Moment)
+
+
+class PlaceRow(_Base, table=True):
+    """A conversation's side of the train and test split."""
+
+    __tablename__ = "splits"
+
+    conversation: str = _key(AnyText)
+    side: str | None = _of(AnyText)
+    cluster: str = _of(AnyText)
+
+
+class RunRow(_Base, table=True):
+    """A run. Its `record` is text that only replay reads."""
+
+    __tablename__ = "runs"
+
+    id: str = _key(AnyText)
+    created: datetime = _of(Moment)
+    updated: datetime = _of(Moment)
+    record: str = _of(AnyText)
+
+
+class TrialRow(_Base, table=True):
+    """A finished trial of a run."""
+
+    __tablename__ = "trials"
+
+    run: str = _key(AnyText)
+    scenario: str = _key(AnyText)
+    number: int = Field(primary_key=True)
+    verdict: str = _of(AnyText)
+    summary: str = _of(AnyText)
+    transcript: bytes
+
+
+class PilotRow(_Base, table=True):
+    """A pilot. Its `record` is text that only replay reads."""
+
+    __tablename__ = "pilots"
+
+    id: str = _key(AnyText)
+    created: datetime = _of(Moment)
+    record: str = _of(AnyText)
+
+
+class SearchBlockRow(_Base, table=True):
+    """A block of conversations that the search index covers, as of `revision`."""
+
+    __tablename__ = "search_blocks"
+
+    number: int = _key(Number)
+    revision: int = _of(BigInteger)
+
+
+class SearchBitsRow(_Base, table=True):
+    """The search index. A block has `ROWS` rows here, numbered from its own number times that."""
+
+    __tablename__ = "search_bits"
+
+    number: int = _key(Number)
+    bits: bytes = _of(Bytes)
+
+
+class SearchCleanedRow(_Base, table=True):
+    """Messages that redaction rewrote in place. Conversations that only share one keep their revision."""
+
+    __tablename__ = "search_cleaned"
+
+    revision: int = _key(Number)
+    digests: bytes = _of(Bytes)
+
+
+metadata = _Base.metadata
+state = metadata.tables["state"]
+contents = metadata.tables["contents"]
+conversations = metadata.tables["conversations"]
+calls = metadata.tables["calls"]
+links = metadata.tables["links"]
+hooks = metadata.tables["hooks"]
+aliases = metadata.tables["aliases"]
+tags = metadata.tables["tags"]
+early_labels = metadata.tables["early_labels"]
+mined = metadata.tables["mined"]
+untraced = metadata.tables["untraced"]
+splits = metadata.tables["splits"]
+runs = metadata.tables["runs"]
+trials = metadata.tables["trials"]
+pilots = metadata.tables["pilots"]
+search_blocks = metadata.tables["search_blocks"]
+search_bits = metadata.tables["search_bits"]
+search_cleaned = metadata.tables["search_cleaned"]

@@ -4,29 +4,15 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from sqlalchemy import Column, Connection, Index, bindparam, delete, func, insert, select, update
-from sqlmodel import Field, SQLModel
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from runback_proxy.store import reading, tables
-from runback_proxy.store.columns import Moment, Number
 from runback_proxy.store.contents import Loaded
 from runback_proxy.store.database import Database, among, for_each, rows_for, run_many
 from runback_proxy.store.rows import stored_call
 from runback_proxy.traffic import Call, Conversation
 
-
-class UntracedRow(SQLModel, table=True):
-    """`due` starts as the time when the call was stored, and moves on while its turn is open."""
-
-    __tablename__ = "untraced"
-    __table_args__ = (Index("untraced_due", "due"),)
-
-    call: int = Field(sa_column=Column(Number, primary_key=True, autoincrement=False))
-    stored: datetime = Field(sa_type=Moment)
-    due: datetime = Field(sa_type=Moment)
-
-
-_table = SQLModel.metadata.tables["untraced"]
+_table = tables.untraced
 _row, _call = _table.c, tables.calls.c
 _INSERT = insert(_table)
 _POSTPONE = update(_table).where(_row.call == bindparam("target"))

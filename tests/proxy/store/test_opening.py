@@ -1,5 +1,3 @@
-import importlib
-import pkgutil
 import sqlite3
 import stat
 import subprocess
@@ -11,11 +9,10 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
-from sqlmodel import SQLModel
 
-import runback_proxy.store
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
+from runback_proxy.store.tables import metadata
 from runback_proxy.traffic import Conversation
 from tests.support.servers import free_port
 
@@ -23,10 +20,8 @@ OPEN = "import sys; from runback_proxy.store.store import Store; "
 
 
 def test_the_migrations_give_the_tables(db):
-    for module in pkgutil.walk_packages(runback_proxy.store.__path__, "runback_proxy.store."):
-        importlib.import_module(module.name)
     with Store.open(db, create=True) as store, store.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
 def test_first_starts_may_be_simultaneous(db):

@@ -3,7 +3,6 @@ from datetime import UTC, datetime
 
 import pytest
 from sqlalchemy import func, select
-from sqlmodel import SQLModel
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.exchange import Label
@@ -12,6 +11,7 @@ from runback_proxy.store import splits
 from runback_proxy.store.pruning import Scenario, prune
 from runback_proxy.store.runs import RunStore, trials
 from runback_proxy.store.store import Store
+from runback_proxy.store.tables import metadata
 from tests.support.exchanges import START, SYSTEM, calls_of, chat, exchange, said, user
 from tests.support.proxy import files_holding
 
@@ -40,7 +40,7 @@ def at(seconds):
 
 def filled_tables(store):
     with store.engine.connect() as connection:
-        tables = SQLModel.metadata.sorted_tables
+        tables = metadata.sorted_tables
         return {t.name for t in tables if connection.scalar(select(func.count()).select_from(t))}
 
 

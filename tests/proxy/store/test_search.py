@@ -9,6 +9,7 @@ from runback_proxy.messages import Message, Text
 from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.redaction.settings import RedactionSettings
+from runback_proxy.store import tables
 from runback_proxy.store.paging import page
 from runback_proxy.store.pruning import prune
 from runback_proxy.store.search import blocks, indexing, matching
@@ -45,7 +46,7 @@ def suspects(store, phrase):
 
 def index_bytes(store):
     with store.database.reading() as connection:
-        return b"".join(connection.scalars(select(blocks.bits.c.bits)))
+        return b"".join(connection.scalars(select(tables.search_bits.c.bits)))
 
 
 def test_the_index_changes_no_result(store):

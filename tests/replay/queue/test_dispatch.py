@@ -12,10 +12,10 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from msgspec.structs import replace
-from sqlmodel import SQLModel
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
+from runback_proxy.store.tables import metadata
 from runback_replay.pilots.running import plan_pilot, run_pilot
 from runback_replay.queue import board, dispatch
 from runback_replay.queue.schema import ensure_schema
@@ -50,10 +50,10 @@ def store(postgres, monkeypatch):
 def test_the_schema_is_made_once_by_simultaneous_starts_and_apart_from_the_store(postgres):
     db = postgres.new_database()
     with Store.open(db, create=True) as store, store.engine.connect() as connection:
-        before = len(compare_metadata(MigrationContext.configure(connection), SQLModel.metadata))
+        before = len(compare_metadata(MigrationContext.configure(connection), metadata))
         with ThreadPoolExecutor(4) as threads:
             [name] = set(threads.map(ensure_schema, [db] * 4, ["the store"] * 4))
-        assert len(compare_metadata(MigrationContext.configure(connection), SQLModel.metadata)) == before
+        assert len(compare_metadata(MigrationContext.configure(connection), metadata)) == before
     with psycopg.connect(db, autocommit=True) as connection:
         connection.execute(f"COMMENT ON SCHEMA {name} IS 'another version'")
     with pytest.raises(RunbackError, match="not made by this version"):

@@ -6,33 +6,19 @@ exists and is of no lower a revision than it is. So to drop a block is always sa
 
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import BigInteger, Column, Connection, Table, delete, insert, select
-from sqlmodel import SQLModel
+from sqlalchemy import Connection, delete, insert, select
 
 from runback_proxy.store import tables
-from runback_proxy.store.columns import Bytes, Number
 from runback_proxy.store.contents import split
 from runback_proxy.store.database import among, rows_for
 
 CONVERSATIONS = 1024
 ROWS = 8192
-
-
-def _table(name: str, key: str, value: Column[int] | Column[bytes]) -> Table:
-    return Table(name, SQLModel.metadata, Column(key, Number, primary_key=True, autoincrement=False), value)
-
-
-blocks = _table("search_blocks", "number", Column("revision", BigInteger, nullable=False))
-# A block has `ROWS` rows here, numbered from its own number times that.
-bits = _table("search_bits", "number", Column("bits", Bytes, nullable=False))
-# Messages that redaction rewrote in place. Conversations that only share one keep their revision.
-cleaned = _table("search_cleaned", "revision", Column("digests", Bytes, nullable=False))
-
 _conversation = tables.conversations.c
 
 
 def revisions(connection: Connection) -> dict[int, int]:
-    return dict(connection.execute(select(blocks)).all())
+    return dict(connection.execute(select(tables.search_blocks)).all())
 
 
 def changed_since_indexed(connection: Connection, indexed: dict[int, int]) -> list[int]:
@@ -45,7 +31,11 @@ def changed_since_indexed(connection: Connection, indexed: dict[int, int]) -> li
 
 
 def cleaned_digests(connection: Connection) -> set[bytes]:
-    return {digest for digests in connection.scalars(select(cleaned.c.digests)) for digest in split(digests)}
+    return {
+        digest
+        for digests in connection.scalars(select(tables.search_cleaned.c.digests))
+        for digest in split(digests)
+    }
 
 
 def holders(connection: Connection, digests: set[bytes]) -> list[int]:
@@ -59,15 +49,23 @@ def holders(connection: Connection, digests: set[bytes]) -> list[int]:
 
 def forget(connection: Connection, conversations: Iterable[int]) -> None:
     wanted = {number // CONVERSATIONS for number in conversations}
-    for (block,) in rows_for(connection, select(blocks.c.number).where(among(blocks.c.number)), wanted):
-        connection.execute(delete(blocks).where(blocks.c.number == block))
-        connection.execute(delete(bits).where(bits.c.number.between(block * ROWS, (block + 1) * ROWS - 1)))
+    for (block,) in rows_for(
+        connection, select(tables.search_blocks.c.number).where(among(tables.search_blocks.c.number)), wanted
+    ):
+        connection.execute(delete(tables.search_blocks).where(tables.search_blocks.c.number == block))
+        connection.execute(
+            delete(tables.search_bits).where(
+                tables.search_bits.c.number.between(block * ROWS, (block + 1) * ROWS - 1)
+            )
+        )
 
 
 def forget_cleaned(connection: Connection, digests: Collection[bytes]) -> None:
     """For a transaction that has rewritten these messages, after it has written their conversations."""
     if digests:
         revision = connection.execute(select(tables.state.c.revision)).scalar_one()
-        connection.execute(insert(cleaned), {"revision": revision, "digests": b"".join(digests)})
+        connection.execute(
+            insert(tables.search_cleaned), {"revision": revision, "digests": b"".join(digests)}
+        )
         written = select(_conversation.number).where(_conversation.revision == revision)
         forget(connection, connection.scalars(written).all())

@@ -15,7 +15,7 @@ from runback_proxy.store.search.signatures import SLICES, Bits, runs_of, slices_
 # A search reads this many conversations in a few hundredths of a second.
 _FEW = 128
 _conversation = tables.conversations.c
-_INSERT_BITS = insert(blocks.bits)
+_INSERT_BITS = insert(tables.search_bits)
 
 
 def is_due(database: Database) -> bool:
@@ -43,10 +43,12 @@ def bring_up_to_date(database: Database) -> None:
     for block in sorted(due, reverse=True):
         _index(database, block, work[block])
     with database.writing() as write:
-        write.connection.execute(delete(blocks.cleaned).where(blocks.cleaned.c.revision <= revision))
+        write.connection.execute(
+            delete(tables.search_cleaned).where(tables.search_cleaned.c.revision <= revision)
+        )
         for chunk in chunks(untouched):
-            unchanged = tuple_(*blocks.blocks.c).in_(chunk)
-            write.connection.execute(update(blocks.blocks).where(unchanged).values(revision=revision))
+            unchanged = tuple_(*tables.search_blocks.c).in_(chunk)
+            write.connection.execute(update(tables.search_blocks).where(unchanged).values(revision=revision))
 
 
 def _index(database: Database, block: int, redone: Collection[int]) -> None:
@@ -66,7 +68,7 @@ def _index(database: Database, block: int, redone: Collection[int]) -> None:
         if (same := members.items() & now.items()) != members.items():
             rows = _rows(block, filters, [number for number, _ in same])
         blocks.forget(write.connection, [block * CONVERSATIONS])
-        write.connection.execute(insert(blocks.blocks), {"number": block, "revision": revision})
+        write.connection.execute(insert(tables.search_blocks), {"number": block, "revision": revision})
         run_many(write.connection, _INSERT_BITS, ("number", "bits"), rows)
 
 
@@ -91,8 +93,8 @@ def _rows(block: int, filters: Bits, kept: Collection[int]) -> list[tuple[int, b
 
 
 def _load(connection: Connection, block: int) -> Bits:
-    number = blocks.bits.c.number
-    query = select(blocks.bits.c.bits).where(number.between(block * ROWS, (block + 1) * ROWS - 1))
+    number = tables.search_bits.c.number
+    query = select(tables.search_bits.c.bits).where(number.between(block * ROWS, (block + 1) * ROWS - 1))
     slices = np.frombuffer(b"".join(connection.scalars(query.order_by(number))), np.uint8).reshape(SLICES, -1)
     return np.unpackbits(np.ascontiguousarray(slices.T), axis=0, count=CONVERSATIONS)
 

@@ -67,7 +67,7 @@ def _possible(connection: Connection, phrase: str) -> NDArray[np.uint8]:
         for block in indexed
     }
     keys = {key for places in wanted.values() for key, _ in places}
-    rows = look_up(connection, blocks.bits.c.number, blocks.bits.c.bits, keys)
+    rows = look_up(connection, tables.search_bits.c.number, tables.search_bits.c.bits, keys)
     for block, places in wanted.items():
         width = len(rows[places[0][0]]) // SLICES_A_ROW
         joined = b"".join(rows[key][part * width : (part + 1) * width] for key, part in places)
