@@ -21,7 +21,7 @@ import psutil
 
 from benchmarks.web.traffic import IDENTIFIER, fill_store
 from runback.web.addresses import address
-from runback_proxy.store.search.indexing import bring_up_to_date
+from runback_proxy.store.search import bring_up_to_date
 from runback_proxy.store.store import Store
 
 TARGET = 0.3

@@ -14,7 +14,7 @@ from typing import Generic, TypeVar, cast
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.pricing import Prices
-from runback_proxy.store.search.indexing import bring_up_to_date
+from runback_proxy.store.search import bring_up_to_date
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import Outcome
 

@@ -19,7 +19,7 @@ from runback.web.site import Settings, Site
 from runback_proxy.errors import RunbackError
 from runback_proxy.service.listening import listen
 from runback_proxy.store.database import StoreError
-from runback_proxy.store.schema import NoStoreError
+from runback_proxy.store.opening import NoStoreError
 from runback_replay.reports.as_html import stylesheet
 
 

@@ -22,8 +22,8 @@ from runback_proxy.pricing import Prices, read_prices
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.store.activity import Activity
 from runback_proxy.store.database import StoreError
-from runback_proxy.store.schema import NoStoreError
-from runback_proxy.store.search.indexing import is_due
+from runback_proxy.store.opening import NoStoreError
+from runback_proxy.store.search import is_due
 from runback_proxy.store.store import Store
 from runback_replay.formats.importing import redactor_for
 from runback_replay.reports.as_html import environment

@@ -16,11 +16,10 @@ from runback_proxy.recorder.dialogue import Dialogue, Path, Step
 from runback_proxy.recorder.graph import Graph
 from runback_proxy.recorder.neighbourhood import Neighbourhood
 from runback_proxy.recorder.privacy import Cleaning, known_of
-from runback_proxy.store import rows, spans, tables
+from runback_proxy.store import contents, rows, search_blocks, tables
 from runback_proxy.store.contents import DIGEST
 from runback_proxy.store.database import Write, among, for_each, rows_for, run_many
 from runback_proxy.store.rows import StoredConversation, pack_texts, unpack_texts
-from runback_proxy.store.search import blocks
 
 _call, _conversation = tables.calls.c, tables.conversations.c
 _OWNED = tables.calls.join(tables.conversations, _conversation.number == _call.conversation)
@@ -111,7 +110,7 @@ class Assembly:
         for step in steps:
             call = step.call
             call.conversation = conversation.number
-            call.request = None if call.request is None else spans.pack(step.request, settled)
+            call.request = None if call.request is None else contents.pack_request(step.request, settled)
             conversation.count(call)
             if call.response_id:
                 self.names.add(call.response_id)
@@ -138,7 +137,7 @@ class Assembly:
             self._cleaning.cover([step], step.learned)
             call = step.call
             call.conversation = call.position = None
-            call.request = None if call.request is None else spans.pack(step.request, b"")
+            call.request = None if call.request is None else contents.pack_request(step.request, b"")
 
         aliases = {}
         for old in around.conversations.values():
@@ -151,7 +150,7 @@ class Assembly:
                 aliases[old.id] = anchor.number
         self.names.update(groups)
         rows.delete_conversations(connection, around.conversations)
-        blocks.forget(connection, around.conversations.keys() - built.keys())
+        search_blocks.forget(connection, around.conversations.keys() - built.keys())
         rows.insert_conversations(connection, list(built.values()))
         for_each(connection, delete(tables.aliases).where(among(tables.aliases.c.alias)), aliases)
         run_many(connection, _INSERT_ALIAS, ("alias", "call"), list(aliases.items()))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from sqlalchemy import delete, insert, or_, select, update
 
 from runback_proxy.exchange import Label
-from runback_proxy.store import filters, tables
+from runback_proxy.store import reading, tables
 from runback_proxy.store.database import Write, among, for_each, rows_for
 
 _early, _conversation = tables.early_labels, tables.conversations.c
@@ -25,7 +25,7 @@ def apply_labels(write: Write, posted: Iterable[Label], names: Collection[str]) 
         for_each(connection, _FORGET, [row.key for row in waiting])
     latest = {key: (moment, outcome) for moment, key, outcome in sorted(labels, key=lambda label: label[0])}
     for key, (moment, outcome) in latest.items():
-        if numbers := filters.named_by(connection, key):
+        if numbers := reading.named_by(connection, key):
             older = or_(_conversation.labelled.is_(None), _conversation.labelled <= moment)
             statement = update(tables.conversations).where(_conversation.number.in_(list(numbers)), older)
             connection.execute(

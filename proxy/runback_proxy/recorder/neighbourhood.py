@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 
 from runback_proxy.recorder.dialogue import Path, Step
 from runback_proxy.recorder.graph import Graph
-from runback_proxy.store import spans, tables
+from runback_proxy.store import contents, tables
 from runback_proxy.store.database import Query, among, rows_for
 from runback_proxy.store.rows import StoredCall, StoredConversation, stored_call, stored_conversation
 
@@ -54,7 +54,7 @@ class Neighbourhood:
         self._graph.load(calls)
         for call in calls.values():
             dialogue = self.conversations[call.conversation].messages if call.conversation else b""
-            request = spans.unpack(call.request, dialogue) if call.request else b""
+            request = contents.unpack_request(call.request, dialogue) if call.request else b""
             yield Step(call, request, self._graph.nodes.get(call.number))
 
     def groups(self) -> tuple[dict[str, list[Path]], list[Step]]:

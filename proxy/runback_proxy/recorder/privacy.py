@@ -13,10 +13,9 @@ from runback_proxy.messages import Message, ToolSpec
 from runback_proxy.recorder.dialogue import Step
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.redaction.vocabulary import Known
-from runback_proxy.store import contents, tables
+from runback_proxy.store import contents, search_blocks, tables
 from runback_proxy.store.database import among, rows_for, run_many
 from runback_proxy.store.rows import StoredConversation, pack_texts, unpack_texts
-from runback_proxy.store.search import blocks
 
 _content, _conversation = tables.contents.c, tables.conversations.c
 _BODIES = select(_content.digest, _content.body).where(among(_content.digest))
@@ -71,7 +70,7 @@ class Cleaning:
             if cleaned != body and not _is_common_prompt(connection, digest):
                 rewritten.append((cleaned, digest))
         run_many(connection, _REWRITE, ("body", "target"), rewritten)
-        blocks.forget_cleaned(connection, [digest for _, digest in rewritten])
+        search_blocks.forget_cleaned(connection, [digest for _, digest in rewritten])
         self.rewrote |= bool(rewritten)
 
     def _redacted(self, digest: bytes, value: object) -> object:

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from sqlalchemy import BigInteger, case, cast, func, literal_column, select, type_coerce
 
-from runback_proxy.store import costs, tables
+from runback_proxy.store import reading, tables
 from runback_proxy.store.store import Store
 
 _call, _conversation = tables.calls.c, tables.conversations.c
@@ -23,7 +23,9 @@ _ROUNDED = case(
 
 @dataclass
 class Period:
-    """`cost` is None when no call has a price. It leaves out the `unpriced` calls that succeeded.
+    """The traffic of one step of time.
+
+    `cost` is None when no call has a price. It leaves out the `unpriced` calls that succeeded.
 
     `unchecked` calls came from an import that did not say whether they failed.
     """
@@ -54,6 +56,8 @@ class Period:
 
 @dataclass(frozen=True)
 class Activity:
+    """The traffic of a stretch of time, in periods of one `step` and in total."""
+
     step: timedelta
     periods: list[Period]
     total: Period
@@ -86,7 +90,7 @@ def activity(store: Store, since: datetime, step: timedelta, steps: int) -> Acti
     with store.database.reading() as connection:
         rows = connection.execute(calls.where(*within)).all()
         groups = (
-            connection.execute(costs.grouped_by(call_period).where(*within)).all() if store.prices else []
+            connection.execute(reading.cost_groups(call_period).where(*within)).all() if store.prices else []
         )
         starts = connection.execute(begun.where(_conversation.at >= since, _conversation.at < until)).all()
     for index, time, number, errors, no_status, no_price, cost in rows:
@@ -98,7 +102,7 @@ def activity(store: Store, since: datetime, step: timedelta, steps: int) -> Acti
                 period.add_cost(cost, no_price)
             if time is not None:
                 period.milliseconds[time] += number
-    for index, summed in costs.totals(groups, store.prices).items():
+    for index, summed in reading.cost_totals(groups, store.prices).items():
         for period in (periods[index], total):
             period.add_cost(summed.cost, summed.unpriced)
     for index, number in starts:

@@ -30,6 +30,9 @@ _PRESENT = select(_table.c.digest).where(among(_table.c.digest))
 _LOAD = select(_table).where(among(_table.c.digest))
 _INSERT = insert(_table)
 _encode = msgspec.json.Encoder().encode
+_Piece = tuple[int, int] | bytes
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(list[_Piece]).decode
 
 
 def encode(value: object) -> bytes:
@@ -129,3 +132,37 @@ class Loaded:
 
     def parameters(self, digest: bytes | None) -> Verbatim:
         return decode(self._bodies[digest], Verbatim) if digest else {}
+
+
+def pack_request(request: bytes, dialogue: bytes) -> bytes:
+    """A call's request, written as spans of its conversation's messages.
+
+    A request that resends the history is one span, whatever its length. Only the messages that the
+    conversation does not hold, such as a changed system prompt or a summary, are spelled out as digests.
+    """
+    if dialogue.startswith(request):
+        return _pack([(0, len(request) // DIGEST)])
+    pieces: list[_Piece] = []
+    start = end = 0
+    # From the end, as that is where a trimmed request and its conversation agree.
+    for digest in reversed(split(request)):
+        if start < end and dialogue.endswith(digest, 0, start):
+            start -= DIGEST
+            continue
+        if start < end:
+            pieces.append((start // DIGEST, end // DIGEST))
+        start = end = dialogue.rfind(digest)
+        if start < 0 or start % DIGEST:
+            pieces.append(digest)
+        else:
+            end += DIGEST
+    if start < end:
+        pieces.append((start // DIGEST, end // DIGEST))
+    return _pack(pieces[::-1])
+
+
+def unpack_request(packed: bytes, dialogue: bytes) -> bytes:
+    return b"".join(
+        piece if isinstance(piece, bytes) else dialogue[piece[0] * DIGEST : piece[1] * DIGEST]
+        for piece in _unpack(packed)
+    )

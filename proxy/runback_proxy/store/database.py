@@ -26,9 +26,8 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.store import tables
-from runback_proxy.store.columns import AnyText
-from runback_proxy.store.engines import open_engine
-from runback_proxy.store.schema import bring_up_to_date
+from runback_proxy.store.opening import bring_up_to_date, open_engine
+from runback_proxy.store.tables import AnyText
 
 T = TypeVar("T")
 # Rows are read by column name, straight after the query that names the columns.
@@ -72,6 +71,8 @@ class Write:
 
 
 class Database:
+    """An open and migrated database, which hands out transactions."""
+
     def __init__(self, db: str, *, create: bool) -> None:
         self.engine, self.name = open_engine(db, create=create)
         self.is_sqlite = self.engine.dialect.name == "sqlite"

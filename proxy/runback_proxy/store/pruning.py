@@ -8,10 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import Connection, and_, delete, select, update
 
-from runback_proxy.store import rows, spans, tables
+from runback_proxy.store import contents, rows, search_blocks, tables
 from runback_proxy.store.contents import OTHER, split
 from runback_proxy.store.database import AnyRow, Query, StoreError, among, for_each, rows_for
-from runback_proxy.store.search import blocks
 from runback_proxy.store.store import Store
 from runback_proxy.store.tables import splits, trials
 
@@ -25,13 +24,17 @@ _CONVERSATION_CONTENTS = select(
 
 
 class Scenario(Struct, frozen=True, order=True):
+    """A scenario that was mined from a conversation."""
+
     suite: str
     id: str
     conversation: str
 
 
 class Pruned(Struct, frozen=True):
-    """`scenarios` and `runs` hold copies of what was deleted, and are left for the user to deal with.
+    """What a prune deleted, or would delete.
+
+    `scenarios` and `runs` hold copies of what was deleted, and are left for the user to deal with.
 
     `remains` says why the database's files could not be cleared of the deleted rows, if they could not.
     """
@@ -65,6 +68,8 @@ def prune(
 
 
 class _Plan:
+    """What a prune would delete, as of one moment."""
+
     def __init__(
         self, store: Store, connection: Connection, refs: Sequence[str], before: datetime | None
     ) -> None:
@@ -99,7 +104,9 @@ class _Plan:
         for number, request, *held in self._scan(_CALL_CONTENTS):
             if (number in self._calls) == doomed:
                 # The rest of a request is its conversation's messages, which are counted above.
-                yield split(b"".join(filter(None, [request and spans.unpack(request, b""), *held])))
+                yield split(
+                    b"".join(filter(None, [request and contents.unpack_request(request, b""), *held]))
+                )
 
     def _unused_contents(self) -> set[bytes]:
         """Found by looking at every row, as counting uses would slow down each call that is recorded."""
@@ -138,7 +145,7 @@ class _Plan:
         ):
             for_each(connection, delete(column.table).where(among(column)), values)
         rows.delete_conversations(connection, self._numbers)
-        blocks.forget(connection, self._numbers)
+        search_blocks.forget(connection, self._numbers)
         if self._calls:
             linked = select(tables.links.c.call).where(tables.links.c.call == tables.hooks.c.call)
             connection.execute(delete(tables.hooks).where(~linked.exists()))

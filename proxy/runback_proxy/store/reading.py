@@ -1,21 +1,157 @@
-"""From rows to conversations, calls and summaries, a page at a time."""
+"""Reading traffic: finding conversations, pricing their calls, and turning rows into objects.
+
+A team's own prices apply as calls are read, so a new price writes nothing.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    bindparam,
+    case,
+    cast,
+    func,
+    literal_column,
+    select,
+)
 
-from runback_proxy.messages import Message, Reasoning, Request, ToolSpec
-from runback_proxy.pricing import Prices
-from runback_proxy.store import costs, spans, tables
+from runback_proxy.messages import Message, Reasoning, Request, ToolSpec, Usage
+from runback_proxy.pricing import Prices, call_cost, own_price
+from runback_proxy.store import contents, tables
 from runback_proxy.store.contents import ASSISTANT, DIGEST, USER, Loaded, split
-from runback_proxy.store.database import AnyRow, among, rows_for
+from runback_proxy.store.database import AnyRow, Query, among, rows_for
 from runback_proxy.store.rows import StoredCall, stored_call, unpack_texts, usage_of
-from runback_proxy.store.selection import Summary
+from runback_proxy.store.selection import Selection, Summary
+from runback_proxy.store.tables import AnyText
 from runback_proxy.traffic import Call, Conversation
 
+_conversation = tables.conversations.c
+_call = tables.calls.c
+_key = bindparam("key", type_=AnyText())
+_NAMES = select(_conversation.number, _conversation.id).order_by(_conversation.number)
+_THROUGH_CALLS = _NAMES.join(tables.calls, _call.conversation == _conversation.number).distinct()
+_BY_ID = _NAMES.where(_conversation.id == _key)
+_BY_ALIAS = _THROUGH_CALLS.join(tables.aliases, tables.aliases.c.call == _call.number).where(
+    tables.aliases.c.alias == _key
+)
+_BY_RESPONSE = _THROUGH_CALLS.where(_call.response_id == _key)
+_BY_TAG = _NAMES.join(tables.tags, tables.tags.c.conversation == _conversation.number).where(
+    tables.tags.c.tag == _key
+)
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
+_WRITTEN = func.coalesce(_call.cache_write_tokens, 0)
+_PLAIN = _call.billing.is_(None) & (
+    _call.input_tokens >= func.coalesce(_call.cache_read_tokens, 0) + _WRITTEN
+)
+# Plain calls of one kind cost together what their summed tokens cost, so the database adds those up.
+# Any other call with a usage is a group of its own.
+_KIND = (
+    *(_call.model, _call.response_model, _call.upstream, _call.billing),
+    _call.error.is_not(None).label("failed"),
+    _call.output_tokens.is_(None).label("no_output"),
+    (_WRITTEN > 0).label("wrote"),
+    case((_PLAIN, 0), (_call.input_tokens.is_(None), -1), else_=_call.number).label("alone"),
+)
 _CALLS = select(tables.calls).where(among(tables.calls.c.conversation)).order_by(tables.calls.c.number)
-_COSTS = costs.grouped_by(tables.calls.c.conversation).where(among(tables.calls.c.conversation))
+
+
+def named_by(connection: Connection, key: str, *, tags: bool = False) -> dict[int, str]:
+    """The numbers and ids of the conversations with this id, else alias, else response id, else tag."""
+    for query in (_BY_ID, _BY_ALIAS, _BY_RESPONSE, _BY_TAG)[: 4 if tags else 3]:
+        if rows := connection.execute(query, {"key": key}).all():
+            return {row.number: row.id for row in rows}
+    return {}
+
+
+def starting_with(connection: Connection, prefix: str, limit: int) -> dict[int, str]:
+    query = select(_conversation.number, _conversation.id).limit(limit)
+    if connection.dialect.name == "sqlite":
+        # SQLite's LIKE ignores letter case, and cannot use the index.
+        query = query.where(_conversation.id.between(prefix, prefix + "\U0010ffff"))
+    else:
+        query = query.where(_conversation.id.startswith(prefix, autoescape=True))
+    return {row.number: row.id for row in connection.execute(query)}
+
+
+def conditions(connection: Connection, selection: Selection) -> list[ColumnElement[bool]]:
+    where = [
+        _conversation[column] == value
+        for column in ("outcome", "agent", "task")
+        if (value := getattr(selection, column)) is not None
+    ]
+    if selection.tag is not None:
+        tagged = select(tables.tags.c.conversation).where(tables.tags.c.tag == selection.tag)
+        where.append(_conversation.number.in_(tagged))
+    if selection.since is not None:
+        where.append(_conversation.at >= selection.since)
+    if selection.until is not None:
+        where.append(_conversation.at < selection.until)
+    if selection.changed_after is not None:
+        # As a subquery, or the planner would walk all conversations in time order to save itself a sort.
+        other = tables.conversations.alias().c
+        where.append(
+            _conversation.number.in_(select(other.number).where(other.revision > selection.changed_after))
+        )
+    if selection.search:
+        # It brings numpy, which the recorder has no use for.
+        from runback_proxy.store.search import is_one_of, matches
+
+        batches = matches(connection, selection.search, where)
+        where.append(is_one_of([number for found, _ in batches for number in found]))
+    return where
+
+
+@dataclass
+class CostTotal:
+    """What several calls cost together.
+
+    `cost` is None when no call has one. It leaves out the `unpriced` calls that succeeded.
+    """
+
+    cost: float | None = None
+    unpriced: int = 0
+
+
+def cost_at(prices: Prices, call: StoredCall | AnyRow, usage: Usage) -> tuple[bool, float | None]:
+    """Whether `prices` covers this call, and if so what it cost."""
+    models = (call.response_model, call.model)
+    own = own_price(prices, models, usage.tier)
+    if own is None or usage.input_tokens is None:
+        return False, None
+    return True, call_cost(models, usage, own, upstream=call.upstream, when=call.at)
+
+
+def cost_groups(key: ColumnElement[Any]) -> Query:
+    """The query whose rows `cost_totals` takes."""
+    groups = (key.label("owner"), *_KIND)
+    return select(
+        *groups,
+        *(cast(func.sum(_call[name]), BigInteger).label(name) for name in _COUNTS),
+        func.min(_call.at).label("at"),
+        func.sum(_call.cost).label("cost"),
+        func.count().label("calls"),
+        func.count(_call.cost).label("priced"),
+    ).group_by(*(literal_column(group.name) for group in groups))
+
+
+def cost_totals(rows: Iterable[AnyRow], prices: Prices) -> dict[int, CostTotal]:
+    found: dict[int, CostTotal] = defaultdict(CostTotal)
+    for row in rows:
+        covered, cost = cost_at(prices, row, usage_of(row))
+        cost, priced = (cost, 0 if cost is None else row.calls) if covered else (row.cost, row.priced)
+        total = found[row.owner]
+        total.unpriced += 0 if row.failed else row.calls - priced
+        if cost is not None:
+            total.cost = (total.cost or 0) + cost
+    return dict(found)
+
+
+_COSTS = cost_groups(tables.calls.c.conversation).where(among(tables.calls.c.conversation))
 
 
 def conversations(
@@ -27,12 +163,10 @@ def conversations(
         calls[call.conversation].append(call)
         wanted += (call.replies, call.tools)
     loaded = Loaded(connection, wanted)
-    return [_conversation(row, calls[row.number], loaded, prices) for row in rows]
+    return [_whole(row, calls[row.number], loaded, prices) for row in rows]
 
 
-def _conversation(
-    row: AnyRow, stored: list[StoredCall], loaded: Loaded, prices: Prices | None
-) -> Conversation:
+def _whole(row: AnyRow, stored: list[StoredCall], loaded: Loaded, prices: Prices | None) -> Conversation:
     messages, tools = loaded.messages(row.messages), loaded.tools(row.tools)
     if row.origin == "imported":
         calls = tuple(call_of(call, call.named, loaded, prices) for call in stored)
@@ -83,7 +217,7 @@ def _with_reasoning(messages: tuple[Message, ...], calls: Sequence[Call]) -> tup
 
 def call_of(call: StoredCall, conversation: str | None, loaded: Loaded, prices: Prices | None = None) -> Call:
     usage = usage_of(call)
-    covered, cost = costs.cost_at(prices, call, usage) if prices else (False, None)
+    covered, cost = cost_at(prices, call, usage) if prices else (False, None)
     return Call(
         id=call.id,
         conversation=conversation,
@@ -109,7 +243,11 @@ def call_of(call: StoredCall, conversation: str | None, loaded: Loaded, prices: 
 
 def requests(connection: Connection, rows: Sequence[AnyRow]) -> dict[str, Request]:
     """`rows` are calls, each with its conversation's `messages`."""
-    asked = [(row, spans.unpack(row.request, row.messages or b"")) for row in rows if row.request is not None]
+    asked = [
+        (row, contents.unpack_request(row.request, row.messages or b""))
+        for row in rows
+        if row.request is not None
+    ]
     loaded = Loaded(connection, [each for row, sent in asked for each in (sent, row.tools, row.parameters)])
     return {
         row.id: Request(
@@ -128,16 +266,14 @@ def requests(connection: Connection, rows: Sequence[AnyRow]) -> dict[str, Reques
 def summaries(connection: Connection, rows: Sequence[AnyRow], prices: Prices) -> list[Summary]:
     openings = [next((digest for digest in split(row.messages) if digest[0] == USER), None) for row in rows]
     loaded = Loaded(connection, openings)
-    totals = (
-        costs.totals(rows_for(connection, _COSTS, [row.number for row in rows]), prices) if prices else {}
-    )
+    totals = cost_totals(rows_for(connection, _COSTS, [row.number for row in rows]), prices) if prices else {}
     return [
         _summary(row, loaded.message(opening).text if opening else "", totals.get(row.number))
         for row, opening in zip(rows, openings, strict=True)
     ]
 
 
-def _summary(row: AnyRow, opening: str, total: costs.Total | None) -> Summary:
+def _summary(row: AnyRow, opening: str, total: CostTotal | None) -> Summary:
     cost = row.cost if total is None else None if total.unpriced else total.cost or 0.0
     kinds: bytes = row.messages[::DIGEST]
     return Summary(

@@ -1,4 +1,4 @@
-"""Runs and their trials. What they say is replay's business: here it is text and bytes."""
+"""Stored runs, trials and pilots. What they say is replay's business: here it is text and bytes."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,10 +11,14 @@ from sqlalchemy.dialects import postgresql, sqlite
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.database import Query, among, rows_for
 from runback_proxy.store.store import Store
-from runback_proxy.store.tables import runs, trials
+from runback_proxy.store.tables import pilots, runs, trials
+
+_NEWEST_PILOTS = select(pilots.c.record).order_by(pilots.c.created.desc())
 
 
 class StoredRun(NamedTuple):
+    """A run's record, with the number of its trials by verdict."""
+
     id: str
     updated: datetime
     record: str
@@ -22,6 +26,8 @@ class StoredRun(NamedTuple):
 
 
 class StoredTrial(NamedTuple):
+    """A row of `trials`."""
+
     scenario: str
     number: int
     verdict: str
@@ -30,6 +36,8 @@ class StoredTrial(NamedTuple):
 
 
 class RunStore:
+    """The runs of a store, with their trials."""
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
 
@@ -107,3 +115,37 @@ class RunStore:
 
 def _touch(connection: Connection, run: str, **values: str) -> None:
     connection.execute(update(runs).where(runs.c.id == run).values(updated=datetime.now(UTC), **values))
+
+
+class PilotStore:
+    """The pilots of a store."""
+
+    def __init__(self, store: Store) -> None:
+        self._database = store.database
+
+    def add(self, pilot: str, created: datetime, record: str) -> None:
+        with self._database.writing() as write:
+            write.connection.execute(insert(pilots), {"id": pilot, "created": created, "record": record})
+
+    def delete(self, pilot: str) -> None:
+        with self._database.writing() as write:
+            write.connection.execute(delete(pilots).where(pilots.c.id == pilot))
+
+    def latest(self, limit: int) -> list[str]:
+        with self._database.reading() as connection:
+            return list(connection.execute(_NEWEST_PILOTS.limit(limit)).scalars())
+
+    def find(self, ref: str) -> str:
+        """By id, by the start of one, or `last`."""
+        ref = ref.strip().lower()
+        query = (
+            _NEWEST_PILOTS.limit(1)
+            if ref == "last"
+            else _NEWEST_PILOTS.where(pilots.c.id.startswith(ref, autoescape=True))
+        )
+        with self._database.reading() as connection:
+            found = connection.execute(query).scalars().all()
+        if len(found) != 1:
+            many = f"{len(found)} pilots that start with" if found else "no pilot"
+            raise RunbackError(f"{self._database.name} has {many} {ref!r}.")
+        return str(found[0])

@@ -8,7 +8,9 @@ from runback_proxy.traffic import Outcome
 
 
 class Selection(Struct, frozen=True):
-    """All conditions must hold. `since` is inclusive and `until` exclusive.
+    """The conditions that pick conversations.
+
+    All conditions must hold. `since` is inclusive and `until` exclusive.
 
     `search` is a phrase, in any letter case, from what was said, a tool's name, arguments or result, or the
     conversation's id. `changed_after` is a value that `Store.revision()` gave earlier.
@@ -25,7 +27,9 @@ class Selection(Struct, frozen=True):
 
 
 class Summary(Struct, frozen=True, kw_only=True):
-    """`opening` is the customer's first message, and `turns` counts the customer's messages.
+    """What a list shows of one conversation.
+
+    `opening` is the customer's first message, and `turns` counts the customer's messages.
 
     `calls` includes the failed ones, which `errors` counts. `duration` is the seconds spent in calls. A total
     is None when a successful call's share of it is unknown.

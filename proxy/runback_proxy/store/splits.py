@@ -12,7 +12,10 @@ Side: TypeAlias = Literal["train", "test"]
 
 
 class Place(NamedTuple):
-    """`group` is shared by the conversations of one task or customer, and says nothing about either."""
+    """Where a conversation is in the split.
+
+    `group` is shared by the conversations of one task or customer, and says nothing about either.
+    """
 
     side: Side | None
     group: str

@@ -1,21 +1,24 @@
 """The store as the rest of Runback sees it."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Self, TypeVar
 
+from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import Connection, Table, bindparam, delete, func, insert, literal, select, tuple_, update
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Request
 from runback_proxy.pricing import Prices
-from runback_proxy.store import filters, importing, reading, tables
-from runback_proxy.store.columns import Moment
+from runback_proxy.store import reading, tables
 from runback_proxy.store.contents import Loaded, split
 from runback_proxy.store.database import AnyRow, Database, Query, among, for_each, rows_for
-from runback_proxy.store.rows import stored_call
+from runback_proxy.store.rows import import_conversations, stored_call
 from runback_proxy.store.selection import Selection, Summary
+from runback_proxy.store.tables import Moment
 from runback_proxy.traffic import Call, Conversation, Outcome
 
 T = TypeVar("T")
@@ -25,10 +28,14 @@ _PAGE = 250
 _conversation = tables.conversations.c
 _call = tables.calls.c
 _CALLS = tables.calls.outerjoin(tables.conversations, _call.conversation == _conversation.number)
+_KEY = (_conversation.at, _conversation.number)
 
 
 class Store:
-    """Safe to share between threads. Every method raises `RunbackError` when the database cannot be used."""
+    """Recorded and imported traffic, on SQLite or PostgreSQL.
+
+    Safe to share between threads. Every method raises `RunbackError` when the database cannot be used.
+    """
 
     def __init__(self, database: Database, prices: Prices | None = None) -> None:
         """Calls that `prices` covers are read at those prices, whatever cost was stored with them."""
@@ -54,7 +61,7 @@ class Store:
     def add(self, conversations: Iterable[Conversation]) -> int:
         """Store all of them or none, skipping ids that are already there. Returns how many were new."""
         with self.database.writing() as write:
-            return importing.add(write, conversations)
+            return import_conversations(write, conversations)
 
     def conversations(self, selection: Selection = _ALL) -> Iterator[Conversation]:
         """Oldest first, with their calls."""
@@ -76,8 +83,8 @@ class Store:
 
     def number_of(self, connection: Connection, ref: str) -> int:
         """The row number of the one conversation that `ref` names."""
-        found = filters.named_by(connection, ref) or (
-            filters.starting_with(connection, ref, 4) if ref else {}
+        found = reading.named_by(connection, ref) or (
+            reading.starting_with(connection, ref, 4) if ref else {}
         )
         if not found:
             raise RunbackError(f"There is no conversation {ref!r} in {self.name}.")
@@ -145,14 +152,14 @@ class Store:
     def find(self, key: str) -> list[str]:
         """The ids of the conversations with this id, else former id, else response id, else tag."""
         with self.database.reading() as connection:
-            return list(filters.named_by(connection, key, tags=True).values())
+            return list(reading.named_by(connection, key, tags=True).values())
 
     def label(self, outcomes: Mapping[str, Outcome]) -> None:
         """Set all these outcomes or, if a conversation is missing, none."""
         with self.database.writing() as write:
             rows = []
             for key, outcome in outcomes.items():
-                numbers = filters.named_by(write.connection, key)
+                numbers = reading.named_by(write.connection, key)
                 if not numbers:
                     raise RunbackError(f"There is no conversation {key!r} in {self.name}.")
                 rows += [{"target": number, "outcome": outcome} for number in numbers]
@@ -177,7 +184,7 @@ class Store:
 
     def _selected(self, query: Query, selection: Selection) -> Query:
         with self.database.reading() as connection:
-            return query.where(*filters.conditions(connection, selection))
+            return query.where(*reading.conditions(connection, selection))
 
     def _stream(
         self, query: Query, table: Table, read: Callable[[Connection, Sequence[AnyRow]], list[T]]
@@ -195,3 +202,58 @@ class Store:
             page = query.where(
                 tuple_(*order) > tuple_(literal(rows[-1].at, Moment()), literal(rows[-1].number))
             )
+
+
+class Page(Struct, frozen=True):
+    """One page of a list. It starts from a conversation, so new traffic does not move it.
+
+    `summaries` are newest first. `onward` is the id to go on from in the same direction, if there is more.
+
+    `cut_short` says that a search ran out of time before the page was full.
+    """
+
+    summaries: list[Summary]
+    onward: str | None
+    cut_short: bool = False
+
+
+def page(
+    store: Store,
+    selection: Selection,
+    size: int,
+    *,
+    beyond: str | None = None,
+    newer: bool = False,
+    patience: float = 1.0,
+) -> Page:
+    """The conversations next older than `beyond`, or next `newer`. `patience` is in seconds."""
+    deadline = time.monotonic() + patience
+    order = [column.asc() if newer else column.desc() for column in _KEY]
+    with store.database.reading() as connection:
+        where = reading.conditions(connection, replace(selection, search=None))
+        if beyond is not None:
+            start = select(*_KEY).where(_conversation.number == store.number_of(connection, beyond))
+            at, number = connection.execute(start).one()
+            edge = tuple_(literal(at, Moment()), literal(number))
+            where.append(tuple_(*_KEY) > edge if newer else tuple_(*_KEY) < edge)
+        numbers: list[int] = []
+        stopped_at = None
+        if selection.search:
+            # It brings numpy, which the recorder has no use for.
+            from runback_proxy.store.search import matches
+
+            for found, last in matches(connection, selection.search, where, order):
+                numbers += found
+                if len(numbers) > size:
+                    break
+                if time.monotonic() > deadline:
+                    stopped_at = last
+                    break
+        else:
+            query = select(_conversation.number).where(*where).order_by(*order).limit(size + 1)
+            numbers += connection.scalars(query)
+        shown = select(tables.conversations).where(_conversation.number.in_(numbers[:size]))
+        rows = connection.execute(shown.order_by(*(column.desc() for column in _KEY))).all()
+        end = numbers[size - 1] if len(numbers) > size else stopped_at
+        onward = connection.scalar(select(_conversation.id).where(_conversation.number == (end or 0)))
+        return Page(reading.summaries(connection, rows, store.prices), onward, stopped_at is not None)

@@ -1,20 +1,85 @@
-"""The tables of recorded and imported traffic. A change here needs a migration.
+"""The store's tables and their column types. A change here needs a migration.
 
 Rows refer to each other by `number`, which writers hand out under the store's write lock. A `bytes` column
 that names content holds its digests end to end (see `contents.py`).
 """
 
-from datetime import datetime
+import re
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Double, Index, text
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    Text,
+    TypeDecorator,
+    text,
+)
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
-from runback_proxy.store.columns import AnyText, Bytes, Moment, Number
+# Only a column declared INTEGER is SQLite's own row number, which needs no second index.
+Number = BigInteger().with_variant(Integer(), "sqlite")
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff\uffff]")
+_ESCAPED = re.compile("\uffff([0-9a-f]{4})")
 # The cost of a link that a call does not have, which any match beats.
 FREE = 1e12
+
+
+class AnyText(TypeDecorator[str]):
+    """Text that may hold NUL, which PostgreSQL refuses, or a lone surrogate, which both databases refuse.
+
+    Each is stored as the non-character U+FFFF and four hex digits. All other text is stored as it is.
+    """
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None or value.isprintable():
+            return value
+        return _UNSTORABLE.sub(lambda match: f"\uffff{ord(match.group()):04x}", value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None or "\uffff" not in value:
+            return value
+        return _ESCAPED.sub(lambda match: chr(int(match.group(1), 16)), value)
+
+
+class Bytes(LargeBinary):
+    """A column of bytes.
+
+    Both drivers take bytes as they are, so the wrapping of each value is left out.
+    """
+
+    def bind_processor(self, dialect: Dialect) -> None:
+        return None
+
+
+class Moment(TypeDecorator[datetime]):
+    """A time, as microseconds since 1970, so that both databases order and bucket it by plain arithmetic."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else (aware(value) - _EPOCH) // _MICROSECOND
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else _EPOCH + value * _MICROSECOND
+
+
+def aware(moment: datetime) -> datetime:
+    """A time without a zone is in UTC."""
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _key(kind: Any) -> Any:

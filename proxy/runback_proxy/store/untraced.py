@@ -21,12 +21,16 @@ _CONVERSATIONS = select(tables.conversations).where(among(tables.conversations.c
 
 
 class Waiting(NamedTuple):
+    """An untraced call's number, and when it was stored."""
+
     number: int
     stored: datetime
 
 
 class Due(NamedTuple):
-    """`waiting` has, by id, the untraced ones among these conversations' calls and the `loose` calls.
+    """The traffic that is ready to be traced.
+
+    `waiting` has, by id, the untraced ones among these conversations' calls and the `loose` calls.
 
     `pruned` are the numbers of calls that were deleted while they waited.
     """

@@ -9,7 +9,7 @@ import msgspec
 
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
-from runback_proxy.store.pilots import PilotStore
+from runback_proxy.store.runs import PilotStore
 from runback_proxy.store.store import Store
 from runback_replay.pilots.gates import Gate
 from runback_replay.scoring.comparison import DEFAULT_MARGIN

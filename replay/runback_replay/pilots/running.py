@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from runback_proxy.errors import RunbackError
-from runback_proxy.store.pilots import PilotStore
+from runback_proxy.store.runs import PilotStore
 from runback_proxy.store.store import Store
 from runback_replay.models.settings import Limits
 from runback_replay.pilots.gates import Gate

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from runback_proxy.recorder.recorder import Recorder
-from runback_proxy.store.search.indexing import is_due
+from runback_proxy.store.search import is_due
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.splits import places
 from runback_proxy.store.store import Store

@@ -9,13 +9,11 @@ from runback_proxy.messages import Message, Text
 from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.redaction.settings import RedactionSettings
-from runback_proxy.store import tables
-from runback_proxy.store.paging import page
+from runback_proxy.store import search, search_blocks, tables
 from runback_proxy.store.pruning import prune
-from runback_proxy.store.search import blocks, indexing, matching
-from runback_proxy.store.search.indexing import bring_up_to_date, is_due
+from runback_proxy.store.search import bring_up_to_date, is_due
 from runback_proxy.store.selection import Selection
-from runback_proxy.store.store import Store
+from runback_proxy.store.store import Store, page
 from runback_proxy.traffic import Conversation
 from tests.support.exchanges import SYSTEM, asked, calls_of, result, said, user
 
@@ -41,7 +39,7 @@ def found(store, phrase):
 def suspects(store, phrase):
     """How many conversations the index cannot rule out."""
     with store.database.reading() as connection:
-        return int(matching._possible(connection, phrase.casefold())[1 : store.count() + 1].sum())
+        return int(search._possible(connection, phrase.casefold())[1 : store.count() + 1].sum())
 
 
 def index_bytes(store):
@@ -97,14 +95,14 @@ def test_the_index_forgets_what_is_pruned(store):
 
 def test_what_is_pruned_while_it_is_being_indexed_does_not_come_back(store, monkeypatch):
     store.add([saying(0, "Zelda Quarrington"), saying(1, "Somebody else")])
-    rows = indexing._rows
+    rows = search._rows
 
     def prune_first(*arguments):
         monkeypatch.undo()
         prune(store, ["c0"])
         return rows(*arguments)
 
-    monkeypatch.setattr(indexing, "_rows", prune_first)
+    monkeypatch.setattr(search, "_rows", prune_first)
     bring_up_to_date(store.database)
     assert (suspects(store, "Quarrington"), found(store, "somebody")) == (0, ["c1"])
 
@@ -113,7 +111,7 @@ def test_the_index_forgets_a_name_that_is_cleaned_late_in_every_conversation_tha
     recorder = Recorder(store, Redactor(RedactionSettings(fields=("name",)), b"a key for the tests"))
     opening = [SYSTEM, user("I am Zelda Quarrington")]
     recorder.record(calls_of([*opening, said("Please call back.")]))
-    store.add(saying(number, "Filling the block") for number in range(blocks.CONVERSATIONS))
+    store.add(saying(number, "Filling the block") for number in range(search_blocks.CONVERSATIONS))
     named = result(json.dumps({"name": "Zelda Quarrington"}))
     before, after = calls_of([*opening, asked("find_user"), named, said("Found you.")], at=9000)
     recorder.record([before])
@@ -123,7 +121,7 @@ def test_the_index_forgets_a_name_that_is_cleaned_late_in_every_conversation_tha
 
     recorder.record([after])
     with store.database.reading() as connection:
-        assert list(blocks.revisions(connection)) == [0]
+        assert list(search_blocks.revisions(connection)) == [0]
     cleaned = store.conversation(sharing[0]).messages[1].text
     assert (found(store, "Quarrington"), found(store, cleaned)) == ([], sharing)
     assert is_due(store.database)

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from runback.web import addresses
 from runback.web.request_context import Context, RequestContext, see
-from runback_proxy.store.paging import page
 from runback_proxy.store.selection import Selection
+from runback_proxy.store.store import page
 from runback_proxy.telemetry.turns import turns_of
 from runback_proxy.traffic import Outcome
 from runback_replay.reports.transcripts import transcript_entries

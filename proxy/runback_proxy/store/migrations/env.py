@@ -1,4 +1,4 @@
-"""Alembic's entry point. `schema.upgrade` hands it a connection that already holds the lock."""
+"""Alembic's entry point. `opening.py` hands it a connection that already holds the lock."""
 
 from alembic import context
 

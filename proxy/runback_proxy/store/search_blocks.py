@@ -1,4 +1,6 @@
-"""The index's tables, and what writers of traffic must tell it. For their sake, this imports no numpy.
+"""Which conversations the search index covers, and what writers of traffic must tell it.
+
+It is apart from `search.py` so that the recorder need not import numpy.
 
 The index is kept in blocks of consecutive conversation numbers. A conversation is covered while its block
 exists and is of no lower a revision than it is. So to drop a block is always safe.
