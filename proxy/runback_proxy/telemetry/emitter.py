@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 
@@ -23,6 +24,10 @@ from runback_proxy.telemetry.spans import Bundle, Span
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _DETAIL_LENGTH = 500
+# The SDK logs each value that it cuts to OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT. An agent in this process may want
+# to hear that of its own spans, so only ours are kept quiet.
+_emitting = ContextVar("emitting", default=False)
+logging.getLogger("opentelemetry.attributes").addFilter(lambda _: not _emitting.get())
 
 
 class _GivenIds(IdGenerator):
@@ -39,8 +44,6 @@ class Emitter:
     """`service` is the name to use when the environment gives none."""
 
     def __init__(self, service: str) -> None:
-        # The SDK logs each value that it cuts to OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT.
-        logging.getLogger("opentelemetry.attributes").setLevel(logging.ERROR)
         self.resource = Resource.create()
         if not os.environ.get("OTEL_SERVICE_NAME") and str(self.resource.attributes[SERVICE_NAME]).startswith(
             "unknown_service"
@@ -61,7 +64,11 @@ class Emitter:
         return result.decision is Decision.RECORD_AND_SAMPLE
 
     def emit(self, bundle: Bundle, *, content: bool, marks: Attributes | None = None) -> list[ReadableSpan]:
-        return [self._span(span, bundle.place, content, marks or {}) for span in bundle.spans]
+        token = _emitting.set(True)
+        try:
+            return [self._span(span, bundle.place, content, marks or {}) for span in bundle.spans]
+        finally:
+            _emitting.reset(token)
 
     def _span(self, span: Span, place: Place, content: bool, marks: Attributes) -> ReadableSpan:
         self._ids.trace, self._ids.span = place.trace, span.id

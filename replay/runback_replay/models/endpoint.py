@@ -133,7 +133,7 @@ def wait_before_retry(attempt: int, headers: httpx.Headers, body: str = "") -> f
         asked = float(delay[1]) or None
     if asked is not None:
         return asked if asked <= _LONGEST_RETRY_AFTER else None
-    return min(_FIRST_WAIT * 2.0 ** min(attempt, 16), _LONGEST_BACKOFF) * random.uniform(0.5, 1)
+    return min(_FIRST_WAIT * 2.0 ** min(attempt, 16), _LONGEST_BACKOFF) * random.Random().uniform(0.5, 1)
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:

@@ -1,6 +1,7 @@
 """Collectors that refuse, and the settings that find them."""
 
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.telemetry.settings import load_telemetry
@@ -49,6 +50,15 @@ def test_the_standard_variables_apply(send, monkeypatch, protocol):
     root, _ = send(greetings("a" * 30), content=True, collector=Collector(protocol)).spans
     assert root.resource.items() >= {"service.name": "shop", "deployment.environment.name": "staging"}.items()
     assert root["input.value"] == "a" * 20
+
+
+def test_only_our_own_cut_values_go_unlogged(send, monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "20")
+    send(greetings("a" * 30), content=True)
+    assert not caplog.records
+    agents = TracerProvider(shutdown_on_exit=False).get_tracer("agent")
+    agents.start_span("own", attributes={"": "a key may not be empty"})
+    assert "opentelemetry.attributes" in [record.name for record in caplog.records]
 
 
 def load(monkeypatch, flag=None, **variables):
