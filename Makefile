@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(if $(shell command -v uv),uv pip install --python $(BIN)/python --compile-bytecode,$(BIN)/python -m pip install)
 INSTALL := $(PIP) --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint docs check-install check-phoenix check-model
+.PHONY: demo test lint docs check-install check-lowest check-phoenix check-model
 
 demo: .venv/.core
 	$(BIN)/runback demo
@@ -26,6 +26,9 @@ docs: .venv/.core
 
 check-install: .venv/.dev
 	.ci/check-install
+
+check-lowest:
+	PYTHON=$(PYTHON) .ci/check-lowest
 
 check-phoenix: .venv/.dev
 	benchmarks/tracing/phoenix.sh

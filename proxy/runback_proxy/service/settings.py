@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 import os
 import re
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -41,6 +42,10 @@ class ServeTable(Struct, frozen=True, forbid_unknown_fields=True):
     reuse_port: bool = False
     trace_settle: _Wait = 5
     trace_idle: _Wait = 300
+
+    def __post_init__(self) -> None:
+        if self.shutdown_delay and tuple(map(int, version("uvicorn").split(".")[:2])) < (0, 57):
+            raise ValueError("shutdown_delay needs a newer uvicorn: pip install 'uvicorn>=0.57'")
 
 
 class Settings(Struct, frozen=True):

@@ -79,9 +79,10 @@ async def _serve(
             date_header=False,
             backlog=4096,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_lame_duck=settings.serve.shutdown_delay,
             timeout_graceful_shutdown=settings.serve.shutdown_timeout,
         )
+        # Not an argument, as only uvicorn 0.57 and later know it. `ServeTable` checks that.
+        config.timeout_lame_duck = settings.serve.shutdown_delay
         gc.freeze()
         server = _Server(config, spool, stop)
         await server.serve([listener])
