@@ -20,18 +20,18 @@ import httpx
 from aiohttp import web
 from httpx_aiohttp import AiohttpTransport
 
-from runback.cli.run_progress import allow_many_connections
+from runback.cli.progress import allow_many_connections
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
 from runback_proxy.wire.chat_messages import encode_messages, encode_tool
 from runback_replay.formats.reader import read_conversations
 from runback_replay.mining.miner import mine
 from runback_replay.models.settings import Limits, ModelSettings
-from runback_replay.runs.replay import replay
 from runback_replay.runs.runner import trial_seed
 from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
 from runback_replay.suites.suite import load_suite
 from tests.support.playback import completion
+from tests.support.replaying import replay
 from tests.support.servers import serving
 
 AT_ONCE = 1000

@@ -14,12 +14,12 @@ import pytest
 import typer
 
 from docs.generate_cli import PAGE, reference
-from runback.cli import pilot_file
-from runback.cli.main import build_app
+from runback.__main__ import build_app
 from runback_proxy.config import read_table
 from runback_proxy.pricing import read_prices
 from runback_proxy.redaction.settings import RedactionSettings
 from runback_proxy.service.settings import load_settings
+from runback_replay.api.settings import read_pilot_file
 from runback_replay.basics import yamlfile
 from runback_replay.specs.scenario import Scenario
 from runback_replay.specs.world_settings import configured_world
@@ -88,7 +88,7 @@ def test_settings_examples_load(block, tmp_path, monkeypatch):
     for variable in ("RUNBACK_TOKEN", *re.findall(r'_env = "(\w+)"', block)):
         monkeypatch.setenv(variable, "x" * 32)
     if "arms" in tables:
-        assert len(pilot_file.gather(path, [], {}, {"strategy": None}).pilot.arms) > 1
+        assert len(read_pilot_file(path)["arms"]) > 1
     elif "upstreams" in tables:
         flags = dict.fromkeys(["upstream", "host", "port", "workers", "spool", "otlp"])
         assert load_settings(path, db=str(tmp_path / "db"), redact=False, **flags).upstreams

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from runback_proxy.errors import RunbackError
     from runback_replay.agents.guest import AgentTurn, tool
-    from runback_replay.bench.running import bench
+    from runback_replay.api.functions import bench, mine, pilot, replay
+    from runback_replay.api.results import MineResult, PilotResult, RunResult
     from runback_replay.models.settings import ModelSettings
     from runback_replay.suites.suite import load_suite
     from runback_replay.worlds.real.calling import Refused
@@ -17,12 +18,18 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AgentTurn",
+    "MineResult",
     "ModelSettings",
+    "PilotResult",
     "Refused",
+    "RunResult",
     "RunbackError",
     "TrialInfo",
     "bench",
     "load_suite",
+    "mine",
+    "pilot",
+    "replay",
     "tool",
 ]
 
@@ -32,7 +39,8 @@ _HOMES = {
     "Refused": "runback_replay.worlds.real.calling",
     "RunbackError": "runback_proxy.errors",
     "TrialInfo": "runback_replay.worlds.real.session",
-    "bench": "runback_replay.bench.running",
+    **dict.fromkeys(["bench", "mine", "pilot", "replay"], "runback_replay.api.functions"),
+    **dict.fromkeys(["MineResult", "PilotResult", "RunResult"], "runback_replay.api.results"),
     "load_suite": "runback_replay.suites.suite",
     "tool": "runback_replay.agents.guest",
 }

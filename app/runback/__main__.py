@@ -1,3 +1,137 @@
-from runback.cli.main import main
+"""The `runback` command: it lists the commands, and turns a `RunbackError` into one message and exit code 2.
 
-main()
+`ui` is here because it joins the command line to the web app, and neither of those imports the other.
+"""
+
+import atexit
+import gc
+import io
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from runback.cli.commands import demo, results, running, suites, traffic, transfer
+from runback.cli.flags import (
+    Command,
+    Commands,
+    Config,
+    Db,
+    Redact,
+    SuiteFlag,
+    with_flags,
+)
+from runback_proxy.errors import RunbackError
+from runback_replay.api.options import (
+    DEFAULT_DB,
+    named_suite,
+)
+from runback_replay.basics.wording import printable
+
+
+def ui(
+    folder: Annotated[
+        Path | None,
+        typer.Argument(metavar="DIR", help="The suite to show, and to save scenarios in.  [default: suite]"),
+    ] = None,
+    suite: SuiteFlag = None,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Any but a loopback address needs RUNBACK_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8788,
+    trace_url: Annotated[
+        str | None,
+        typer.Option(
+            envvar="RUNBACK_TRACE_URL",
+            metavar="URL",
+            help="Where your tracing backend shows a trace, with {trace} for its id.",
+        ),
+    ] = None,
+    redact: Redact = False,
+    config: Config = None,
+    db: Db = DEFAULT_DB,
+) -> None:
+    """Review traffic, scenarios and failed trials in a browser."""
+    from runback.web.server import serve
+    from runback.web.site import load_settings
+
+    suite = named_suite(folder, suite) or Path("suite")
+    settings = load_settings(db, suite, host, trace_url, config, redact)
+    signing_in = " Sign in with RUNBACK_TOKEN." * bool(settings.access.token)
+
+    def announce(url: str) -> None:
+        print(
+            printable(f"Runback's web app is at {url}\nScenarios are saved in {suite}.{signing_in}"),
+            flush=True,
+        )
+
+    serve(settings, host, port, announce)
+
+
+# The help lists the commands under these topics, in the order in which a team meets them.
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Start here": [demo.demo],
+    "Record and review": [traffic.serve, traffic.conversations, traffic.show, traffic.label, ui],
+    "Build a suite": [suites.jobs, suites.mine, suites.fidelity, suites.grade],
+    "Run trials": [running.replay, running.pilot, running.bench, running.worker],
+    "Read results": [results.runs, results.score, results.compare, results.report, results.leaderboard],
+    "Move and delete data": [transfer.import_, transfer.export, transfer.traces, transfer.prune],
+}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"runback {version('runback')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Record a live agent, replay its jobs against simulated customers, and report pass^k."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        cls=Commands,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback()(_root)
+    for topic, functions in _COMMANDS.items():
+        for command in functions:
+            app.command(command.__name__.rstrip("_"), cls=Command, rich_help_panel=topic)(with_flags(command))
+    return app
+
+
+def main() -> None:
+    # By default, a third of a short command's time goes on searching freshly imported modules for garbage.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal that is not UTF-8 must not end a run.
+    try:
+        try:
+            build_app()(prog_name="runback")
+        finally:
+            sys.stdout.flush()
+    except RunbackError as error:
+        print(printable(f"Error: {error}"), file=sys.stderr)
+        sys.exit(2)
+    except BrokenPipeError:
+        # The reader, such as `head`, has what it wants. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+if __name__ == "__main__":
+    main()

@@ -16,6 +16,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if lines := config.getoption("runback"):
-        from runback.suite_tests.collection import SuiteTests
+        from runback.suite_tests import SuiteTests
 
         config.pluginmanager.register(SuiteTests(config, lines), "runback-suites")

@@ -16,6 +16,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from msgspec.structs import replace
+from runback_replay.runs.replay import replay
 
 from runback.cli.run_report import print_trial
 from runback.demo import recording
@@ -27,7 +28,6 @@ from runback_proxy.store.store import Store
 from runback_replay.basics import yamlfile
 from runback_replay.mining.miner import mine
 from runback_replay.models.settings import Limits, ModelSettings
-from runback_replay.runs.replay import replay
 from runback_replay.runs.repository import RunRepository
 from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
 from runback_replay.suites.suite import load_suite

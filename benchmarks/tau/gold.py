@@ -10,7 +10,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from runback_replay.bench.running import bench
+from runback import bench
 from runback_replay.models.settings import ModelSettings
 from runback_replay.specs.bench_settings import BenchSource
 from runback_replay.tau.benchmark import Benchmark

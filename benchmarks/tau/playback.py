@@ -15,7 +15,7 @@ import time
 import warnings
 from pathlib import Path
 
-from runback_replay.bench.running import bench
+from runback import bench
 from runback_replay.models.settings import ModelSettings
 from runback_replay.tau.importing import load
 from runback_replay.tau.tasks import read_tasks

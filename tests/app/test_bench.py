@@ -25,13 +25,13 @@ def note(event, arguments):
 sys.addaudithook(note)
 atexit.register(lambda: json.dump([sorted(hosts), os.environ.get("OPENAI_API_KEY")], open("seen.json", "w")))
 del os.environ["LITELLM_LOCAL_MODEL_COST_MAP"]
-from runback.cli.main import main
+from runback.__main__ import main
 main()
 """
 HIDDEN = """
 import sys
 sys.modules["tau2"] = sys.modules["tau_bench"] = None
-from runback.cli.main import main
+from runback.__main__ import main
 main()
 """
 

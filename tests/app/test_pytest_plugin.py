@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from aiohttp import web
 
-from runback.suite_tests.replaying import parse_replay
+from runback.suite_tests import parse_replay
 from runback_proxy.errors import RunbackError
 from tests.support.bike_hire import calls, cancellation, good_agent, mine_suite, model_server, rental_in, says
 

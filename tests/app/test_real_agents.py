@@ -18,11 +18,11 @@ from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import pair_actions
 from runback_replay.mining.miner import mine
-from runback_replay.runs.replay import replay
 from runback_replay.specs.run_settings import SANDBOX_LIMITS
 from runback_replay.suites.suite import load_suite
 from tests.support.agents import frameworks
 from tests.support.real_agents import call, real_settings, replay_agent, use
+from tests.support.replaying import replay
 from tests.support.strict_provider import serving_strictly
 
 pytestmark = pytest.mark.anyio

@@ -14,13 +14,13 @@ from contextlib import ExitStack
 import pytest
 from msgspec.structs import replace
 
-from runback.cli.queue_option import require_queue
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
+from runback_replay.api.driver import require_queue
 from runback_replay.queue import board
-from runback_replay.runs.replay import replay
 from runback_replay.specs.run_settings import RealAgentSettings
 from runback_replay.suites.suite import load_suite
+from tests.support.replaying import replay
 from tests.support.workers import (
     Queued,
     mined_shop,

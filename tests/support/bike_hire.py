@@ -14,10 +14,10 @@ from runback_proxy.traffic import Conversation
 from runback_proxy.wire.chat_messages import decode_message, decode_tool
 from runback_replay.mining.miner import mine
 from runback_replay.models.settings import Limits, ModelSettings
-from runback_replay.runs.replay import replay
 from runback_replay.runs.repository import RunRepository
 from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
 from tests.support.playback import completion
+from tests.support.replaying import replay
 from tests.support.strict_provider import serving_strictly
 
 PROMPT = "You work at a bike-hire desk. Cancel a rental only after the customer confirms."

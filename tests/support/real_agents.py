@@ -13,12 +13,12 @@ from runback_proxy.messages import Message, Reply, ToolCall, Usage
 from runback_proxy.traffic import pair_actions
 from runback_proxy.wire import codec
 from runback_replay.models.settings import Limits, ModelSettings
-from runback_replay.runs.replay import replay
 from runback_replay.runs.repository import RunRepository
 from runback_replay.sandbox.addresses import WORLD_VARIABLE
 from runback_replay.specs.run_settings import CustomerSettings, RealAgentSettings, RunSettings, SuiteSource
 from tests.support.bike_hire import ASK_CONSENT, ASK_ID, DONE
 from tests.support.proxy import wait_for
+from tests.support.replaying import replay
 from tests.support.strict_provider import serving_strictly
 
 RENTAL = {"rental_id": "R1001"}

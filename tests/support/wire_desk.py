@@ -9,9 +9,9 @@ from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
 from runback_replay.mining.miner import mine
 from runback_replay.models.settings import Limits, ModelSettings
-from runback_replay.runs.replay import replay
 from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
 from tests.support.exchanges import exchange
+from tests.support.replaying import replay
 from tests.support.strict_provider import Call, Reply, StrictProvider, encode
 from tests.support.strict_rules import Request
 

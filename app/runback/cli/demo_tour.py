@@ -1,12 +1,12 @@
 """The demo's steps, told as they happen."""
 
+from collections.abc import Mapping
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from runback.cli.run_progress import RunDisplay, watch
+from runback.cli.progress import watching
 from runback.cli.run_report import print_pilot, print_score, print_trial
 from runback.cli.terminal import say
 from runback.demo import recording
@@ -15,16 +15,14 @@ from runback.demo.shop import CUSTOMERS
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
+from runback_replay.api import driver
+from runback_replay.api.settings import model_settings
 from runback_replay.basics.wording import count
 from runback_replay.mining.miner import mine
 from runback_replay.models.settings import ModelSettings
 from runback_replay.pilots.gates import Gate
-from runback_replay.pilots.results import PilotResults
-from runback_replay.pilots.running import plan_pilot, run_pilot
-from runback_replay.reports.writing import write_report
-from runback_replay.runs.replay import replay
+from runback_replay.pilots.running import plan_pilot
 from runback_replay.runs.repository import RunRepository
-from runback_replay.runs.scheduler import execute
 from runback_replay.scoring.scores import summarise
 from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
 
@@ -37,7 +35,9 @@ _SHORT_PROMPT = "You are the support agent of a tea shop.\nDo what customers ask
 _REAL_CUSTOMERS = 12
 
 
-def tour(folder: Path, real: ModelSettings | None) -> None:
+def tour(folder: Path, given: Mapping[str, object] | None) -> None:
+    """`given` holds the options of a real model."""
+    real = model_settings(given) if given else None
     key = real.key() if real else None
     recording.clear(folder)
     say("Runback demo: the support agent of a small tea shop", style="bold")
@@ -53,18 +53,21 @@ def tour(folder: Path, real: ModelSettings | None) -> None:
             split=None if real else "train",
             seed=None if real else 1,
         )
-        with Store.open(str(folder / recording.DB)) as store:
+        db = str(folder / recording.DB)
+        with Store.open(db) as store:
             _mine(store, folder / "suite")
-            _replay(store, settings)
+            _replay(store, db, settings)
             if real:
                 change, candidate = "a two-line prompt", RebuiltAgentSettings(real, _SHORT_PROMPT)
             else:
                 change = "a cheaper model, which has a fault planted in one job"
                 candidate = RebuiltAgentSettings(replace(model, model="stand-in-mini"))
             _step("5. Pilot", f"Can we ship {change}? Both arms take the held-out scenarios.\n")
-            results = watch(lambda display: _pilot(store, settings, candidate, display))
+            arms = {"today": settings.agent, "candidate": candidate}
+            with watching() as display:
+                plan = display.wait(plan_pilot(settings, arms, [Gate("regression")]))
+                results = driver.run(plan, {"db": db, "report": folder / "report.html"}, display, trace=False)
             print_pilot(results)
-            write_report(store, results, folder / "report.html")
     _step("Look around", "" if real else _STAND_IN)
     say(f"  The pilot's report: {(folder / 'report.html').resolve().as_uri()}")
     say(f"  The scenarios:      {folder / 'suite' / 'scenarios'}")
@@ -94,20 +97,16 @@ def _mine(store: Store, suite: Path) -> None:
     say(f"Wrote {count(len(mined.scenarios), 'scenario')}. Tools that the traffic shows to write: {writes}.")
 
 
-def _replay(store: Store, settings: RunSettings) -> None:
+def _replay(store: Store, db: str, settings: RunSettings) -> None:
     which = "each scenario on the train side" if settings.split else "each scenario"
     _step("3. Replay", f"Four trials of {which}, with the {settings.customer.strategy} customer.")
-    results = watch(lambda display: replay(store, settings, observer=display))
+    with watching() as display:
+        [results] = driver.run(
+            driver.plan_single(settings, {}, display), {"db": db}, display, trace=False
+        ).arms
     print_score(summarise(results.results))
     say(f"An agent that does nothing would score {results.do_nothing:.3f}.")
     if failed := [trial for trial in results.trials if trial.grade.verdict == "fail"]:
         _step("4. One failure", "")
         clearest = min(failed, key=lambda trial: trial.grade.failure != "wrong argument")
         print_trial(RunRepository(store).trial(results.run, clearest.scenario, clearest.number))
-
-
-async def _pilot(
-    store: Store, settings: RunSettings, candidate: RebuiltAgentSettings, display: RunDisplay
-) -> PilotResults:
-    plan = await plan_pilot(settings, {"today": settings.agent, "candidate": candidate}, [Gate("regression")])
-    return await run_pilot(store, plan, partial(execute, observer=display))

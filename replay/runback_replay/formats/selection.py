@@ -11,6 +11,7 @@ from runback_proxy.errors import RunbackError
 
 if TYPE_CHECKING:
     from runback_proxy.store.selection import Selection
+    from runback_proxy.store.store import Store
 
 
 _AGE = re.compile(r"(\d{1,5})\s*([mhdw])", re.IGNORECASE)
@@ -55,3 +56,11 @@ def _parse_time(option: str, text: str, *, whole_day: bool = False) -> datetime:
         raise RunbackError(
             f"{option}: cannot read {text!r} as a time. Write 2026-03-01, 2026-03-01T09:30, 12h or 7d."
         ) from None
+
+
+def require_conversations(store: "Store") -> None:
+    if not store.count():
+        raise RunbackError(
+            "The store holds no conversations. Record some with `runback serve`, or load some with "
+            "`runback import`."
+        )

@@ -1,4 +1,4 @@
-"""Planning, running and resuming a pilot."""
+"""Planning, storing and resuming the runs of a pilot. A single run is a pilot of one arm."""
 
 import secrets
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -8,15 +8,16 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from runback_proxy.errors import RunbackError
-from runback_proxy.store.runs import PilotStore
+from runback_proxy.store.runs import PilotStore, RunStore
 from runback_proxy.store.store import Store
 from runback_replay.models.settings import Limits
 from runback_replay.pilots.gates import Gate
 from runback_replay.pilots.record import PREFIX, PilotRecord, add_pilot
-from runback_replay.pilots.results import PilotResults, load_pilot
+from runback_replay.pilots.results import PilotResults, load_pilot_or_run
 from runback_replay.runs.factories import load_scenarios
 from runback_replay.runs.planning import plan_run
 from runback_replay.runs.repository import RunRepository
+from runback_replay.runs.results import RunResults, load_run
 from runback_replay.runs.runner import require_unchanged
 from runback_replay.scoring.comparison import DEFAULT_MARGIN, check_margin
 from runback_replay.specs.run_settings import AgentSettings, RunSettings
@@ -29,11 +30,20 @@ Execute = Callable[[RunRepository, Sequence[RunRecord], ScenarioSet], Awaitable[
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """A pilot that has cost nothing yet, and is not stored."""
+    """Runs that are ready to go. Unless they are `resumed`, they have cost nothing and are not stored.
+
+    A single run's `pilot` only carries its gates, and is never stored.
+    """
 
     pilot: PilotRecord
     runs: Sequence[RunRecord]
     scenarios: ScenarioSet
+    resumed: bool = False
+
+
+async def plan_single(settings: RunSettings, scenarios: ScenarioSet, gates: Sequence[Gate] = ()) -> Plan:
+    run = await plan_run(settings, scenarios)
+    return Plan(PilotResults.of_run(RunResults(run, ()), gates).pilot, [run], scenarios)
 
 
 async def plan_pilot(
@@ -41,12 +51,11 @@ async def plan_pilot(
     arms: Mapping[str, AgentSettings],
     gates: Sequence[Gate] = (),
     margin: float = DEFAULT_MARGIN,
+    scenarios: ScenarioSet | None = None,
 ) -> Plan:
     """Arms differ in their agent and in nothing else, and take the test split whatever `shared` says."""
-    if len(arms) < 2:
-        raise RunbackError("A pilot needs two arms or more: today's agent first, then each candidate.")
     check_margin(margin)
-    scenarios = load_scenarios(shared.source)
+    scenarios = scenarios or load_scenarios(shared.source)
     name = f"{PREFIX}{secrets.token_hex(4)}"
     runs = [
         await plan_run(replace(shared, name=arm, agent=agent, split="test"), scenarios, pilot=name)
@@ -57,29 +66,55 @@ async def plan_pilot(
     return Plan(pilot, runs, scenarios)
 
 
-async def run_pilot(store: Store, plan: Plan, execute: Execute) -> PilotResults:
-    repository = RunRepository(store)
-    for run in plan.runs:
-        repository.add(run)
-    add_pilot(store, plan.pilot)
-    try:
-        await execute(repository, plan.runs, plan.scenarios)
-    except RunbackError:
-        # A pilot that could not start leaves nothing behind. Its arms stay or go together.
-        arms = load_pilot(store, plan.pilot.id).arms
-        if not any(arm.trials or any(spend.cost != 0 for spend in arm.spend.values()) for arm in arms):
-            PilotStore(store).delete(plan.pilot.id)
-            for run in plan.runs:
-                repository.discard_if_empty(run)
-        raise
-    return load_pilot(store, plan.pilot.id)
-
-
-async def resume_pilot(store: Store, stopped: PilotResults, limits: Limits, execute: Execute) -> PilotResults:
-    """Run the trials that are missing or ended in an error. Only the limits may have changed."""
+def plan_resume(stopped: PilotResults, limits: Limits, scenarios: ScenarioSet) -> Plan:
+    """For the trials that are missing or ended in an error. Only the limits may have changed."""
     runs = [replace(arm.run, settings=replace(arm.run.settings, limits=limits)) for arm in stopped.arms]
-    scenarios = load_scenarios(runs[0].settings.source)
     require_unchanged(runs[0], scenarios)
-    repository = RunRepository(store)
-    await execute(repository, [repository.reopen(run) for run in runs], scenarios)
-    return load_pilot(store, stopped.pilot.id)
+    return Plan(stopped.pilot, runs, scenarios, resumed=True)
+
+
+async def run_pilot(store: Store, plan: Plan, execute: Execute) -> PilotResults:
+    repository, runs = RunRepository(store), plan.runs
+    if plan.resumed:
+        runs = [repository.reopen(run) for run in runs]
+    else:
+        for run in runs:
+            repository.add(run)
+        if len(runs) > 1:
+            add_pilot(store, plan.pilot)
+
+    def results() -> PilotResults:
+        return PilotResults(plan.pilot, [load_run(store, run.id) for run in runs])
+
+    try:
+        await execute(repository, runs, plan.scenarios)
+    except RunbackError:
+        # What could not start leaves nothing behind. A pilot's arms stay or go together.
+        begun = (arm.trials or any(spend.cost != 0 for spend in arm.spend.values()) for arm in results().arms)
+        if not plan.resumed and not any(begun):
+            delete(store, plan.pilot)
+        raise
+    return results()
+
+
+def find_deletable(store: Store, ref: str) -> PilotResults:
+    """The run or the whole pilot that `ref` names. Raises for a pilot's arm, and for what is under way."""
+    found = load_pilot_or_run(store, ref)
+    for run in (arm.run for arm in found.arms):
+        if run.pilot not in (None, found.pilot.id):
+            raise RunbackError(
+                f"{run.id} is the arm {run.settings.name} of {run.pilot}, and a pilot's arms go together. "
+                f"To delete them all, give --run {run.pilot}."
+            )
+        if run.status == "running":
+            raise RunbackError(
+                f"{found.pilot.id} is under way. Stop it first. If it was killed, wait half a minute."
+            )
+    return found
+
+
+def delete(store: Store, pilot: PilotRecord) -> None:
+    """Deletes a pilot or a single run, with every trial."""
+    PilotStore(store).delete(pilot.id)
+    for run in pilot.runs:
+        RunStore(store).delete(run)

@@ -37,6 +37,8 @@ async def open_agents(run: RunSettings) -> AsyncIterator[AgentFactory]:
     settings = run.agent
     settings.model.key()
     settings.model.filled_headers()
+    if run.judge:
+        run.judge.key()
     if isinstance(settings, RealAgentSettings):
         secrets = [name for model in run.models.values() for name in model.secret_variables]
         async with open_real_agents(settings, secrets) as agents:

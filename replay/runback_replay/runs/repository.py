@@ -56,12 +56,6 @@ class RunRepository:
     def update(self, run: RunRecord) -> None:
         self._rows.update(run.id, jsontext.dumps(run))
 
-    def discard_if_empty(self, run: RunRecord) -> None:
-        """For a run that could not start. One that has a result, or has cost anything, stays."""
-        stored = self.find(run.id)
-        if not stored.done and all(spend.cost == 0 for spend in stored.run.abandoned.values()):
-            self._rows.delete(run.id)
-
     def find(self, ref: str) -> RunProgress:
         """By id, by the start of one, or `last`."""
         return _progress(self._rows.find(ref))

@@ -11,10 +11,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from runback_proxy.store.selection import Selection
 from runback_replay.mining.miner import mine
-from runback_replay.runs.replay import replay
 from runback_replay.runs.repository import RunRepository
 from runback_replay.suites.suite import load_suite
 from tests.support import bike_hire
+from tests.support.replaying import replay
 from tests.support.web import running_app
 
 MARKUP = '"></textarea><img src=x onerror="document.title=1"><script>document.title=1</script><b id=planted>'

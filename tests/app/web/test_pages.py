@@ -14,11 +14,11 @@ from runback_proxy.telemetry.turns import turns_of
 from runback_proxy.traffic import Call, Conversation
 from runback_replay.mining.miner import mine
 from runback_replay.pilots.record import PilotRecord, add_pilot
-from runback_replay.runs.replay import replay
 from runback_replay.runs.repository import RunRepository
 from tests.support import bike_hire
 from tests.support.exchanges import calls_of
 from tests.support.proxy import wait_for
+from tests.support.replaying import replay
 from tests.support.web import NOON, cancellations, running_app
 
 

@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from runback_proxy.messages import Request
 from runback_replay.models.requests import in_api, replayed
 from runback_replay.models.settings import ModelSettings
-from runback_replay.runs.replay import replay
 from runback_replay.specs.run_settings import RebuiltAgentSettings
 from tests.support.bike_hire import (
     ASK_CONSENT,
@@ -19,6 +18,7 @@ from tests.support.bike_hire import (
     says,
     settings_for,
 )
+from tests.support.replaying import replay
 
 pytestmark = pytest.mark.anyio
 

@@ -8,10 +8,10 @@ from runback_proxy.errors import RunbackError
 from runback_replay.bench.ranking import as_leaderboard, rank
 from runback_replay.formats.leaderboard import PublishedScore, read_leaderboard
 from runback_replay.models.settings import ModelSettings, Price
-from runback_replay.runs.replay import replay
 from runback_replay.runs.results import RunResults
 from runback_replay.specs.run_settings import RebuiltAgentSettings
 from tests.support.bike_hire import cancellation, good_agent, mine_suite, model_server, says, settings_for
+from tests.support.replaying import replay
 
 pytestmark = pytest.mark.anyio
 

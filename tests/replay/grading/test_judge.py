@@ -6,8 +6,8 @@ import pytest
 
 from runback_replay.basics import yamlfile
 from runback_replay.models.settings import ModelSettings
-from runback_replay.runs.replay import replay
 from tests.support.bike_hire import cancellation, mine_suite, model_server, run_trials, says, settings_for
+from tests.support.replaying import replay
 
 ASSERTIONS = ["The agent asks before it cancels.", "The agent apologises."]
 

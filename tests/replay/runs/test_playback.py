@@ -9,7 +9,6 @@ from runback_proxy.wire.chat_messages import encode_messages
 from runback_replay.formats.reader import read_conversations
 from runback_replay.mining.miner import mine
 from runback_replay.models.settings import ModelSettings
-from runback_replay.runs.replay import replay
 from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.runner import trial_seed
 from runback_replay.specs.run_settings import RebuiltAgentSettings
@@ -24,6 +23,7 @@ from tests.support.bike_hire import (
     says,
     settings_for,
 )
+from tests.support.replaying import replay
 
 pytestmark = pytest.mark.anyio
 

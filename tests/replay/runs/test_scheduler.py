@@ -12,7 +12,6 @@ from runback_replay.models.client import ModelClient
 from runback_replay.models.settings import Limits, ModelSettings, Price
 from runback_replay.runs.factories import load_scenarios
 from runback_replay.runs.planning import plan_run
-from runback_replay.runs.replay import replay, resume
 from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.runner import open_runner
 from runback_replay.runs.scheduler import execute
@@ -31,6 +30,7 @@ from tests.support.bike_hire import (
     says,
     settings_for,
 )
+from tests.support.replaying import replay, resume
 
 pytestmark = pytest.mark.anyio
 

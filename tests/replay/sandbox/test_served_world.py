@@ -18,9 +18,9 @@ from pydantic import BaseModel
 
 import runback
 from runback_proxy.errors import RunbackError
-from runback_replay.runs.replay import replay
 from tests.support.bike_hire import ASK_CONSENT, ASK_ID, DONE, TOOLS, cancellation, mine_suite
 from tests.support.real_agents import RENTAL, call, provider, real_settings, replay_agent, use
+from tests.support.replaying import replay
 
 pytestmark = pytest.mark.anyio
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from runback import bench
 from runback_proxy.store.store import Store
-from runback_replay.bench.running import bench
 from runback_replay.models.settings import ModelSettings
 from runback_replay.runs.results import load_run
 from tests.support.tau_playback import SEED, playing, seed_of

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from runback import bench
 from runback_proxy.errors import RunbackError
 from runback_replay.bench.regrading import regrade
-from runback_replay.bench.running import bench
 from runback_replay.models.settings import ModelSettings
 from runback_replay.specs.bench_settings import BenchSource
 from tests.support.tau_playback import SEED, playing, recorded_scripts

@@ -1,14 +1,18 @@
+"""The command `demo`. `runback.cli.demo_tour` has its steps."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from runback.cli import run_options as run
 from runback.cli.terminal import say
 from runback_proxy.errors import RunbackError
+from runback_replay.api.options import (
+    KEY_ENV,
+)
 
 
-def command(
+def demo(
     out: Annotated[
         Path, typer.Option("--out", "-o", metavar="DIR", help="Where the demo keeps its store and suite.")
     ] = Path(".runback/demo"),
@@ -16,7 +20,7 @@ def command(
         str | None, typer.Option(metavar="URL", help="A real model's endpoint, in place of the stand-in.")
     ] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="The real model.")] = None,
-    key_env: run.KeyEnv = None,
+    key_env: Annotated[str | None, KEY_ENV] = None,
     serve: Annotated[
         int | None,
         typer.Option(
@@ -26,7 +30,7 @@ def command(
 ) -> None:
     """Record, mine and replay a small shop's agent. Needs no key and no network."""
     if serve is not None:
-        _serve(serve)
+        _serve_stand_in(serve)
         return
 
     from runback.cli.demo_tour import tour
@@ -35,10 +39,10 @@ def command(
         raise RunbackError(
             "A real model needs both --upstream and --model. Without either, a stand-in plays."
         )
-    tour(out, run.model_settings(model, upstream, key_env) if model else None)
+    tour(out, {"model": model, "base_url": upstream, "key_env": key_env} if model else None)
 
 
-def _serve(port: int) -> None:
+def _serve_stand_in(port: int) -> None:
     import signal
 
     from runback.demo.server import stand_in
