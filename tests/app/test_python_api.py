@@ -11,11 +11,14 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from typer.testing import CliRunner
 
 import runback
 import runback_replay
+from runback.__main__ import build_app
 from runback.demo import recording, server
 from runback.demo.shop import CUSTOMERS
 from runback_proxy.store.store import Store
@@ -51,6 +54,19 @@ def demo(tmp_path_factory, url):
 def shop(demo, url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return {"suite": demo / "suite", "base_url": url, "customer": "script", "trials": 1}
+
+
+@pytest.fixture
+def cli(shop):
+    """The command in this process, which is quicker than in one of its own."""
+
+    def run(*arguments, code=0):
+        done = CliRunner().invoke(build_app(), list(map(str, arguments)))
+        refused = isinstance(done.exception, runback.RunbackError)
+        assert (2 if refused else done.exit_code) == code, (done.output, done.exception)
+        return SimpleNamespace(stdout=done.stdout, stderr=str(done.exception) if refused else done.stderr)
+
+    return run
 
 
 def stored_runs():
@@ -168,7 +184,7 @@ def test_bad_options_raise_one_clear_error(shop, options, message):
 
 def test_flags_a_pilot_file_and_keywords_make_the_same_settings(shop, cli, tmp_path):
     (tmp_path / "plans").mkdir()
-    (tmp_path / "plans" / "tools.py").write_text("def get_order(**arguments):\n    return {}\n")
+    (tmp_path / "plans" / "tools.py").write_text("def get_order(state, **arguments):\n    return {}\n")
     (tmp_path / "plans" / "p.toml").write_text(
         f'suite = "{shop["suite"]}"\nbase_url = "{shop["base_url"]}"\ntrials = 1\nmax_steps = 2\n'
         'trial_timeout = 30\nbind.get_order = "tools.py:get_order"\ncustomer.strategy = "script"\n'
