@@ -8,9 +8,8 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -72,7 +71,7 @@ def ui(
 
 
 # The help lists the commands under these topics, in the order in which a team meets them.
-_COMMANDS: dict[str, list[Callable[..., None]]] = {
+_COMMANDS: dict[str, list[Any]] = {
     "Start here": [demo.demo],
     "Record and review": [traffic.serve, traffic.conversations, traffic.show, traffic.label, ui],
     "Build a suite": [suites.jobs, suites.mine, suites.fidelity, suites.grade],

@@ -7,6 +7,9 @@ import sys
 import pytest
 from aiohttp import web
 
+import runback
+from runback_proxy.store.store import Store
+from runback_replay.runs.results import load_run
 from tests.support.playback import completion
 from tests.support.strict_provider import serving_strictly
 from tests.support.tau_playback import SEED, STOP, playing, say, seed_of
@@ -62,6 +65,21 @@ def test_a_run_prints_json_alone_loads_no_dotenv_and_calls_only_its_models(tmp_p
     assert report["task_versions"]["airline"] in (tmp_path / "out.json").read_text()
     assert all(line.startswith(report["run"]) for line in done.stderr.splitlines())
     assert json.loads((tmp_path / "seen.json").read_text()) == [["127.0.0.1"], None]
+
+
+@needs_tau2
+def test_the_python_function_reads_the_projects_prices(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runback.toml").write_text("[prices]\nagent = [1, 1]\ncustomer = [3, 3]")
+    script = {"agent": [say("I cannot do that.")], "customer": [say("Hello."), STOP]}
+    with playing({seed_of("airline-0", 1): script}) as url:
+        agent, customer = (runback.ModelSettings(base_url=url, model=name) for name in script)
+        report = runback.bench(
+            agent, customer_model=customer, domains="airline", task_ids="0", trials=1, seed=SEED
+        )
+    with Store.open(".runback/runback.db") as store:
+        spends = load_run(store, report.run).spend.values()
+    assert [s.cost * 1e6 / (s.input_tokens + s.output_tokens) for s in spends] == pytest.approx([1, 3])
 
 
 @needs_tau2

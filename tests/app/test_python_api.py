@@ -262,6 +262,7 @@ def test_a_suite_is_named_by_position_or_by_flag(shop, demo, cli, tmp_path):
         code = 2 * (command == "grade")  # The demo's conversations have no task to pair by.
         by_flag, by_position = (cli(command, *how, *rest, code=code) for how in (["--suite", suite], [suite]))
         assert (by_flag.stdout, by_flag.stderr) == (by_position.stdout, by_position.stderr)
+        assert "task" in by_flag.stderr if code else json.loads(by_flag.stdout)
     assert json.loads(cli("mine", "new", "--sample", 2, *db).stdout)["suite"] == "new"
     assert "not both a and b" in cli("mine", "a", "--suite", "b", *db, code=2).stderr
     assert "calls.jsonl is a file" in cli("ui", "calls.jsonl", code=2).stderr
