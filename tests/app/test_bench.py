@@ -63,7 +63,9 @@ def test_a_run_prints_json_alone_loads_no_dotenv_and_calls_only_its_models(tmp_p
     assert report["task_sets"]["airline"]["tasks"] == 1
     assert f"Airline: 1 task from {report['package']}" in report["tasks_note"]
     assert report["task_versions"]["airline"] in (tmp_path / "out.json").read_text()
-    assert all(line.startswith(report["run"]) for line in done.stderr.splitlines())
+    endpoint, *progress = done.stderr.splitlines()
+    assert endpoint.startswith("For the agent and the customer: ")
+    assert all(line.startswith(report["run"]) for line in progress)
     assert json.loads((tmp_path / "seen.json").read_text()) == [["127.0.0.1"], None]
 
 
