@@ -13,11 +13,11 @@ from contextlib import ExitStack
 
 import pytest
 from msgspec.structs import replace
+from runback_replay.runs.replay import replay
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
-from runback_replay.api.driver import require_queue
-from runback_replay.queue import board
+from runback_replay.queue import tables
 from runback_replay.specs.run_settings import RealAgentSettings
 from runback_replay.suites.suite import load_suite
 from tests.support.replaying import replay
@@ -25,8 +25,8 @@ from tests.support.workers import (
     Queued,
     mined_shop,
     serving_model,
+    sessions,
     settings_for,
-    shifts,
     until,
     worker_process,
 )
@@ -85,7 +85,7 @@ async def test_three_workers_one_killed_midway_give_the_verdicts_of_a_local_run(
         await until(lambda: all(model.answered.count(key) >= 25 and key in model.waiting for key in keys))
         assert 0 < len(queued.trials) < queued.run.planned / 2
         os.killpg(workers[2].pid, signal.SIGKILL)
-        monkeypatch.setattr(board, "SILENCE", 2.0)
+        monkeypatch.setattr(tables, "SILENCE", 2.0)
         await until(lambda: queued.said("lost with its worker"))
         monkeypatch.undo()
         model.holds = lambda key: False
@@ -116,10 +116,10 @@ async def test_a_frozen_worker_loses_its_trials_and_adds_nothing_when_it_wakes(
         os.killpg(worker.pid, signal.SIGSTOP)
         # Errors await it, which would be stored before the second tries end.
         model.holds = lambda key: key != "late-key"
-        monkeypatch.setattr(board, "SILENCE", 1.0)
+        monkeypatch.setattr(tables, "SILENCE", 1.0)
         await until(lambda: queued.said("lost with its worker"))
         monkeypatch.undo()
-        async with shifts(store):
+        async with sessions(store):
             await until(lambda: model.waiting == ["", ""])
             os.killpg(worker.pid, signal.SIGCONT)
             worker.terminate()
@@ -171,11 +171,11 @@ async def test_replay_on_the_queue_with_a_bad_key_on_one_worker_and_sigterm_on_a
         await until(lambda: len(model.waiting) == 2)
         store = stack.enter_context(Store.open(db))
         monkeypatch.setenv("OPENAI_API_KEY", "bad-key")
-        async with shifts(store, suites=[copy]):
+        async with sessions(store, suites=[copy]):
             await until(lambda: "Check the key in OPENAI_API_KEY" in said.read_text())
         monkeypatch.undo()
 
-        async with shifts(store, suites=[copy]):
+        async with sessions(store, suites=[copy]):
             await until(lambda: "" in model.waiting)
             good.terminate()
             await until(lambda: "Stopping" in (tmp_path / "good.log").read_text())

@@ -18,8 +18,8 @@ from runback_proxy.store.store import Store
 from runback_replay.mining.miner import mine
 from runback_replay.models.settings import Limits, ModelSettings, Price
 from runback_replay.queue import dispatch
-from runback_replay.queue.board import open_board
-from runback_replay.queue.shift import Shift
+from runback_replay.queue.session import Session
+from runback_replay.queue.tables import open_queue
 from runback_replay.runs.planning import plan_run
 from runback_replay.runs.repository import RunRepository, total_spend
 from runback_replay.specs.run_settings import CustomerSettings, RebuiltAgentSettings, RunSettings, SuiteSource
@@ -155,26 +155,30 @@ def worker_process(db, log, *flags, key="key"):
     assert "Traceback" not in log.read_text(), log.read_text()
 
 
+async def live_batches(queue):
+    return [batch for batch in await queue.batches() if batch.live]
+
+
 @asynccontextmanager
-async def shifts(store, count=1, batch=None, suites=()):
-    """Workers without the cost of a process: each takes one shift. Gives the list of those that have begun.
+async def sessions(store, count=1, batch=None, suites=()):
+    """Workers without the cost of a process: each has one session. Gives those that have begun.
 
     With `batch`, they wait for two batches and take that one.
     """
     begun = []
 
     async def one(name):
-        async with open_board(store, lambda _: None) as board:
-            while len(live := await board.live_batches()) < (1 if batch is None else 2):  # noqa: ASYNC110
+        async with open_queue(store, lambda _: None) as queue:
+            while len(live := await live_batches(queue)) < (1 if batch is None else 2):  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
             chosen = sorted(live, key=lambda each: each.id)[batch or 0]
-            number = await board.join(chosen, name)
-            begun.append(shift := Shift(board, RunRepository(store), chosen, number, None))
+            number = await queue.add_session(chosen, name)
             try:
-                await shift.run(suites)
+                begun.append(session := Session(queue, RunRepository(store), chosen, number, None))
+                await session.run(suites)
             except RunbackError as error:
-                await board.give_up(number, str(error))
-            await board.leave(number)
+                await queue.give_up(number, str(error))
+            await queue.end_session(number)
 
     tasks = [asyncio.create_task(one(f"task-{number}")) for number in range(count)]
     try:

@@ -1,10 +1,11 @@
-"""`runback worker`: a process for each batch that is waiting.
+"""`runback worker`: a session, in a process of its own, for each batch that is waiting.
 
 A fresh process imports the team's agent and world as they are now, not as an earlier run found them. It also
 keeps one run's environment from another's, and lets the worker outlive a trial that crashes.
 """
 
 import asyncio
+import faulthandler
 import multiprocessing
 import os
 import signal
@@ -12,58 +13,55 @@ import socket
 import sys
 import threading
 import time
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.database import StoreError
 from runback_proxy.store.store import Store
-from runback_replay.queue.board import SILENCE, Batch, Board, Note, open_board
+from runback_replay.queue.tables import (
+    CONNECTION_PREFIX,
+    DATABASE_ERRORS,
+    SILENCE,
+    Batch,
+    Note,
+    Queue,
+    open_queue,
+)
 
 _POLL_SECONDS = 0.25
 _SECONDS_TO_HAND_BACK = 5.0
 _FALSE_STARTS = 3
-_GAVE_UP = 78
 _FINISH, _HAND_BACK = signal.SIGTERM, signal.SIGUSR1
 
 
 @dataclass(frozen=True, slots=True)
 class WorkerSettings:
-    """`concurrency` is the most trials of one batch at once. `grace` is seconds for them after a signal."""
+    """The flags of `runback worker`. `concurrency` is for each batch, and `grace` is in seconds."""
 
     suites: tuple[Path, ...]
     concurrency: int | None
     grace: float
 
 
-@dataclass(slots=True)
-class _Child:
-    batch: Batch
-    shift: int
-    process: BaseProcess
-    stuck: bool = False
-
-
 async def work(store: Store, settings: WorkerSettings, note: Note) -> None:
-    """Until SIGTERM or SIGINT. `note` is sent to other processes, so it must be a module's function."""
-    async with open_board(store, note) as board:
-        await _Worker(store, board, settings, note).run()
+    """Serve until SIGTERM or SIGINT. `note` is sent to other processes, so must be a module's function."""
+    async with open_queue(store, note) as queue:
+        await _Worker(store, queue, settings, note).run()
 
 
 class _Worker:
-    def __init__(self, store: Store, board: Board, settings: WorkerSettings, note: Note) -> None:
-        self._store = store
-        self._board = board
-        self._settings = settings
-        self._note = note
+    """Starts a session for each live batch, starts another if it crashes, and passes signals on."""
+
+    def __init__(self, store: Store, queue: Queue, settings: WorkerSettings, note: Note) -> None:
+        self._store, self._queue, self._settings, self._note = store, queue, settings, note
         self._name = f"{socket.gethostname()}:{os.getpid()}"
-        self._children: dict[str, _Child] = {}
+        self._children: dict[str, tuple[Batch, BaseProcess]] = {}
         self._refused: set[str] = set()
-        self._false_starts: Counter[str] = Counter()
-        self._stop_by: float | None = None
+        self._deadline: float | None = None
 
     async def run(self) -> None:
         serving = asyncio.create_task(self._serve())
@@ -74,104 +72,84 @@ class _Worker:
             with suppress(asyncio.CancelledError):
                 await serving
         finally:
-            await self._end_children()
+            await self._signal_and_wait(_FINISH)
+            self._deadline = time.monotonic() + _SECONDS_TO_HAND_BACK
+            await self._signal_and_wait(_HAND_BACK)
+            for session, (_, process) in self._children.items():
+                process.kill()
+                with suppress(*DATABASE_ERRORS):
+                    await self._queue.end_session(session)
 
     def _stop(self, serving: asyncio.Task[None]) -> None:
         serving.cancel()
-        if self._stop_by is None and self._children:
-            grace = self._settings.grace
+        grace = self._settings.grace if self._deadline is None else 0
+        if grace and self._children:
             self._note(f"Stopping. Trials under way have {grace:g} s; another signal hands them back now.")
-        self._stop_by = time.monotonic() + (self._settings.grace if self._stop_by is None else 0)
+        self._deadline = time.monotonic() + grace
+
+    async def _signal_and_wait(self, number: signal.Signals) -> None:
+        processes = [process for _, process in self._children.values()]
+        for process in processes:
+            if process.pid and process.is_alive():
+                os.kill(process.pid, number)
+        while any(each.is_alive() for each in processes) and time.monotonic() < (self._deadline or 0):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
 
     async def _serve(self) -> None:
         while True:
-            await self._board.patiently(self._step)
+            await self._queue.retry_on_outage(self._step)
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _step(self) -> None:
-        for child in list(self._children.values()):
-            if child.process.is_alive():
-                await self._kill_if_stuck(child)
-            else:
-                await self._bury(child)
-        for batch in await self._board.live_batches():
-            if batch.id not in self._children and batch.id not in self._refused:
-                self._start(batch, await self._board.join(batch, self._name))
+        for session, (batch, process) in list(self._children.items()):
+            if (code := process.exitcode) is not None:
+                await self._clean_up(batch, session, code)
+                del self._children[session]
+        served = {batch.id for batch, _ in self._children.values()}
+        for batch in await self._queue.batches():
+            if batch.live and batch.id not in served | self._refused:
+                self._start(batch, await self._queue.add_session(batch, self._name))
 
-    def _start(self, batch: Batch, shift: int) -> None:
-        url = self._store.engine.url.update_query_dict(
-            {"application_name": self._board.connection_name(shift)}
-        )
+    def _start(self, batch: Batch, session: str) -> None:
+        url = self._store.engine.url.update_query_dict({"application_name": CONNECTION_PREFIX + session})
         # These go through a pipe, so the password is in no command line.
-        arguments = (url.render_as_string(hide_password=False), batch, shift, self._settings, self._note)
-        process = multiprocessing.get_context("spawn").Process(target=_shift_main, args=arguments)
+        arguments = (url.render_as_string(hide_password=False), batch, session, self._settings, self._note)
+        process = multiprocessing.get_context("spawn").Process(target=_session_main, args=arguments)
         # Ctrl-C reaches the whole group, and it is the worker that decides what follows.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
             process.start()
         finally:
             signal.signal(signal.SIGINT, handler)
-        self._children[batch.id] = _Child(batch, shift, process)
-        self._note(f"{_runs(batch)}: taking trials.")
+        self._children[session] = batch, process
+        self._note(f"{batch}: taking trials.")
 
-    async def _kill_if_stuck(self, child: _Child) -> None:
-        """Such as by an endless loop in a trial. It has lost its trials long before."""
-        if await self._board.silent_for(child.shift, 4 * SILENCE):
-            child.stuck = True
-            child.process.kill()
-
-    async def _bury(self, child: _Child) -> None:
-        batch, code = child.batch, child.process.exitcode
-        if code == _GAVE_UP:
-            self._refused.add(batch.id)
-        elif code == 0:
-            self._note(f"{_runs(batch)}: no more to do.")
-        else:
-            ending = f"signal {-code}" if code and code < 0 else f"exit code {code}"
-            fate = "had fallen silent, and was ended" if child.stuck else f"ended with {ending}"
-            self._note(f"{_runs(batch)}: the trials' process {fate}.")
-            self._false_starts[batch.id] += not (child.stuck or await self._board.held(child.shift))
-            if self._false_starts[batch.id] >= _FALSE_STARTS:
+    async def _clean_up(self, batch: Batch, session: str, code: int) -> None:
+        await self._queue.end_session(session)
+        ours = [each for each in await self._queue.sessions(batch) if each.worker == self._name]
+        if code:
+            ending = f"signal {-code}" if code < 0 else f"exit code {code}"
+            self._note(f"{batch}: the trials' process ended with {ending}.")
+            # One that never asked for a trial cannot blame a trial.
+            if sum(each.worker_id is None for each in ours) >= _FALSE_STARTS:
+                await self._queue.give_up(session, f"Its process keeps ending with {ending}.")
                 self._refused.add(batch.id)
-                await self._board.give_up(child.shift, f"Its process keeps ending with {ending}.")
-        await self._board.leave(child.shift)
-        del self._children[batch.id]
-
-    async def _end_children(self) -> None:
-        self._signal(_FINISH)
-        while self._any_alive() and time.monotonic() < (self._stop_by or 0):  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
-        self._signal(_HAND_BACK)
-        for child in self._children.values():
-            await asyncio.to_thread(child.process.join, _SECONDS_TO_HAND_BACK)
-            child.process.kill()
-            with suppress(StoreError):
-                await self._board.leave(child.shift)
-
-    def _any_alive(self) -> bool:
-        return any(child.process.is_alive() for child in self._children.values())
-
-    def _signal(self, number: signal.Signals) -> None:
-        for child in self._children.values():
-            if child.process.pid and child.process.is_alive():
-                os.kill(child.process.pid, number)
+        elif any(each.problem for each in ours):
+            self._refused.add(batch.id)
+        else:
+            self._note(f"{batch}: no more to do.")
 
 
-def _runs(batch: Batch) -> str:
-    return ", ".join(batch.runs)
-
-
-def _shift_main(db: str, batch: Batch, shift: int, settings: WorkerSettings, note: Note) -> None:
+def _session_main(db: str, batch: Batch, name: str, settings: WorkerSettings, note: Note) -> None:
     # Unlike SIG_IGN, this is not passed on to an agent's command.
     signal.signal(signal.SIGINT, lambda *_: None)
     threading.Thread(target=_follow_parent, daemon=True).start()
     try:
         with Store.open(db) as store:
-            code = asyncio.run(_run_shift(store, batch, shift, settings, note))
+            asyncio.run(_run_session(store, batch, name, settings, note))
     except RunbackError as error:
-        note(f"{_runs(batch)}: {error}")
-        code = 1
-    sys.exit(code)
+        note(f"{batch}: {error}")
+        sys.exit(1)
 
 
 def _follow_parent() -> None:
@@ -183,23 +161,28 @@ def _follow_parent() -> None:
         os._exit(1)
 
 
-async def _run_shift(store: Store, batch: Batch, number: int, settings: WorkerSettings, note: Note) -> int:
+def _exit_if_blocked() -> None:
+    """If a trial blocks the event loop, say where, and exit. Its trials went to others long before."""
+    faulthandler.dump_traceback_later(4 * SILENCE, exit=True)
+    asyncio.get_running_loop().call_later(1, _exit_if_blocked)
+
+
+async def _run_session(store: Store, batch: Batch, name: str, settings: WorkerSettings, note: Note) -> None:
     # The worker itself runs no trial, and is spared these imports.
-    from runback_replay.queue.shift import Shift
+    from runback_replay.queue.session import Session
     from runback_replay.runs.repository import RunRepository
 
-    loop = asyncio.get_running_loop()
+    _exit_if_blocked()
     # The worker reports outages.
-    async with open_board(store, lambda _: None) as board:
+    async with open_queue(store, lambda _: None) as queue:
         try:
-            shift = Shift(board, RunRepository(store), batch, number, settings.concurrency)
-            loop.add_signal_handler(_FINISH, shift.leave_within, settings.grace)
-            loop.add_signal_handler(_HAND_BACK, shift.leave_within, 0)
-            await shift.run(settings.suites)
+            session = Session(queue, RunRepository(store), batch, name, settings.concurrency)
+            for number in (_FINISH, _HAND_BACK):
+                stop = partial(session.stop, hand_back=number == _HAND_BACK)
+                asyncio.get_running_loop().add_signal_handler(number, stop)
+            await session.run(settings.suites)
         except StoreError:
             raise
         except RunbackError as error:
-            note(f"{_runs(batch)}: giving up. {error}")
-            await board.give_up(number, str(error))
-            return _GAVE_UP
-    return 0
+            note(f"{batch}: giving up. {error}")
+            await queue.give_up(name, str(error))
