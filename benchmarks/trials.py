@@ -23,7 +23,7 @@ from httpx_aiohttp import AiohttpTransport
 from runback.cli.progress import allow_many_connections
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
-from runback_proxy.wire.chat_messages import encode_messages, encode_tool
+from runback_proxy.wire.chat.messages import encode_messages, encode_tool
 from runback_replay.formats.reader import read_conversations
 from runback_replay.mining.miner import mine
 from runback_replay.models.settings import Limits, ModelSettings

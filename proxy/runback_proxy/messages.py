@@ -14,6 +14,7 @@ from msgspec import Struct
 from runback_proxy import jsontext
 from runback_proxy.jsontext import JsonObject
 
+# Each is the name of a package under `wire/` that describes the API.
 Api: TypeAlias = Literal["chat", "responses", "anthropic", "embeddings"]
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 # A provider's own JSON, carried along unread so that it can be sent back intact.

@@ -13,7 +13,7 @@ from contextlib import ExitStack
 
 import pytest
 from msgspec.structs import replace
-from runback_replay.runs.replay import replay
+from runback_replay.api.driver import require_queue
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store

@@ -11,7 +11,7 @@ from aiohttp import web
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import Conversation
-from runback_proxy.wire.chat_messages import decode_message, decode_tool
+from runback_proxy.wire.chat.messages import decode_message, decode_tool
 from runback_replay.mining.miner import mine
 from runback_replay.models.settings import Limits, ModelSettings
 from runback_replay.runs.repository import RunRepository

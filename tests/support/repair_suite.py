@@ -86,7 +86,7 @@ def _mined(folder):
     from runback_proxy.store.selection import Selection
     from runback_proxy.store.store import Store
     from runback_proxy.traffic import Conversation
-    from runback_proxy.wire.chat_messages import decode_message, decode_tool
+    from runback_proxy.wire.chat.messages import decode_message, decode_tool
     from runback_replay.mining.miner import mine
 
     tools = tuple(decode_tool({"name": name, "parameters": {"type": "object"}}) for name in repair_desk.TOOLS)

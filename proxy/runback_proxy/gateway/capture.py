@@ -12,22 +12,21 @@ from runback_proxy.gateway.held_body import HeldBody
 from runback_proxy.gateway.refusals import RejectedRequest
 from runback_proxy.gateway.routing import Headers, Route
 from runback_proxy.messages import Api
+from runback_proxy.wire.codec import APIS
 
 # A longer response is relayed, and its call is recorded without it.
 MAX_RESPONSE_BYTES = 64 << 20
 # Streams that last longer are the ones that pile up.
 _SLOW_SECONDS = 1.0
 
-_REQUEST_HEADERS = frozenset(
-    (
-        "content-type",
-        "content-encoding",
-        "traceparent",
-        "tracestate",
-        "x-stainless-retry-count",
-        "anthropic-beta",
-    )
-)
+_LIST_HEADERS = frozenset(name for api in APIS.values() for name in api.recorded_headers)
+_REQUEST_HEADERS = _LIST_HEADERS | {
+    "content-type",
+    "content-encoding",
+    "traceparent",
+    "tracestate",
+    "x-stainless-retry-count",
+}
 _RESPONSE_HEADERS = frozenset((b"content-type", b"content-encoding"))
 _STREAM_OPENINGS = (b"data:", b"event:", b":")
 
@@ -94,7 +93,7 @@ class Capture:
         request_headers: dict[str, str] = {}
         for name, value in route.headers:
             if name in _REQUEST_HEADERS:
-                is_list = name == "anthropic-beta" and name in request_headers
+                is_list = name in _LIST_HEADERS and name in request_headers
                 request_headers[name] = f"{request_headers[name]},{value}" if is_list else value
         if self._status is not None and self._status >= 300:
             body = credentials.clean_error(self._body.whole(), self._headers, route)

@@ -13,27 +13,26 @@ from functools import partial
 import brotli
 
 from runback_proxy.messages import Api
+from runback_proxy.wire.codec import APIS
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-# None of these can occur inside a JSON string, where quotes and line ends are escaped.
-_MARKERS: dict[Api, re.Pattern[bytes]] = {
-    "chat": re.compile(rb"\[DONE\] ?(?=[\r\n])"),
-    "responses": re.compile(rb'"type" ?: ?"response\.(?:completed|failed|incomplete)"'),
-    "anthropic": re.compile(rb'"type" ?: ?"message_stop"'),
-}
 _LONGEST_MARKER = 40
+_NEVER = re.compile(rb"\A(?!)")
 _BLANK_LINE = re.compile(rb"\n\n|\r\r|\n\r")
 # What one chunk may grow to. Past it, the call is appended before the end of the body instead.
 _MAX_INFLATED = 4 << 20
 
 
 class FinalEventWatch:
+    """Follows one stream, compressed or not, as its chunks pass."""
+
     def __init__(self, api: Api, encoding: str) -> None:
-        self._marker = _MARKERS.get(api, _MARKERS["chat"])
+        streaming = APIS[api].streaming
+        self._marker = streaming.final_event if streaming else _NEVER
         self._inflate = _inflater(encoding)
         self._inside = False
         self._tail = b""

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from runback_proxy.gateway.refusals import RejectedRequest
 from runback_proxy.gateway.upstreams import DEFAULT, Upstream
+from runback_proxy.wire.codec import PROVIDERS
 
 LABELS = ("conversation", "agent", "task", "tags")
 # First path segments that cannot be the name of an upstream.
@@ -20,7 +21,8 @@ _HOP_BY_HOP = frozenset(
 )
 # The gateway has the whole body before it forwards, and aiohttp writes the host and the length.
 _NOT_FORWARDED = _HOP_BY_HOP | {b"host", b"expect", b"content-length"}
-KEY_HEADERS = frozenset((b"authorization", b"x-api-key", b"api-key", b"x-goog-api-key"))
+# Azure's and Google's, and those of the APIs that are recorded.
+KEY_HEADERS = frozenset((b"api-key", b"x-goog-api-key", *(each.key_header.encode() for each in PROVIDERS)))
 _OURS = b"x-runback-"
 # A replay that is pointed at the proxy says so. Recorded, its trials would pass for customers.
 REPLAY = "replay"

@@ -11,6 +11,7 @@ from urllib.request import getproxies, proxy_bypass
 from msgspec import Struct
 
 from runback_proxy.errors import RunbackError
+from runback_proxy.wire.codec import APIS, PROVIDERS
 
 DEFAULT = "default"
 SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|sig|pass|credential|^code$", re.IGNORECASE)
@@ -71,7 +72,7 @@ def make_upstream(table: UpstreamTable, place: str) -> Upstream:
             "such as https://api.openai.com/v1."
         )
     path = quote(parts.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
-    if path.endswith(("/chat/completions", "/responses", "/messages")):
+    if any(api.converses and path.endswith(f"/{api.path}") for api in APIS.values()):
         raise RunbackError(f"{place}: give the base URL, such as https://api.openai.com/v1, not an endpoint.")
     authority = (f"[{host}]" if ":" in host else host) + (f":{parts.port}" if parts.port else "")
     key = None
@@ -83,7 +84,7 @@ def make_upstream(table: UpstreamTable, place: str) -> Upstream:
     via = None if is_loopback(host) or proxy_bypass(authority) else getproxies().get(parts.scheme)
     if via and "://" not in via:
         via = f"http://{via}"
-    unversioned = not path and host.removesuffix(".") == "api.anthropic.com"
+    unversioned = not path and any(host.removesuffix(".") == each.unversioned_host for each in PROVIDERS)
     return Upstream(f"{parts.scheme}://{authority}", path, parts.query, key, via, unversioned)
 
 
@@ -105,7 +106,7 @@ def is_loopback(host: str) -> bool:
 def _key_header_of(host: str) -> str:
     if host.endswith(".azure.com"):
         return "api-key"
-    return "x-api-key" if host.endswith(".anthropic.com") else "authorization"
+    return next((each.key_header for each in PROVIDERS if host.endswith(f".{each.domain}")), "authorization")
 
 
 def _held_key(variable: str, header: str, place: str) -> tuple[str, str]:

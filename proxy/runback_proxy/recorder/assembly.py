@@ -4,6 +4,7 @@ Nearly every call continues the last call of a stored conversation, and is appen
 the conversations around it be built again from their calls, by the same steps.
 """
 
+from runback_proxy.wire.codec import APIS, COMMON_API
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from operator import attrgetter
@@ -114,7 +115,7 @@ class Assembly:
             conversation.count(call)
             if call.response_id:
                 self.names.add(call.response_id)
-                if call.api == "responses" and call.position is not None:
+                if call.api and APIS[call.api].keeps_history and call.position is not None:
                     self._replies[call.response_id] = told, call.position
 
     def _rebuild(self, around: Neighbourhood) -> None:
@@ -179,7 +180,7 @@ class Assembly:
             ended=steps[0].call.at,
             agent=next((call.agent for call in calls if call.agent), None),
             task=next((call.task for call in calls if call.task), None),
-            api=shown[0].api or "chat",
+            api=shown[0].api or COMMON_API,
             model=shown[0].model,
             tail=shown[-1].number if simple else None,
             tags=pack_texts(

@@ -13,6 +13,7 @@ from msgspec import Struct
 from runback_proxy.messages import Media, Message, Request, ToolCall
 from runback_proxy.recorder.decoding import Decoded
 from runback_proxy.store.contents import ASSISTANT, SYSTEM, encode
+from runback_proxy.wire.codec import APIS
 from runback_proxy.wire.normal import normal_form
 
 
@@ -148,7 +149,7 @@ class ClueReader:
             for each, message in dict(zip(replies, decoded.reply.choices, strict=True)).items():
                 form = cached(each) or self._form(each, message)
                 offers += keys(words + form[0], exact + form[1])
-        if answered and request.api == "responses":
+        if answered and APIS[request.api].keeps_history:
             names = (decoded.reply.id, request.provider_conversation)
             offers = [*((Rank.HELD, digest(encode(name))) for name in names if name), *offers]
 

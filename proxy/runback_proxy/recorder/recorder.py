@@ -23,6 +23,7 @@ from runback_proxy.store.contents import digest_of, split
 from runback_proxy.store.database import RefusedValueError, Write, among, rows_for
 from runback_proxy.store.rows import pack_texts, unpack_texts
 from runback_proxy.store.store import Store
+from runback_proxy.wire.codec import APIS
 
 _conversation = tables.conversations.c
 _RECORDED = select(tables.calls.c.id).where(among(tables.calls.c.id))
@@ -116,7 +117,7 @@ class Recorder:
                 values[asked.tools] = request.tools
             if asked.parameters:
                 values[asked.parameters] = request.parameters
-            if request.api != "embeddings":
+            if APIS[request.api].converses:
                 step.node = Node(0, self._clues.read(decoded, request, asked.messages, replies))
         if self._redactor or call.named or call.agent or call.task or call.tags:
             self._clean_fields(step, decoded)

@@ -12,8 +12,6 @@ from runback_proxy.store.contents import digest_of
 from runback_proxy.wire import codec
 from runback_proxy.wire.credentials import without_credentials
 
-# In these APIs a message means the same whatever is around it.
-_PIECEMEAL = ("chat", "anthropic")
 # Twice this is remembered at most, besides the decoded forms.
 _GENERATION_BYTES = 4 << 20
 _ENTRY_BYTES = 300
@@ -50,9 +48,9 @@ class RequestReader:
         return read._replace(request=request, parameters=digest_of(parameters, self._secret))
 
     def _read(self, api: Api, body: bytes) -> Digested:
-        if api in _PIECEMEAL:
+        if key := codec.APIS[api].message_list:
             try:
-                return self._piecemeal(api, body)
+                return self._piecemeal(api, body, key)
             except (ValueError, KeyError, RecursionError):
                 pass  # The whole body is either unusual JSON that can be read, or gets a better error.
         return self._whole(api, body)
@@ -66,15 +64,16 @@ class RequestReader:
             digest_of(request.parameters, self._secret) if request.parameters else None,
         )
 
-    def _piecemeal(self, api: Api, body: bytes) -> Digested:
+    def _piecemeal(self, api: Api, body: bytes, key: str) -> Digested:
         fields = _fields(body)
-        entries = _entries(fields["messages"])
-        fields["messages"] = Raw(b"[]")
+        entries = _entries(fields[key])
+        fields[key] = Raw(b"[]")
         rest = self._remembered(api, _encode(fields))
         messages: list[Message] = [*rest.request.messages]
         digests = [*rest.messages]
+        alone = b'{"%b":[%%b]}' % key.encode()
         for entry in entries:
-            piece = self._remembered(api, b'{"messages":[%b]}' % entry)
+            piece = self._remembered(api, alone % entry)
             messages += piece.request.messages
             digests += piece.messages
         return Digested(replace(rest.request, messages=tuple(messages)), digests, rest.tools, rest.parameters)

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from runback_proxy.messages import Request
 from runback_proxy.telemetry import names
 from runback_proxy.traffic import Call
+from runback_proxy.wire.codec import APIS, COMMON_API
 
 Value: TypeAlias = str | bool | int | float | Sequence[str]
 Attributes: TypeAlias = dict[str, Value]
@@ -44,15 +45,13 @@ def error_type(call: Call) -> str | None:
 
 
 def operation_of(call: Call) -> str:
-    return "embeddings" if call.api == "embeddings" else "chat"
+    return "chat" if APIS[call.api or COMMON_API].converses else "embeddings"
 
 
 def provider_of(call: Call) -> str:
     """Behind a host that is not known, the maker of the API that it speaks."""
     host = _server(call.upstream)[0] or ""
-    by_api = (
-        "aws.bedrock" if host.startswith("bedrock") else "anthropic" if call.api == "anthropic" else "openai"
-    )
+    by_api = "aws.bedrock" if host.startswith("bedrock") else APIS[call.api or COMMON_API].provider.name
     return next((name for domain, name in _PROVIDERS.items() if host.endswith(domain)), by_api)
 
 

@@ -18,6 +18,7 @@ from runback_proxy.messages import (
     ToolSpec,
 )
 from runback_proxy.telemetry import names
+from runback_proxy.wire.codec import APIS
 
 _FINISH_REASONS = {
     **dict.fromkeys(("end_turn", "stop_sequence", "completed"), "stop"),
@@ -30,7 +31,7 @@ _FINISH_REASONS = {
 def of_request(request: Request) -> dict[str, str]:
     """A system prompt stays among the messages where the API has it there."""
     messages, attributes = request.messages, {}
-    if request.api != "chat" and messages and messages[0].role == "system":
+    if not APIS[request.api].system_in_messages and messages and messages[0].role == "system":
         attributes[names.SYSTEM_INSTRUCTIONS] = jsontext.dumps(_parts(messages[0]))
         messages = messages[1:]
     if request.tools:

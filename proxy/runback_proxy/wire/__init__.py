@@ -1,1 +1,1 @@
-"""Pure decoders and encoders for the model APIs. Nothing here does I/O."""
+"""The model APIs, each with its description and its pure codecs. `description.py` says how to add one."""

@@ -5,9 +5,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from runback_proxy.messages import Api, Message, Part, Reasoning, Text, ToolResult, Verbatim
+from runback_proxy.wire.codec import APIS
 from runback_proxy.wire.fields import native, without
 
-_KEYS = frozenset({"cache_control", "prompt_cache_breakpoint"})
+_KEYS = frozenset(key for api in APIS.values() for key in api.cache_markers.keys)
+_RESULT_FIELDS = sorted({name for api in APIS.values() if (name := api.cache_markers.result_field)})
 
 
 def marker_in(raw: Verbatim | None) -> Verbatim:
@@ -35,10 +37,10 @@ def marked(message: Message, marker: Verbatim, api: Api) -> Message:
         return message
     index = 0 if message.role == "tool" else holders[-1]
     part = message.parts[index]
-    text = {"type": "input_text" if api == "responses" else "text"}
-    if isinstance(part, ToolResult) and api != "anthropic":
-        # Only Anthropic's API marks a result itself. The others mark a block of text inside it.
-        fields: Verbatim = {"output" if api == "responses" else "content": [text | marker]}
+    spelling = APIS[api].cache_markers
+    text = {"type": spelling.text_type}
+    if isinstance(part, ToolResult) and spelling.result_field:
+        fields: Verbatim = {spelling.result_field: [text | marker]}
     elif isinstance(part, Text):
         fields = text | marker
     else:
@@ -48,7 +50,7 @@ def marked(message: Message, marker: Verbatim, api: Api) -> Message:
 
 
 def _inner_blocks(part: Part) -> list[Verbatim]:
-    layout = part.raw.get("content") or part.raw.get("output") if part.raw else None
+    layout = next(filter(None, map(part.raw.get, _RESULT_FIELDS)), None) if part.raw else None
     is_layout = isinstance(part, ToolResult) and isinstance(layout, list)
     return [block for block in layout or () if isinstance(block, dict)] if is_layout else []
 
@@ -59,6 +61,6 @@ def _without_markers(raw: Any) -> Any:
     if not isinstance(raw, dict):
         return raw
     return {
-        key: _without_markers(value) if key in ("content", "output") else value
+        key: _without_markers(value) if key in _RESULT_FIELDS else value
         for key, value in without(raw, _KEYS).items()
     }

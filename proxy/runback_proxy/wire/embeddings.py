@@ -1,6 +1,8 @@
 """OpenAI's embeddings. The inputs are one user message, and the reply has no message."""
 
 from runback_proxy.messages import Message, Opaque, Part, Reply, Request, Text, Usage, Verbatim
+from runback_proxy.wire import openai
+from runback_proxy.wire.description import ModelApi
 from runback_proxy.wire.envelope import decoded_reply, decoded_request, encoded_request
 from runback_proxy.wire.fields import count, error_text, native, present, wrong
 from runback_proxy.wire.usage import reported_cost
@@ -38,3 +40,17 @@ def encode_reply(reply: Reply) -> Verbatim:
     usage = present(prompt_tokens=reply.usage.input_tokens, total_tokens=reply.usage.input_tokens)
     body = {"object": "list", "data": [], **native(reply, "embeddings"), "model": reply.model or ""}
     return body | present(usage=usage or None)
+
+
+API = ModelApi(
+    title="the Embeddings API",
+    provider=openai.PROVIDER,
+    path="embeddings",
+    azure_deployment="path",
+    decode_request=decode_request,
+    encode_request=encode_request,
+    decode_reply=decode_reply,
+    encode_reply=encode_reply,
+    encode_error=openai.encode_error,
+    converses=False,
+)

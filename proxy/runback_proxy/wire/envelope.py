@@ -1,10 +1,10 @@
-"""What requests and replies have in common across the APIs, around their messages."""
+"""What the APIs' codecs share: the fields around the messages, `data:` URLs, and results given as a list."""
 
 import secrets
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import TypeVar
 
-from runback_proxy.messages import Api, Message, Reply, Request, ToolSpec, Usage, Verbatim
+from runback_proxy.messages import Api, Message, Part, Reply, Request, Text, ToolSpec, Usage, Verbatim
 from runback_proxy.wire.fields import identifier, mapping, present, string, without, wrong
 
 T = TypeVar("T")
@@ -19,6 +19,7 @@ _CUT_SHORT = {
     "content_filter": "content_filter",
     "refusal": "content_filter",
 }
+Layout = list[Verbatim | None]
 
 
 def decode_each(decode: Callable[[Verbatim], T], items: object, field: str) -> list[T]:
@@ -110,3 +111,50 @@ def new_id(prefix: str) -> str:
 
 def total(usage: Usage) -> int:
     return (usage.input_tokens or 0) + (usage.output_tokens or 0)
+
+
+def data_url(media_type: str, data: str) -> str:
+    return f"data:{media_type};base64,{data}"
+
+
+def split_data_url(source: str) -> tuple[str, str] | None:
+    """The media type and the base64 data, or None for any other source."""
+    if not source.startswith("data:"):
+        return None
+    media_type, found, data = source[5:].partition(";base64,")
+    return (media_type, data) if found else None
+
+
+def is_url(source: str) -> bool:
+    return source.startswith(("http://", "https://", "data:"))
+
+
+def split_blocks(
+    blocks: list[Verbatim], decode: Callable[[Verbatim], Part]
+) -> tuple[str, list[Part], Layout]:
+    """The text, the other parts, and a layout from which `join_blocks` makes the same list again."""
+    parts = [decode(block) for block in blocks]
+    texts = [part.text for part in parts if isinstance(part, Text)]
+    # Nearly always there is one text, and then it is not kept twice.
+    dropped = {"text"} if len(texts) == 1 else set()
+    layout: Layout = [
+        without(block, dropped) if isinstance(part, Text) else None
+        for block, part in zip(blocks, parts, strict=True)
+    ]
+    return "\n".join(texts), [part for part in parts if not isinstance(part, Text)], layout
+
+
+def join_blocks(
+    text: str, others: Sequence[Verbatim], layout: Layout | None, text_type: str
+) -> str | list[Verbatim]:
+    if layout is not None:
+        texts = [{"text": text} | block for block in layout if block is not None]
+        # The result may have been edited since it was split.
+        if "\n".join(block["text"] or "" for block in texts) == text and len(texts) + len(others) == len(
+            layout
+        ):
+            next_text, next_other = iter(texts), iter(others)
+            return [next(next_other if block is None else next_text) for block in layout]
+    if not others:
+        return text
+    return [*([{"type": text_type, "text": text}] if text else []), *others]

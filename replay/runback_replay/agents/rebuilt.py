@@ -10,9 +10,10 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Api, Message, Request, ToolCall, ToolResult, Verbatim
 from runback_proxy.traffic import Action, Conversation
 from runback_proxy.wire.cache_markers import marked, marker_in, marker_of, unmarked
+from runback_proxy.wire.codec import APIS
 from runback_proxy.wire.credentials import REMOVED
 from runback_proxy.wire.fields import without
-from runback_proxy.wire.parameters import freed, is_forced, overlaid
+from runback_proxy.wire.parameters import is_forced, overlaid, setting_in, with_setting
 from runback_replay.basics.wording import listed
 from runback_replay.models.client import ModelError
 from runback_replay.models.endpoint import is_unparsed_call
@@ -121,10 +122,10 @@ class RebuiltAgent:
 
     def _steered(self, follows_result: bool) -> Verbatim:
         """The parameters of a call after the first. A model that must always call a tool never stops."""
-        parameters, pattern = self._parameters, self._setup.pattern
+        parameters, pattern, api = self._parameters, self._setup.pattern, self._setup.api
         if isinstance(parameters.get("function_call"), dict):
             parameters = without(parameters, {"function_call"})
-        first = parameters.get("tool_choice")
+        first = setting_in(parameters, api, "tool_choice")
         choices: Sequence[object]
         if pattern.opening_choices[:1] != (first,):
             # The recording does not say, or a person has changed the agent's file.
@@ -140,10 +141,8 @@ class RebuiltAgent:
         if choices and all(choice == choices[0] for choice in choices):
             choice = choices[0]
         else:
-            choice = freed(first, self._setup.api) if is_forced(first) else first
-        return (
-            without(parameters, {"tool_choice"}) if choice is None else parameters | {"tool_choice": choice}
-        )
+            choice = APIS[api].free_choice(first) if is_forced(first, api) else first
+        return with_setting(parameters, api, "tool_choice", choice)
 
     def _move_markers(self, room: int) -> None:
         """Mark the newest message as the recorded agent did, and take the oldest markers away."""

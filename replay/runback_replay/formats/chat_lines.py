@@ -11,7 +11,7 @@ from runback_proxy import jsontext
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Api, Message, ToolSpec, Verbatim
 from runback_proxy.traffic import Call, Conversation
-from runback_proxy.wire.chat_messages import decode_message, decode_tool, encode_message, encode_tool
+from runback_proxy.wire.chat.messages import decode_message, decode_tool, encode_message, encode_tool
 from runback_replay.formats.labels import parse_outcome
 from runback_replay.formats.records import Record, calls_of, content_id, decode_each, in_utc
 

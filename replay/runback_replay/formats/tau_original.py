@@ -9,7 +9,7 @@ from msgspec import Struct
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Message
 from runback_proxy.traffic import Conversation, Outcome
-from runback_proxy.wire.chat_messages import decode_message
+from runback_proxy.wire.chat.messages import decode_message
 from runback_replay.formats.records import Record, calls_of, content_id, decode_each
 
 HAND_OFF = "transfer_to_human_agents"

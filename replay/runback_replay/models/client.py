@@ -19,15 +19,15 @@ from msgspec.structs import replace
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Api, Reply, Request, Verbatim
-from runback_proxy.wire.codec import decode_reply, encode_request, request_headers
+from runback_proxy.wire.codec import APIS, COMMON_API, decode_reply, encode_request, request_headers
 from runback_proxy.wire.fields import without
-from runback_proxy.wire.parameters import overlaid
+from runback_proxy.wire.parameters import overlaid, with_setting
 from runback_replay.basics.variables import own_variable
 from runback_replay.models import endpoint as refusals
 from runback_replay.models import providers
 from runback_replay.models.endpoint import Endpoint, wait_before_retry, worth_retrying
 from runback_replay.models.metering import Budget, Caller, MeteredCall, cost_of
-from runback_replay.models.requests import in_api, sendable
+from runback_replay.models.requests import in_api
 from runback_replay.models.settings import Limits, ModelSettings
 
 _CONNECT_SECONDS = 10.0
@@ -157,7 +157,7 @@ class ModelClient:
         seed: int | None = None,
     ) -> Response:
         """Send a request of a team's own agent. `body` is its own bytes, if they still hold."""
-        optional: Verbatim = {"seed": seed} if seed is not None and request.api == "chat" else {}
+        optional = with_setting({}, request.api, "seed", seed)
         optional = without(optional, request.parameters.keys() | settings.parameters.keys())
         return await self._send(_Call(settings, request, "agent", meter, optional, headers, body, True))
 
@@ -253,8 +253,8 @@ class ModelClient:
         if call.can_fall_back and _lacks_api(call, endpoint, response.status, response.text):
             raise _NoSuchApi(
                 f"{settings.base_url} answers HTTP {response.status} to "
-                f"{providers.TITLES[call.request.api]}, so "
-                f"{call.request.model} is called through {providers.TITLES['chat']} instead."
+                f"{APIS[call.request.api].title}, so "
+                f"{call.request.model} is called through {APIS[COMMON_API].title} instead."
             )
         if advice := self._advice(call, endpoint, response.status, response.text):
             raise RunbackError(
@@ -330,31 +330,30 @@ def _prepared(
     """`chosen` is `asked` with the API that this call is to use."""
     api, was_translated = chosen.api, chosen.api != request.api
     request = in_api(request, api)
-    parameters, optional = request.parameters, dict[str, object]()
-    if api == "chat" and seed is not None:
-        optional["seed"] = seed
-    if api == "chat" and was_translated and "store" in parameters:
+    parameters, optional = request.parameters, with_setting({}, api, "seed", seed)
+    if not APIS[api].keeps_history and was_translated and "store" in parameters:
         # Not every server knows it, and this API stores nothing unless it is asked to.
         optional["store"], parameters = parameters["store"], without(parameters, {"store"})
-    if api == "responses" and caller != "agent":
-        # This API stores by default, and a brief or a transcript holds what real customers said.
-        optional["store"] = False
-    deployment = providers.deployment_in(asked.base_url) if api == "responses" else None
+    if APIS[api].keeps_history and caller != "agent":
+        # A brief or a transcript holds what real customers said.
+        optional = with_setting(optional, api, "store", False)
+    deployment = providers.deployment_in(asked.base_url) if APIS[api].azure_deployment == "model" else None
     request = replace(
         request,
         model=deployment or asked.model or request.model,
         parameters=overlaid(parameters, api, asked.parameters, asked.api),
     )
-    return _Call(chosen, sendable(request), caller, meter, without(optional, asked.parameters.keys()))
+    return _Call(
+        chosen, APIS[api].sendable(request), caller, meter, without(optional, asked.parameters.keys())
+    )
 
 
 def _lacks_api(call: _Call, endpoint: Endpoint, status: int, body: str) -> bool:
     if endpoint.has_answered(call.request.api, call.request.model) or refusals.is_unknown_model(status, body):
         return False
     # A gateway may want its own key, in the header of Chat Completions, before it says what routes it has.
-    other_key = call.request.api == "anthropic" and not providers.is_home(
-        providers.ANTHROPIC_KEY, call.settings.base_url
-    )
+    variable = APIS[call.request.api].provider.key_variable
+    other_key = variable != providers.OPENAI_KEY and not providers.is_home(variable, call.settings.base_url)
     return refusals.is_wrong_place(status, body) or (other_key and status in (401, 403))
 
 
@@ -368,7 +367,7 @@ def _decode(api: Api | None, raw: httpx.Response, body: bytes) -> Reply:
     if api is None and raw.is_success:
         return Reply()
     try:
-        reply = decode_reply(api or "chat", raw.status_code, raw.headers.get("content-type", ""), body)
+        reply = decode_reply(api or COMMON_API, raw.status_code, raw.headers.get("content-type", ""), body)
     except ValueError as error:
         problem = f"the answer is not a model's reply: {error}"
         return Reply(error=problem if raw.is_success else raw.reason_phrase or "no reason given")
@@ -378,7 +377,7 @@ def _decode(api: Api | None, raw: httpx.Response, body: bytes) -> Reply:
         return replace(reply, error=raw.reason_phrase or "no reason given")
     if not reply.complete:
         return replace(reply, error="the reply was cut short")
-    if not reply.choices and api != "embeddings":
+    if not reply.choices and APIS[api or COMMON_API].converses:
         return replace(reply, error="the reply holds no message")
     return reply
 

@@ -10,25 +10,14 @@ import httpx
 from runback_proxy.errors import RunbackError
 from runback_proxy.gateway.upstreams import is_loopback
 from runback_proxy.messages import Api
+from runback_proxy.wire.codec import APIS, COMMON_API, PROVIDERS
 from runback_replay.basics.variables import own_variable
 
-TITLES: dict[Api, str] = {
-    "chat": "Chat Completions",
-    "responses": "the Responses API",
-    "anthropic": "Anthropic's Messages API",
-    "embeddings": "the Embeddings API",
-}
-_PATHS: dict[Api, str] = {
-    "chat": "chat/completions",
-    "responses": "responses",
-    "anthropic": "messages",
-    "embeddings": "embeddings",
-}
-OPENAI_KEY, ANTHROPIC_KEY, AZURE_KEY = "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "AZURE_OPENAI_API_KEY"
+TITLES = {name: api.title for name, api in APIS.items()}
+OPENAI_KEY, AZURE_KEY = APIS[COMMON_API].provider.key_variable, "AZURE_OPENAI_API_KEY"
 # Each usual key, with its provider's domain and the variable in which a team names its own gateway for it.
 _HOMES = {
-    OPENAI_KEY: ("openai.com", "OPENAI_BASE_URL"),
-    ANTHROPIC_KEY: ("anthropic.com", "ANTHROPIC_BASE_URL"),
+    **{each.key_variable: (each.domain, each.url_variable) for each in PROVIDERS},
     AZURE_KEY: ("azure.com", "AZURE_OPENAI_ENDPOINT"),
 }
 _AZURE_HOST = re.compile(r"\.azure(\.(com|us|cn)|-api\.net)$")
@@ -75,27 +64,31 @@ def model_url(base_url: str, api: Api, model: str | None) -> httpx.URL:
     """Azure's dated API has chat under a deployment, named like the model, and Responses outside it."""
     parts = urlsplit(base_url)
     path = parts.path.rstrip("/")
-    if api == "responses":
+    deployment = APIS[api].azure_deployment
+    if deployment == "model":
         path = _DEPLOYMENT.sub(r"\1", path)
-    elif api != "anthropic" and model and path.endswith("/openai") and "api-version=" in parts.query:
+    elif deployment == "path" and model and path.endswith("/openai") and "api-version=" in parts.query:
         path += f"/deployments/{quote(model, safe='')}"
-    return route_url(parts._replace(path=path).geturl(), _PATHS[api])
+    return route_url(parts._replace(path=path).geturl(), APIS[api].path)
 
 
 def route_url(base_url: str, target: str) -> httpx.URL:
     parts, (path, _, query) = urlsplit(base_url), target.partition("?")
-    # Anthropic's SDKs take a base URL with no version, and add it themselves.
-    base = parts.path.rstrip("/") or "/v1" * (parts.hostname == "api.anthropic.com")
+    base = parts.path.rstrip("/") or "/v1" * any(
+        parts.hostname == each.unversioned_host for each in PROVIDERS
+    )
     query = "&".join(filter(None, (parts.query, query)))
     return httpx.URL(parts._replace(path=f"{base}/{path}", query=query).geturl())
 
 
 def call_headers(base_url: str, api: Api, key: str | None) -> dict[str, str]:
     headers = {"content-type": "application/json", "user-agent": "runback", "x-runback-replay": "1"}
-    if api == "anthropic":
-        return headers | {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+    provider = APIS[api].provider
+    headers |= provider.fixed_headers
     if not key:
         return headers
+    if provider.key_header != "authorization":
+        return headers | {provider.key_header: key}
     # Azure takes a key in its own header, and an Entra token, which is a JWT, as a bearer alone.
     azure = {"api-key": key} if is_azure(base_url) and not key.startswith("eyJ") else {}
     return headers | {"authorization": f"Bearer {key}"} | azure

@@ -10,10 +10,11 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Api, Verbatim
 from runback_proxy.pricing import Price as Price
 from runback_proxy.pricing import Prices
+from runback_proxy.wire.codec import APIS, COMMON_API, PROVIDERS
 from runback_proxy.wire.parameters import lacks
 from runback_replay.basics.variables import own_variable
 from runback_replay.models import providers
-from runback_replay.models.providers import ANTHROPIC_KEY, AZURE_KEY, OPENAI_KEY
+from runback_replay.models.providers import AZURE_KEY, OPENAI_KEY
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
 _HEADER_NAME = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+")
@@ -34,7 +35,7 @@ class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     base_url: str
     model: str | None = None
-    api: Api = "chat"
+    api: Api = COMMON_API
     key_env: str | None = None
     parameters: Verbatim = {}
     headers: dict[str, str] = {}
@@ -59,23 +60,18 @@ class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def key_variable(self) -> str:
-        """Unless the user chose Anthropic's API, its key goes only where it evidently belongs."""
+        """A provider's key goes only where it evidently belongs, unless the user chose its API."""
         if self.key_env:
             return self.key_env
-        url = self.base_url
-        if self.api == "anthropic" and not self.recorded_api:
-            return ANTHROPIC_KEY
-        if providers.is_home(ANTHROPIC_KEY, url) and not providers.is_home(OPENAI_KEY, url):
-            return (
-                ANTHROPIC_KEY if own_variable(ANTHROPIC_KEY) or not own_variable(OPENAI_KEY) else OPENAI_KEY
-            )
-        nearby = providers.is_local(url) or providers.is_home(ANTHROPIC_KEY, url)
-        if (
-            self.api == "anthropic"
-            and nearby
-            and (own_variable(ANTHROPIC_KEY) or not own_variable(OPENAI_KEY))
-        ):
-            return ANTHROPIC_KEY
+        url, own = self.base_url, APIS[self.api].provider.key_variable
+        if own != OPENAI_KEY and not self.recorded_api:
+            return own
+        homes = [each.key_variable for each in PROVIDERS if providers.is_home(each.key_variable, url)]
+        if homes and OPENAI_KEY not in homes:
+            return homes[0] if own_variable(homes[0]) or not own_variable(OPENAI_KEY) else OPENAI_KEY
+        nearby = providers.is_local(url) or own in homes
+        if own != OPENAI_KEY and nearby and (own_variable(own) or not own_variable(OPENAI_KEY)):
+            return own
         return AZURE_KEY if providers.is_azure(url) and own_variable(AZURE_KEY) else OPENAI_KEY
 
     @property

@@ -161,14 +161,14 @@ class ModelCalls:
     def _is_main(self, request: Request) -> bool:
         """Whether the run's model and parameters are meant for this call."""
         named = (self._trial.setup.model, self._agent.model.model)
-        return request.api != "embeddings" and (bool(request.tools) or request.model in named)
+        return codec.APIS[request.api].converses and (bool(request.tools) or request.model in named)
 
     def _as_the_run_wants(self, request: Request) -> Request:
         model = self._agent.model
         # A response in the background would be fetched later, past the sandbox.
         parameters = without(request.parameters, {"background"})
-        options = parameters.get("stream_options")
-        if request.api == "chat" and not (isinstance(options, dict) and options.get("include_usage")):
+        streaming = codec.APIS[request.api].streaming
+        if streaming and not streaming.reports_usage(parameters):
             # Such a stream would not say what it cost.
             request = replace(request, stream=False)
         if self._is_main(request):

@@ -20,7 +20,9 @@ from runback_replay.specs.run_settings import RealAgentSettings
 from runback_replay.trials.trial import Trial
 
 _MAX_BODY = 256 * 2**20
-_FORWARDED_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
+_FORWARDED_HEADERS = [
+    name for each in codec.PROVIDERS for name in (*each.fixed_headers, *each.feature_headers)
+]
 # The provider's routes that neither generate text nor change anything but the agent's own history.
 _SIDE_ROUTES = re.compile(
     r"GET models(/[\w.:-]*\w)?|POST (moderations|messages/count_tokens|responses/input_tokens)"
@@ -137,7 +139,9 @@ async def _serve_side_route(
         session.called.set()
         raise RefusedCall("This is Runback's connection check, in which the provider is not called.")
     route = f"{http.method} {path}?{http.rel_url.raw_query_string}"
-    upstream = session.agent.upstream("anthropic" if "anthropic-version" in headers else "chat")
+    # Such a route belongs to no API, but an SDK's fixed headers show whose key it needs.
+    apis = (name for name, api in codec.APIS.items() if headers.keys() & api.provider.fixed_headers.keys())
+    upstream = session.agent.upstream(next(apis, codec.COMMON_API))
     response = await session.run(
         lambda: session.trial.forward(upstream, route, body, headers, counted=path == "moderations")
     )

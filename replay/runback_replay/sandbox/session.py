@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Message, Reply, Usage
+from runback_proxy.wire.codec import APIS
 from runback_replay.basics.world import Answer
 from runback_replay.models.client import ModelError
 from runback_replay.models.endpoint import worth_retrying
@@ -168,7 +169,7 @@ class SandboxSession:
             outgoing = await self._model_calls.answer(incoming, self._turn)
             self._rejection = None
             return outgoing
-        if request.api == "embeddings":
+        if not APIS[request.api].converses:
             raise RefusedCall("This is Runback's connection check, in which no model is called.")
         return encoded(
             request, Reply((Message.of("assistant", "OK"),), model=request.model, usage=Usage(0, 0))

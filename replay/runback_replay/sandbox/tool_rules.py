@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from runback_proxy.errors import RunbackError
-from runback_proxy.messages import Opaque, Request, ToolResult, Verbatim
+from runback_proxy.messages import Api, Opaque, Request, ToolResult, Verbatim
+from runback_proxy.wire.codec import APIS
 from runback_proxy.wire.fields import without
-from runback_proxy.wire.parameters import freed, is_forced
+from runback_proxy.wire.parameters import is_forced, setting_in, with_setting
 from runback_replay.specs.run_settings import is_live
 
 # What a provider runs on its own machines, where it cannot change a team's systems.
@@ -37,14 +38,12 @@ def require_live_control_tools(request: Request, live: Sequence[str]) -> None:
 
 
 def _beyond_the_gateway(request: Request, is_rebuilt: bool) -> Iterator[tuple[str, str]]:
-    # The rebuilt agent answers a search for tools as the recorded one did.
-    answerable = ("function", "custom", "tool_search") if is_rebuilt else ("function", "custom")
     for tool in request.tools:
         kind = str((tool.raw or {}).get("type") or "function")
         # A gateway puts its own name in front, as in `openrouter:web_search`.
         if tool.provider_run and not kind.rpartition(":")[2].startswith(_HARMLESS):
             yield tool.name, f"which the provider runs itself ({kind})"
-        elif not tool.provider_run and tool.api == "responses" and kind not in answerable:
+        elif not tool.provider_run and not _is_answerable(tool.api, kind, is_rebuilt):
             yield tool.name, "a built-in tool that no world can answer"
     # In the Responses API, an item of the input can bring tools of its own.
     for part in (part for message in request.messages for part in message.parts):
@@ -56,8 +55,14 @@ def _beyond_the_gateway(request: Request, is_rebuilt: bool) -> Iterator[tuple[st
     for server in servers if isinstance(servers, list) else ():
         name = server.get("name") if isinstance(server, dict) else None
         yield str(name or "mcp_servers"), "an MCP server that the provider calls itself"
-    if request.api == "responses" and request.parameters.get("prompt"):
-        yield "prompt", "a stored prompt whose tools only the provider can see"
+    if (prompt := APIS[request.api].stored_prompt) and request.parameters.get(prompt):
+        yield prompt, "a stored prompt whose tools only the provider can see"
+
+
+def _is_answerable(api: Api | None, kind: str, is_rebuilt: bool) -> bool:
+    answerable = APIS[api].answerable_tools if api else None
+    # The rebuilt agent answers a search for tools as the recorded one did.
+    return answerable is None or kind in answerable or (is_rebuilt and kind == "tool_search")
 
 
 def unforced(request: Request, live: Sequence[str]) -> Verbatim:
@@ -65,11 +70,11 @@ def unforced(request: Request, live: Sequence[str]) -> Verbatim:
     parameters = request.parameters
     if isinstance(parameters.get("function_call"), dict):
         parameters = without(parameters, {"function_call"})
-    choice = parameters.get("tool_choice")
-    kind = choice.get("type") if isinstance(choice, dict) else choice
-    if not is_forced(choice):
+    choice = setting_in(parameters, request.api, "tool_choice")
+    if not is_forced(choice, request.api):
         return parameters
+    kind = choice.get("type") if isinstance(choice, dict) else choice
     # Structured output ends with a call to a live tool, and is asked for in this way.
     if kind in ("required", "any") and any(is_live(tool.name, live) for tool in request.tools):
         return parameters
-    return parameters | {"tool_choice": freed(choice, request.api)}
+    return with_setting(parameters, request.api, "tool_choice", APIS[request.api].free_choice(choice))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from runback_proxy.messages import Message, Request, Text, Verbatim
 from runback_proxy.traffic import Conversation
 from runback_proxy.wire.cache_markers import marker_in, marker_of
-from runback_proxy.wire.parameters import is_forced, translate
+from runback_proxy.wire.parameters import is_forced, setting_in, translate
 
 BETWEEN_BLOCKS = "\n\n"
 _OPENING_LENGTH = 48
@@ -81,7 +81,7 @@ class RequestPattern(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def find_pattern(conversation: Conversation, requests: Mapping[int, Request]) -> RequestPattern:
     """`requests` has what was sent for the reply at each position. An import has none."""
-    messages = conversation.messages
+    messages, api = conversation.messages, conversation.api
     before, after = _given(conversation)
     pattern = replace(_prompt_pattern(conversation), before=messages[before], after=messages[after])
     opening, later, late_tools = [], [], {}
@@ -90,7 +90,7 @@ def find_pattern(conversation: Conversation, requests: Mapping[int, Request]) ->
     for position, request in sorted(requests.items()):
         previous = [m for m in messages[:position][-8:] if m.role != "system"]
         follows_result = first_tools is not None and bool(previous) and previous[-1].role == "tool"
-        choice = translate(request.parameters, request.api, conversation.api).get("tool_choice")
+        choice = setting_in(translate(request.parameters, request.api, api), api, "tool_choice")
         if not follows_result:
             opening.append(choice)
         elif choice not in later:
@@ -108,7 +108,7 @@ def find_pattern(conversation: Conversation, requests: Mapping[int, Request]) ->
             used = tuple(call.name for call in asked.tool_calls) if asked and follows_result else ()
             late_tools[name] = LateTool(len(opening) - 1, used)
     choices = [*opening, *later]
-    if any(is_forced(choice) or choice != choices[0] for choice in choices):
+    if any(is_forced(choice, api) or choice != choices[0] for choice in choices):
         pattern = replace(pattern, opening_choices=tuple(opening), later_choices=tuple(later))
     return replace(pattern, late_tools=late_tools, markers=markers)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import ToolSpec
-from runback_proxy.wire.chat_messages import decode_tool
+from runback_proxy.wire.chat.messages import decode_tool
 from runback_replay.basics.world import Answer
 from runback_replay.specs.bench_settings import DOMAINS, Domain
 from runback_replay.tau.database import Pristine, State, only_reading

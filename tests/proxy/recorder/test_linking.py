@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.store.store import Store
 from runback_proxy.wire import codec
-from runback_proxy.wire.chat_messages import decode_message
+from runback_proxy.wire.chat.messages import decode_message
 from runback_proxy.wire.normal import normal_form
 from tests.support.exchanges import SYSTEM, asked, calls_of, chat, exchange, result, said, user
 from tests.support.playback import completion, completion_events

@@ -11,7 +11,7 @@ import pytest
 from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.store.database import StoreError
 from runback_proxy.store.store import Store
-from runback_proxy.wire.chat_messages import encode_messages
+from runback_proxy.wire.chat.messages import encode_messages
 from tests.support.exchanges import SYSTEM, calls_of, said, user
 from tests.support.playback import gist, playback_upstream
 from tests.support.proxy import running_proxy, wait_for

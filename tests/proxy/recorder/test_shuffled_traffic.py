@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.store.store import Store
-from runback_proxy.wire.chat_messages import decode_message
+from runback_proxy.wire.chat.messages import decode_message
 from runback_proxy.wire.normal import normal_form
 from tests.support.exchanges import SYSTEM, asked, calls_of, chat, result, said, user
 from tests.support.recording import emptied

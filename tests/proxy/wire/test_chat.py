@@ -2,7 +2,7 @@ import pytest
 
 from runback_proxy.messages import Media, Reasoning, Request, Usage
 from runback_proxy.wire import codec
-from runback_proxy.wire.chat_messages import encode_message
+from runback_proxy.wire.chat.messages import encode_message
 from tests.support.model_traffic import calls_of, reply_of, request_of, streamed
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from runback_proxy.messages import Media, Message, Reasoning, Text, ToolCall, ToolResult
 from runback_proxy.traffic import pair_actions
-from runback_proxy.wire.chat_messages import decode_message, decode_tool, encode_message, encode_tool
+from runback_proxy.wire.chat.messages import decode_message, decode_tool, encode_message, encode_tool
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "find", "arguments": '{"a": 1}'}}
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA", "detail": "low"}}

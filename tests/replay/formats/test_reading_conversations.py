@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Message, Reasoning, Text, ToolCall, ToolResult, ToolSpec, Usage
 from runback_proxy.traffic import Action, Call, Conversation
-from runback_proxy.wire.chat_messages import encode_messages
+from runback_proxy.wire.chat.messages import encode_messages
 from runback_replay.formats.chat_lines import conversation_line
 from runback_replay.formats.reader import read_conversations
 from runback_replay.formats.results import read_results

@@ -1,5 +1,6 @@
 """Runs on the queue. The model is the demo's seeded stand-in, and the workers are tasks of this process."""
 
+from runback_proxy.store.tables import metadata
 import asyncio
 import shutil
 import time

@@ -5,7 +5,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from runback_proxy.store.selection import Selection
-from runback_proxy.wire.chat_messages import encode_messages
+from runback_proxy.wire.chat.messages import encode_messages
 from runback_replay.formats.reader import read_conversations
 from runback_replay.mining.miner import mine
 from runback_replay.models.settings import ModelSettings

@@ -15,8 +15,7 @@ from runback_proxy.messages import (
     ToolResult,
     Verbatim,
 )
-from runback_proxy.wire.blocks import is_url, join_blocks, split_blocks
-from runback_proxy.wire.envelope import decode_each
+from runback_proxy.wire.envelope import decode_each, is_url, join_blocks, split_blocks
 from runback_proxy.wire.fields import identifier, json_text, mappings, native, present, string, without
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user"}

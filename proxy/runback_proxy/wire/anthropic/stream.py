@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from runback_proxy import jsontext
 from runback_proxy.messages import Reply, Verbatim
-from runback_proxy.wire import anthropic, sse
-from runback_proxy.wire.anthropic_blocks import CALLS
+from runback_proxy.wire import sse
+from runback_proxy.wire.anthropic import bodies
+from runback_proxy.wire.anthropic.blocks import CALLS
 from runback_proxy.wire.fields import count, mapping, mappings, optional_mapping, string, updated, without
 
 # For each delta that grows a text: its own field, and the block's.
@@ -78,7 +79,7 @@ def decode_stream(body: bytes) -> Reply:
             message["error"] = event.get("error") or event or "unknown error"
     grown = (_grown(block.start, block.deltas) for block in blocks if not block.incomplete)
     content = [*mappings(message.get("content"), "`content`"), *grown]
-    reply = anthropic.decode_reply(message | {"content": content})
+    reply = bodies.decode_reply(message | {"content": content})
     # A client may leave on the stop reason, and then it has had everything.
     if stopped or reply.finish_reasons or reply.error is not None:
         return reply
@@ -110,7 +111,7 @@ def _grown(block: Verbatim, deltas: list[Verbatim]) -> Verbatim:
 
 
 def encode_stream(reply: Reply) -> list[bytes]:
-    message = anthropic.encode_reply(reply)
+    message = bodies.encode_reply(reply)
     ending = {key: message[key] for key in _KNOWN_AT_THE_END if key in message}
     opening: Verbatim = (
         message | dict.fromkeys(ending) | {"content": [], "usage": message["usage"] | {"output_tokens": 0}}

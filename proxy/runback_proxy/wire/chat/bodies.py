@@ -1,12 +1,12 @@
-"""OpenAI's Chat Completions, and the many servers that speak it."""
+"""Whole requests and replies of Chat Completions."""
 
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from runback_proxy.messages import Media, Message, Reply, Request, Usage, Verbatim
-from runback_proxy.wire import chat_messages
-from runback_proxy.wire.chat_messages import LEGACY
+from runback_proxy.wire.chat import messages as chat_messages
+from runback_proxy.wire.chat.messages import LEGACY
 from runback_proxy.wire.envelope import (
     decode_each,
     decoded_reply,

@@ -5,8 +5,9 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from runback_proxy.messages import Reply, Verbatim
-from runback_proxy.wire import chat, sse
-from runback_proxy.wire.chat_content import as_blocks
+from runback_proxy.wire import sse
+from runback_proxy.wire.chat import bodies
+from runback_proxy.wire.chat.content import as_blocks
 from runback_proxy.wire.fields import (
     count,
     identifier,
@@ -226,7 +227,7 @@ def decode_stream(body: bytes) -> Reply:
                 choice.finish_reason = entry["finish_reason"]
             if entry.get("error"):
                 head["error"] = entry["error"]
-    reply = chat.decode_reply(head | {"choices": [choices[index].whole() for index in sorted(choices)]})
+    reply = bodies.decode_reply(head | {"choices": [choices[index].whole() for index in sorted(choices)]})
     finished = bool(choices) and all(choice.finish_reason for choice in choices.values())
     return replace(reply, complete=done or finished or reply.error is not None)
 
@@ -240,8 +241,8 @@ def _groq_usage(chunk: Verbatim) -> object:
 
 
 def encode_stream(reply: Reply) -> list[bytes]:
-    whole = chat.encode_reply(reply)
-    head = without(whole, {"choices", "usage"}) | {"object": "chat.completion.chunk"}
+    whole = bodies.encode_reply(reply)
+    head = without(whole, {"choices", "usage"}) | {"object": "bodies.completion.chunk"}
     chunks: list[Verbatim] = []
     for choice in whole["choices"]:
         message = choice["message"]

@@ -15,7 +15,7 @@ from runback_proxy.messages import (
     ToolResult,
     Verbatim,
 )
-from runback_proxy.wire.blocks import data_url, is_url, join_blocks, split_blocks, split_data_url
+from runback_proxy.wire.envelope import data_url, is_url, join_blocks, split_blocks, split_data_url
 from runback_proxy.wire.fields import identifier, json_text, mappings, native, present, string, without
 
 CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")

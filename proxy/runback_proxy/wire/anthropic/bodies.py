@@ -1,9 +1,9 @@
-"""Anthropic's Messages API."""
+"""Whole requests and replies of Anthropic's Messages API."""
 
 from msgspec.structs import replace
 
 from runback_proxy.messages import Message, Reply, Request, ToolSpec, Usage, Verbatim
-from runback_proxy.wire import anthropic_blocks
+from runback_proxy.wire.anthropic import blocks
 from runback_proxy.wire.envelope import (
     decode_each,
     decoded_reply,
@@ -17,8 +17,6 @@ from runback_proxy.wire.envelope import (
 from runback_proxy.wire.fields import count, error_text, native, present, string, without
 from runback_proxy.wire.usage import reported_cost, tier_of
 
-# The header that switches features on. It is kept among the parameters, under the name that the SDKs use.
-BETA_HEADER, BETAS = "anthropic-beta", "betas"
 _REQUEST_KEYS = frozenset({"system", "messages", "tools"})
 _FUNCTION_KEYS = frozenset({"name", "description", "input_schema", "strict"})
 # Tools that Anthropic defines and the agent runs. Their types end in a date.
@@ -30,8 +28,8 @@ def decode_request(body: Verbatim) -> Request:
     if body.get("messages") is None:
         raise ValueError("the request has no `messages`")
     system = body.get("system")
-    messages = [Message("system", anthropic_blocks.decode_content(system))] if system else []
-    for decoded in decode_each(anthropic_blocks.decode_message, body["messages"], "messages"):
+    messages = [Message("system", blocks.decode_content(system))] if system else []
+    for decoded in decode_each(blocks.decode_message, body["messages"], "messages"):
         messages += decoded
     tools = decode_each(_decode_tool, body.get("tools"), "tools")
     return decoded_request("anthropic", body, messages, tools, _REQUEST_KEYS)
@@ -50,10 +48,10 @@ def _decode_tool(tool: Verbatim) -> ToolSpec:
 def encode_request(request: Request) -> Verbatim:
     messages, system = request.messages, None
     if messages and messages[0].role == "system" and not native(messages[0], "anthropic"):
-        messages, system = messages[1:], anthropic_blocks.encode_content(messages[0])
+        messages, system = messages[1:], blocks.encode_content(messages[0])
     tools = [_encode_tool(tool) for tool in request.tools if tool.api == "anthropic" or not tool.provider_run]
-    return without(encoded_request(request), {BETAS}) | present(
-        system=system, messages=anthropic_blocks.encode_messages(messages), tools=tools or None
+    return encoded_request(request) | present(
+        system=system, messages=blocks.encode_messages(messages), tools=tools or None
     )
 
 
@@ -75,7 +73,7 @@ def decode_reply(body: Verbatim) -> Reply:
     return decoded_reply(
         "anthropic",
         without(body, {"type", "role", "content", "stop_reason"}),
-        [Message("assistant", anthropic_blocks.decode_content(content))] if answered else [],
+        [Message("assistant", blocks.decode_content(content))] if answered else [],
         [string(body.get("stop_reason"), "`stop_reason`")],
         _decode_usage(body.get("usage"), content),
         error_text(error) if error else None,
@@ -137,7 +135,7 @@ def encode_reply(reply: Reply) -> Verbatim:
         "type": "message",
         "role": "assistant",
         "model": reply.model or "",
-        "content": anthropic_blocks.encode_blocks(reply.message.parts if reply.message else ()),
+        "content": blocks.encode_blocks(reply.message.parts if reply.message else ()),
         "stop_reason": (own not in ("end_turn", "tool_use") and own)
         or _STOP_REASONS.get(finish_reason(reply), "end_turn"),
         "usage": _encode_usage(reply.usage),

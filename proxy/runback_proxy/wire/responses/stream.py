@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from runback_proxy.messages import Reply, Verbatim
-from runback_proxy.wire import responses, sse
+from runback_proxy.wire import sse
 from runback_proxy.wire.fields import (
     count,
     json_text,
@@ -22,7 +22,8 @@ from runback_proxy.wire.fields import (
     updated,
     without,
 )
-from runback_proxy.wire.responses_items import CALL_PAYLOADS
+from runback_proxy.wire.responses import bodies
+from runback_proxy.wire.responses.items import CALL_PAYLOADS
 
 _FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled")
 # For each text that is streamed: the kind of item, the item's list that it grows in (if any), and its field.
@@ -177,7 +178,7 @@ def decode_stream(body: bytes) -> Reply:
             items.add(kind, event)
     output = _aligned(items.whole(), mappings(response.get("output"), "`output`"))
     whole = {"status": "in_progress"} | response | {"output": output} | present(error=error)
-    reply = responses.decode_reply(whole)
+    reply = bodies.decode_reply(whole)
     if complete:
         return reply
     return replace(reply, finish_reasons=(), complete=reply.error is not None)
@@ -264,7 +265,7 @@ def _text(entry: object) -> str:
 
 
 def encode_stream(reply: Reply) -> list[bytes]:
-    response = responses.encode_reply(reply)
+    response = bodies.encode_reply(reply)
     opening: Verbatim = response | {
         "status": "in_progress",
         "output": [],

@@ -1,11 +1,10 @@
-"""OpenAI's Responses API."""
+"""Whole requests and replies of the Responses API."""
 
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from runback_proxy.messages import Message, Reply, Request, ToolCall, ToolSpec, Usage, Verbatim
-from runback_proxy.wire import responses_items
 from runback_proxy.wire.envelope import (
     decode_each,
     decoded_reply,
@@ -18,6 +17,7 @@ from runback_proxy.wire.envelope import (
     unread_fields,
 )
 from runback_proxy.wire.fields import count, error_text, json_text, mappings, native, present, string, without
+from runback_proxy.wire.responses import items as responses_items
 from runback_proxy.wire.usage import decode_openai
 
 _REQUEST_KEYS = frozenset({"input", "instructions", "tools", "previous_response_id", "conversation"})

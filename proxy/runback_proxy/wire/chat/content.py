@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from runback_proxy.messages import Media, Opaque, Part, Reasoning, Refusal, Text, Verbatim
-from runback_proxy.wire.blocks import data_url, is_url, split_data_url
+from runback_proxy.wire.envelope import data_url, is_url, split_data_url
 from runback_proxy.wire.fields import json_text, mappings, native, present, string, without, wrong
 
 _THINK, _END_THINK = "<think>", "</think>"

@@ -17,9 +17,8 @@ from runback_proxy.messages import (
     ToolSpec,
     Verbatim,
 )
-from runback_proxy.wire import chat_content
-from runback_proxy.wire.blocks import join_blocks, split_blocks
-from runback_proxy.wire.envelope import function_spec, unread_fields
+from runback_proxy.wire.chat import content as chat_content
+from runback_proxy.wire.envelope import function_spec, join_blocks, split_blocks, unread_fields
 from runback_proxy.wire.fields import (
     identifier,
     json_text,
