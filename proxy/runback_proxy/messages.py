@@ -22,12 +22,16 @@ Verbatim: TypeAlias = dict[str, Any]
 
 
 class Text(Struct, frozen=True, omit_defaults=True, tag="text"):
+    """Words that were said."""
+
     text: str
     api: Api | None = None
     raw: Verbatim | None = None
 
 
 class Refusal(Struct, frozen=True, omit_defaults=True, tag="refusal"):
+    """A model's refusal, in an API that marks one apart from text."""
+
     text: str
     api: Api | None = None
     raw: Verbatim | None = None
@@ -52,7 +56,10 @@ class Media(Struct, frozen=True, omit_defaults=True, tag="media"):
 
 
 class ToolCall(Struct, frozen=True, omit_defaults=True, tag="tool_call"):
-    """`arguments` is the text that the model wrote, which may be empty or broken JSON."""
+    """A model's request to run a tool.
+
+    `arguments` is the text that the model wrote, which may be empty or broken JSON.
+    """
 
     id: str
     name: str
@@ -70,7 +77,10 @@ class ToolCall(Struct, frozen=True, omit_defaults=True, tag="tool_call"):
 
 
 class ToolResult(Struct, frozen=True, omit_defaults=True, tag="tool_result"):
-    """`is_error` is set only where the API has such a flag; most backends say so in `content`."""
+    """What a tool returned.
+
+    `is_error` is set only where the API has such a flag; most backends say so in `content`.
+    """
 
     call_id: str
     content: str

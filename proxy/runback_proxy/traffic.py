@@ -1,14 +1,24 @@
 """Calls, actions and conversations: what the store gives out and takes in."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from runback_proxy import jsontext
+from runback_proxy.jsontext import Json, JsonObject
 from runback_proxy.messages import Api, Message, ToolCall, ToolResult, ToolSpec, Usage, Verbatim
 
 Outcome: TypeAlias = Literal["success", "failure", "unknown"]
+
+_OPENS_AS_ERROR = re.compile(
+    r"\W{0,8}(\w{0,40}(error|exception)\b(?![ -](?!\d|occurred|in\b|while|calling|executing)\w)"
+    r"|fail(ed|ure)\b|traceback \(|an error occurred|[45]\d\d (?-i:[A-Z][a-z]+ [A-Z]))",
+    re.IGNORECASE,
+)
+_ERROR_KEYS = ("error", "errors", "exception", "errorMessage", "error_message")
 
 
 class Call(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -102,3 +112,29 @@ def pair_actions(messages: Sequence[Message]) -> list[Action]:
                 waiting.remove(index)
                 actions[index] = Action(actions[index].call, result, actions[index].asked_at, position)
     return actions
+
+
+def has_failed(result: ToolResult) -> bool:
+    """Whether a tool failed, by signs that do not depend on wording. "No such order" may be an answer."""
+    if result.is_error:
+        return True
+    value = jsontext.parse_or_text(result.content)
+    if isinstance(value, dict):
+        return is_error_object(value) or bool(value.get("isError") or value.get("is_error"))
+    return isinstance(value, str) and _OPENS_AS_ERROR.match(value) is not None
+
+
+def is_error_object(value: JsonObject) -> bool:
+    """Whether a tool's JSON plainly reports an error."""
+    # A status of "failed" is left alone, since that is also what looking up a failed payment gives.
+    status = status_in(value)
+    return (
+        any(value.get(key) for key in _ERROR_KEYS)
+        or any(value.get(key) is False for key in ("ok", "success"))
+        or status == "error"
+        or (isinstance(status, int) and 400 <= status < 600)
+    )
+
+
+def status_in(value: JsonObject, otherwise: Json = None) -> Json:
+    return value.get("status", value.get("status_code", value.get("statusCode", otherwise)))

@@ -53,7 +53,16 @@ def test_an_api_that_is_only_described_is_recorded_mined_and_replayed(cli, tmp_p
         cli("mine", "--out", "suite", "--db", proxy.db, env=env)
         seen.clear()
         flags = ["--base-url", f"{origin}/v1", "--trials", 1, "--param", "temperature=0", "--json"]
-        run = cli("replay", "suite", *flags, "--key-env", "TOY_KEY", env=env | {"TOY_KEY": KEY})
+        run = cli(
+            "replay",
+            "suite",
+            *flags,
+            "--key-env",
+            "TOY_KEY",
+            "--customer",
+            "script",
+            env=env | {"TOY_KEY": KEY},
+        )
 
     assert json.loads(run.stdout)["verdicts"]["pass"] == 1
     assert [path for path, _, _ in seen] == 2 * ["/v1/play/turn"]

@@ -13,10 +13,10 @@ from contextlib import ExitStack
 
 import pytest
 from msgspec.structs import replace
-from runback_replay.api.driver import require_queue
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
+from runback_replay.api.driver import require_queue
 from runback_replay.queue import tables
 from runback_replay.specs.run_settings import RealAgentSettings
 from runback_replay.suites.suite import load_suite

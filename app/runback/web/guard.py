@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runback.web.request_context import Context, see
 from runback_proxy.gateway.access import TOKEN_VARIABLE, Access
-from runback_proxy.gateway.refusals import RejectedRequest
+from runback_proxy.gateway.routing import RejectedRequest
 from runback_proxy.gateway.upstreams import is_loopback
 
 COOKIE = "runback-session"

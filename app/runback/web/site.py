@@ -19,13 +19,12 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.gateway.access import TOKEN_VARIABLE, Access
 from runback_proxy.gateway.upstreams import is_loopback
 from runback_proxy.pricing import Prices, read_prices
-from runback_proxy.redaction.redactor import Redactor
+from runback_proxy.redaction.redactor import Redactor, redactor_for
 from runback_proxy.store.activity import Activity
 from runback_proxy.store.database import StoreError
 from runback_proxy.store.opening import NoStoreError
 from runback_proxy.store.search import is_due
 from runback_proxy.store.store import Store
-from runback_replay.formats.importing import redactor_for
 from runback_replay.reports.as_html import environment
 
 _TRACE = "{trace}"

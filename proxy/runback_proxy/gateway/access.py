@@ -4,14 +4,15 @@ import hmac
 
 from msgspec import Struct
 
-from runback_proxy.gateway.refusals import RejectedRequest
-from runback_proxy.gateway.routing import KEY_HEADERS, Headers
+from runback_proxy.gateway.routing import KEY_HEADERS, Headers, RejectedRequest
 from runback_proxy.gateway.upstreams import Upstream
 
 TOKEN_VARIABLE = "RUNBACK_TOKEN"
 
 
 class Access(Struct, frozen=True):
+    """The check of the proxy's token. `loopback` says that only this machine can connect."""
+
     token: str | None
     loopback: bool
 

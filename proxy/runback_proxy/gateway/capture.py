@@ -1,19 +1,28 @@
-"""The copy of one call that goes to the spool."""
+"""The copy of one call that goes to the spool.
+
+An SDK returns as soon as it has a stream's final event, whatever follows on the socket, so the call must be
+in the spool before that event is relayed.
+"""
 
 import os
+import re
+import sys
 import time
+import zlib
+from collections.abc import Callable
+from functools import partial
 from typing import Literal
+
+import brotli
 
 from runback_proxy.exchange import Exchange
 from runback_proxy.gateway import credentials
-from runback_proxy.gateway.final_event import FinalEventWatch
 from runback_proxy.gateway.handover import Handover
-from runback_proxy.gateway.held_body import HeldBody
-from runback_proxy.gateway.refusals import RejectedRequest
-from runback_proxy.gateway.routing import Headers, Route
+from runback_proxy.gateway.routing import Headers, RejectedRequest, Route
 from runback_proxy.messages import Api
 from runback_proxy.wire.codec import APIS
 
+_BLOCK_BYTES = 4096
 # A longer response is relayed, and its call is recorded without it.
 MAX_RESPONSE_BYTES = 64 << 20
 # Streams that last longer are the ones that pile up.
@@ -31,6 +40,83 @@ _RESPONSE_HEADERS = frozenset((b"content-type", b"content-encoding"))
 _STREAM_OPENINGS = (b"data:", b"event:", b":")
 
 Ending = Literal["complete", "client_left", "upstream_failed"]
+
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_LONGEST_MARKER = 40
+_NEVER = re.compile(rb"\A(?!)")
+_BLANK_LINE = re.compile(rb"\n\n|\r\r|\n\r")
+# What one chunk may grow to. Past it, the call is appended before the end of the body instead.
+_MAX_INFLATED = 4 << 20
+
+
+class FinalEventWatch:
+    """Follows one stream, compressed or not, as its chunks pass."""
+
+    def __init__(self, api: Api, encoding: str) -> None:
+        streaming = APIS[api].streaming
+        self._marker = streaming.final_event if streaming else _NEVER
+        self._inflate = _inflater(encoding)
+        self._inside = False
+        self._tail = b""
+
+    def ends_with(self, chunk: bytes) -> bool:
+        """Whether this chunk completes the final event."""
+        if self._inflate:
+            try:
+                chunk = self._inflate(chunk)
+                followed = len(chunk) < _MAX_INFLATED
+            except (zlib.error, brotli.error, zstd.ZstdError, EOFError):
+                followed = False
+            if not followed:
+                self._inflate = lambda _: b""
+                return False
+        text = self._tail + chunk
+        if not self._inside:
+            marker = self._marker.search(text)
+            if marker is None:
+                self._tail = text[-_LONGEST_MARKER:]
+                return False
+            self._inside, text = True, text[marker.end() :]
+        self._tail = text[-1:]
+        return bool(_BLANK_LINE.search(text))
+
+
+def _inflater(encoding: str) -> Callable[[bytes], bytes] | None:
+    match encoding.strip().lower():
+        case "gzip" | "x-gzip" | "deflate":
+            return partial(zlib.decompressobj(32 + zlib.MAX_WBITS).decompress, max_length=_MAX_INFLATED)
+        case "br":
+            return partial(brotli.Decompressor().process, output_buffer_limit=_MAX_INFLATED)
+        case "zstd":
+            return partial(zstd.ZstdDecompressor().decompress, max_length=_MAX_INFLATED)
+    return None
+
+
+class HeldBody:
+    """Events repeat their envelope for every token, so a long stream compresses well while it waits."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._blocks: list[bytes] = []
+        self._recent = bytearray()
+
+    def add(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        self._recent += chunk
+
+    def shrink(self) -> None:
+        # More than a few blocks at once is a burst, such as an image, which would only hold up other calls.
+        if _BLOCK_BYTES <= len(self._recent) <= 64 * _BLOCK_BYTES:
+            self._blocks.append(zlib.compress(self._recent, 1))
+            self._recent = bytearray()
+
+    def whole(self) -> bytes:
+        return b"".join([*map(zlib.decompress, self._blocks), self._recent])
 
 
 class Capture:

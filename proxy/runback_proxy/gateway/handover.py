@@ -1,10 +1,16 @@
-"""The gateway's end of the spool, where a failure is counted and logged but never raised."""
+"""The gateway's end of the spool, where a failure is counted and logged but never raised.
 
+So are calls in APIs that the proxy forwards but cannot read. An empty store would be their only other sign.
+"""
+
+import functools
 import logging
+import re
 import time
+from typing import NamedTuple
+from urllib.parse import unquote
 
 from runback_proxy.exchange import Exchange, Label
-from runback_proxy.gateway.unrecorded import OTHER_APIS, OtherApi
 from runback_proxy.spool.counters import Counters
 from runback_proxy.spool.writer import SpoolWriter
 
@@ -12,7 +18,69 @@ _log = logging.getLogger(__name__)
 _LOG_SECONDS = 10
 
 
+class OtherApi(NamedTuple):
+    """An API that is forwarded but not recorded.
+
+    `paths` matches the end of a POST's path, and `advice` completes "To record them, …".
+    """
+
+    name: str
+    paths: str
+    advice: str
+
+
+OTHER_APIS = (
+    OtherApi(
+        "Gemini's own API",
+        r":(generateContent|streamGenerateContent|embedContent|batchEmbedContents)|/v1\w*/interactions",
+        "use an OpenAI client and Gemini's OpenAI-compatible endpoint, such as "
+        "--upstream https://generativelanguage.googleapis.com/v1beta/openai",
+    ),
+    OtherApi(
+        "Vertex AI's prediction API",
+        r"(?<!/count-tokens):(rawPredict|streamRawPredict)",
+        "call the model through an endpoint that speaks Chat Completions or Anthropic Messages",
+    ),
+    OtherApi(
+        "Bedrock's own API",
+        r"/model/.+/(converse|converse-stream|invoke|invoke-with-response-stream)",
+        "use Bedrock's OpenAI-compatible or Anthropic-compatible endpoint with a Bedrock API key. "
+        "A request signed with SigV4 cannot pass, because its signature covers the host",
+    ),
+    OtherApi(
+        "Ollama's own API",
+        r"/api/(chat|generate|embed)",
+        "use an OpenAI client, with a base URL that ends in /v1",
+    ),
+    OtherApi(
+        "Cohere's own API",
+        r"/v[12]/(chat|embed)",
+        "use an OpenAI client and Cohere's OpenAI-compatible endpoint",
+    ),
+    OtherApi(
+        "the Assistants API",
+        r"/threads(/[^/]+)?/runs(/[^/]+/submit_tool_outputs)?",
+        "move the agent to the Responses API",
+    ),
+    OtherApi(
+        "a text completion API",
+        r"(?<!/chat)/completions|/v1/complete",
+        "move the agent to Chat Completions or Anthropic Messages",
+    ),
+)
+
+
+@functools.lru_cache(maxsize=256)
+def other_api_of(path: str) -> OtherApi | None:
+    """The unreadable API that a POST to this path calls a model in, whatever comes before it."""
+    # A path's end tells, and searching all of a huge one would hold up other calls.
+    end = unquote(path[-512:]).rstrip("/")
+    return next((api for api in OTHER_APIS if re.search(f"(?:{api.paths})$", end)), None)
+
+
 class Handover:
+    """Appends calls and labels to the spool, and counts those that it could not take."""
+
     def __init__(self, spool: SpoolWriter, counters: Counters) -> None:
         self._spool = spool
         self._counters = counters

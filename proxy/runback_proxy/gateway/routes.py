@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from runback_proxy.exchange import Label
 from runback_proxy.gateway.access import Access
 from runback_proxy.gateway.handover import Handover
-from runback_proxy.gateway.refusals import RejectedRequest
+from runback_proxy.gateway.routing import RejectedRequest
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Outcome
 
@@ -21,6 +21,8 @@ _MAX_LABEL_BYTES = 1 << 16
 
 
 class _PostedOutcome(msgspec.Struct):
+    """The body with which a team's system labels a conversation."""
+
     outcome: str
 
 

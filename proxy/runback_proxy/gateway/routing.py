@@ -1,11 +1,11 @@
-"""From a request's path and headers to its upstream, and to the labels that the client gave it."""
+"""From a request's path and headers to its upstream and its labels, or to the gateway's own error."""
 
 from collections.abc import Iterable, Mapping
 from urllib.parse import unquote
 
 from msgspec import Struct
 
-from runback_proxy.gateway.refusals import RejectedRequest
+from runback_proxy import jsontext
 from runback_proxy.gateway.upstreams import DEFAULT, Upstream
 from runback_proxy.wire.codec import PROVIDERS
 
@@ -27,6 +27,22 @@ _OURS = b"x-runback-"
 # A replay that is pointed at the proxy says so. Recorded, its trials would pass for customers.
 REPLAY = "replay"
 _HEADER_LABELS = frozenset({*LABELS, REPLAY})
+
+
+class RejectedRequest(Exception):
+    """A request that the gateway does not or cannot forward. The message is sent to the client."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+    @property
+    def body(self) -> bytes:
+        """OpenAI's error shape, in which Anthropic's SDKs also find what they look for."""
+        kind = "server_error" if self.status >= 500 else "invalid_request_error"
+        error = {"message": f"Runback: {self}", "type": kind, "param": None, "code": self.code}
+        return jsontext.dumps({"error": error}).encode()
 
 
 class Route(Struct):

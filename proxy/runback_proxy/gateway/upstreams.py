@@ -27,10 +27,12 @@ class UpstreamTable(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Upstream(Struct, frozen=True):
-    """`origin` and `path` hold no credentials, and are all that is shown or recorded.
+    """A server that the gateway forwards to.
 
-    `query` is added to every request. `key` is a header that replaces the client's credentials, and `via`
-    the HTTP proxy that the environment names. `unversioned` is a base URL to which its SDK adds `/v1`.
+    `origin` and `path` hold no credentials, and are all that is shown or recorded.
+
+    `query` is added to every request. `key` is a header that replaces the client's credentials, and `via` the
+    HTTP proxy that the environment names. `unversioned` is a base URL to which its SDK adds `/v1`.
     """
 
     origin: str

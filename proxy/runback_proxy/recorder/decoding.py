@@ -4,25 +4,111 @@ import logging
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from hashlib import sha256
+from typing import NamedTuple
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from runback_proxy.exchange import Exchange
-from runback_proxy.messages import Api, Reply, Request
+from runback_proxy.messages import Api, Message, Reply, Request
 from runback_proxy.pricing import Prices, call_cost, own_price
-from runback_proxy.recorder.requests import Digested, RequestReader
+from runback_proxy.store.contents import digest_of
 from runback_proxy.store.rows import StoredCall, pack_billing, pack_texts
 from runback_proxy.wire import codec
 from runback_proxy.wire.compression import decompress
+from runback_proxy.wire.credentials import without_credentials
 
+# Twice this is remembered at most, besides the decoded forms.
+_GENERATION_BYTES = 4 << 20
+_ENTRY_BYTES = 300
+
+_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_entries = msgspec.json.Decoder(list[Raw]).decode
+_encode = msgspec.json.Encoder().encode
 _log = logging.getLogger(__name__)
 # PostgreSQL indexes at most 2,700 bytes, and a character may take seven.
 _MAX_NAME = 256
 _NO_REPLY = Reply()
 
 
+class Digested(NamedTuple):
+    """A request with the digests of its messages, tools and parameters."""
+
+    request: Request
+    messages: list[bytes]
+    tools: bytes | None
+    parameters: bytes | None
+
+
+class RequestReader:
+    """Decodes requests, without decoding again the history and tools that an agent resends."""
+
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+        # From bytes to what they decode to, so nothing that happens to the database can make it stale.
+        self._recent: dict[tuple[Api, bytes], Digested] = {}
+        self._older: dict[tuple[Api, bytes], Digested] = {}
+        self._size = 0
+
+    def read(self, api: Api, body: bytes, headers: Mapping[str, str]) -> Digested:
+        """Raises `ValueError` for a body that cannot be decoded."""
+        read = self._read(api, body)
+        if not (from_headers := codec.header_parameters(api, headers)):
+            return read
+        parameters = read.request.parameters | from_headers
+        request = replace(read.request, parameters=parameters)
+        return read._replace(request=request, parameters=digest_of(parameters, self._secret))
+
+    def _read(self, api: Api, body: bytes) -> Digested:
+        if key := codec.APIS[api].message_list:
+            try:
+                return self._piecemeal(api, body, key)
+            except (ValueError, KeyError, RecursionError):
+                pass  # The whole body is either unusual JSON that can be read, or gets a better error.
+        return self._whole(api, body)
+
+    def _whole(self, api: Api, body: bytes) -> Digested:
+        request = without_credentials(codec.decode_request(api, body))
+        return Digested(
+            request,
+            [digest_of(message, self._secret) for message in request.messages],
+            digest_of(request.tools, self._secret) if request.tools else None,
+            digest_of(request.parameters, self._secret) if request.parameters else None,
+        )
+
+    def _piecemeal(self, api: Api, body: bytes, key: str) -> Digested:
+        fields = _fields(body)
+        entries = _entries(fields[key])
+        fields[key] = Raw(b"[]")
+        rest = self._remembered(api, _encode(fields))
+        messages: list[Message] = [*rest.request.messages]
+        digests = [*rest.messages]
+        alone = b'{"%b":[%%b]}' % key.encode()
+        for entry in entries:
+            piece = self._remembered(api, alone % entry)
+            messages += piece.request.messages
+            digests += piece.messages
+        return Digested(replace(rest.request, messages=tuple(messages)), digests, rest.tools, rest.parameters)
+
+    def _remembered(self, api: Api, body: bytes) -> Digested:
+        key = api, body
+        found = self._recent.get(key)
+        if found is None:
+            found = self._older.get(key) or self._whole(api, body)
+            if len(body) < _GENERATION_BYTES // 8:
+                self._recent[key] = found
+                self._size += len(body) + _ENTRY_BYTES
+            if self._size > _GENERATION_BYTES:
+                self._older, self._recent, self._size = self._recent, {}, 0
+        return found
+
+
 class Decoded(Struct):
-    """`asked` is None, or `reply` empty, where `bodies` holds the bytes that could not be decoded."""
+    """One exchange after decoding.
+
+    `asked` is None, or `reply` empty, where `bodies` holds the bytes that could not be decoded.
+    """
 
     call: StoredCall
     asked: Digested | None

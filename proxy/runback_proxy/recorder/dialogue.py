@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from runback_proxy.recorder.clues import Rank
+from runback_proxy.recorder.fingerprints import Rank
 from runback_proxy.recorder.graph import Node
 from runback_proxy.recorder.matching import rank_of
 from runback_proxy.redaction.vocabulary import Known
@@ -23,7 +23,7 @@ class Step:
 
     @property
     def answered(self) -> bool:
-        return self.node is not None and self.node.clues.answered
+        return self.node is not None and self.node.fingerprint.answered
 
     @property
     def order(self) -> tuple[datetime, str]:
@@ -41,6 +41,8 @@ History = Callable[[str], bytes]
 
 
 class Dialogue:
+    """A conversation's messages, built up call by call."""
+
     def __init__(self, messages: bytes = b"") -> None:
         self.messages = messages
         self.shown: list[Step] = []
@@ -50,7 +52,7 @@ class Dialogue:
         assert link.node is not None
         rank = link.rank
         wanted = Rank.TRIMMED if rank == Rank.REWRITTEN else rank
-        fresh = next(count for each, _, count in link.node.clues.wants if each == wanted)
+        fresh = next(count for each, _, count in link.node.fingerprint.wants if each == wanted)
         # The reply as the agent sent it back replaces ours: it is the one of `n` that was chosen.
         kept = self.messages if rank == Rank.HELD else self.messages[:-DIGEST]
         self._show(step, kept + link.request[len(link.request) - fresh * DIGEST :])

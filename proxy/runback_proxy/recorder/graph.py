@@ -11,7 +11,7 @@ import msgspec
 from sqlalchemy import Connection, bindparam, insert, select, tuple_, update
 from sqlalchemy.dialects import postgresql, sqlite
 
-from runback_proxy.recorder.clues import Clues
+from runback_proxy.recorder.fingerprints import Fingerprint
 from runback_proxy.store import tables
 from runback_proxy.store.database import AnyRow, among, chunks, rows_for, run_many
 from runback_proxy.store.tables import FREE
@@ -34,7 +34,7 @@ _INSERT_HOOK = {
     "postgresql": postgresql.insert(tables.hooks).on_conflict_do_nothing(),
 }
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Clues).decode
+_decode = msgspec.msgpack.Decoder(Fingerprint).decode
 
 # A time and a call's number.
 _Entry = tuple[float, int]
@@ -45,24 +45,24 @@ _ANY_NUMBER = 2**62
 class Node:
     """A call with its neighbours. `stored` is the neighbours and costs that the database has, if any."""
 
-    __slots__ = ("_clues", "next", "next_cost", "number", "previous", "previous_cost", "stored")
+    __slots__ = ("_fingerprint", "next", "next_cost", "number", "previous", "previous_cost", "stored")
 
     def __init__(
         self,
         number: int,
-        clues: Clues | bytes,
+        fingerprint: Fingerprint | bytes,
         stored: tuple[int | None, float, int | None, float] | None = None,
     ) -> None:
         self.number = number
-        self._clues = clues
+        self._fingerprint = fingerprint
         self.stored = stored
         self.previous, self.previous_cost, self.next, self.next_cost = stored or (None, FREE, None, FREE)
 
     @property
-    def clues(self) -> Clues:
-        if isinstance(self._clues, bytes):
-            self._clues = _decode(self._clues)
-        return self._clues
+    def fingerprint(self) -> Fingerprint:
+        if isinstance(self._fingerprint, bytes):
+            self._fingerprint = _decode(self._fingerprint)
+        return self._fingerprint
 
     @property
     def changed(self) -> bool:
@@ -70,6 +70,8 @@ class Node:
 
 
 class Graph:
+    """The links between calls, and the keys by which calls are found, for one batch."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self.nodes: dict[int, Node] = {}
@@ -99,9 +101,11 @@ class Graph:
                 self._whole.update(done)
 
     def _take(self, rows: Iterable[AnyRow]) -> None:
-        for key, at, number, previous, previous_cost, following, next_cost, clues in rows:
+        for key, at, number, previous, previous_cost, following, next_cost, fingerprint in rows:
             if number not in self.nodes:
-                self.nodes[number] = Node(number, clues, (previous, previous_cost, following, next_cost))
+                self.nodes[number] = Node(
+                    number, fingerprint, (previous, previous_cost, following, next_cost)
+                )
             self._enter(key, (at, number))
 
     def _enter(self, key: bytes, entry: _Entry) -> bool:
@@ -153,8 +157,8 @@ class Graph:
 
     def load(self, numbers: Collection[int]) -> None:
         wanted = [number for number in numbers if number not in self.nodes]
-        for number, *stored, clues in rows_for(self._connection, _BY_NUMBERS, wanted):
-            self.nodes[number] = Node(number, clues, tuple(stored))
+        for number, *stored, fingerprint in rows_for(self._connection, _BY_NUMBERS, wanted):
+            self.nodes[number] = Node(number, fingerprint, tuple(stored))
 
     def node(self, number: int) -> Node:
         self.load([number])
@@ -166,7 +170,7 @@ class Graph:
         for node in self.nodes.values():
             links = (node.previous, node.previous_cost, node.next, node.next_cost)
             if node.stored is None:
-                new.append((node.number, *links, _encode(node.clues)))
+                new.append((node.number, *links, _encode(node.fingerprint)))
             elif node.stored != links:
                 changed.append((*links, node.number))
         connection = self._connection

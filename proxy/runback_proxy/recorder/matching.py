@@ -10,9 +10,9 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from runback_proxy.recorder import overlap
-from runback_proxy.recorder.clues import Clues, Rank
+from runback_proxy.recorder.fingerprints import MARK, Fingerprint, Rank
 from runback_proxy.recorder.graph import Graph, Node
+from runback_proxy.store.contents import ASSISTANT, TOOL, USER
 from runback_proxy.store.tables import FREE
 
 _RANK_COST = 1e10
@@ -32,6 +32,10 @@ _AFTER_FAILURE, _DECLARED_RETRY = int(Rank.AFTER_FAILURE), int(Rank.DECLARED_RET
 
 # One way to look for a neighbour: the rank, the key that it would be hooked on, and the time to look from.
 _Lookup = tuple[int, bytes, float]
+# Any two customers may hear "Anything else?". These many characters in common are no longer chance.
+_DISTINCTIVE = 60
+_UNMISTAKABLE = 200
+_LONG_OVERLAP = 6
 
 
 def rank_of(cost: float) -> int:
@@ -43,19 +47,19 @@ def match(graph: Graph, new: Sequence[Node]) -> set[int]:
     return _Matcher(graph).run(new)
 
 
-def _backwards(clues: Clues) -> Iterator[_Lookup]:
-    yield _AFTER_FAILURE, clues.asks + _FAILED, clues.started
-    if clues.retried:
-        yield _DECLARED_RETRY, clues.asks + _ASKED, clues.started
-    for rank, key, _ in clues.wants:
-        yield rank, key + _OFFER, clues.started
+def _backwards(fingerprint: Fingerprint) -> Iterator[_Lookup]:
+    yield _AFTER_FAILURE, fingerprint.asks + _FAILED, fingerprint.started
+    if fingerprint.retried:
+        yield _DECLARED_RETRY, fingerprint.asks + _ASKED, fingerprint.started
+    for rank, key, _ in fingerprint.wants:
+        yield rank, key + _OFFER, fingerprint.started
 
 
-def _forwards(clues: Clues) -> list[_Lookup]:
-    lookups = [(rank, key + _WANT, clues.ended) for rank, key in clues.offers]
-    if clues.answered:
-        return [*lookups, (_DECLARED_RETRY, clues.asks + _RETRIED, clues.started)]
-    return [(_AFTER_FAILURE, clues.asks + _ASKED, clues.started), *lookups]
+def _forwards(fingerprint: Fingerprint) -> list[_Lookup]:
+    lookups = [(rank, key + _WANT, fingerprint.ended) for rank, key in fingerprint.offers]
+    if fingerprint.answered:
+        return [*lookups, (_DECLARED_RETRY, fingerprint.asks + _RETRIED, fingerprint.started)]
+    return [(_AFTER_FAILURE, fingerprint.asks + _ASKED, fingerprint.started), *lookups]
 
 
 class _Search:
@@ -87,6 +91,8 @@ class _Search:
 
 
 class _Matcher:
+    """Gives each call its best predecessor, displacing links that have worse evidence."""
+
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._waiting: deque[tuple[Node, bool]] = deque()
@@ -94,19 +100,21 @@ class _Matcher:
 
     def run(self, new: Sequence[Node]) -> set[int]:
         graph = self._graph
-        ahead = [[key for _, key, _ in _forwards(node.clues)] for node in new]
-        behind = [node.clues.asks + _FAILED for node in new]
-        behind += [node.clues.wants[0][1] + _OFFER for node in new if node.clues.wants]
-        behind += [node.clues.asks + _ASKED for node in new if node.clues.retried]
+        ahead = [[key for _, key, _ in _forwards(node.fingerprint)] for node in new]
+        behind = [node.fingerprint.asks + _FAILED for node in new]
+        behind += [node.fingerprint.wants[0][1] + _OFFER for node in new if node.fingerprint.wants]
+        behind += [node.fingerprint.asks + _ASKED for node in new if node.fingerprint.retried]
         graph.prefetch([*behind, *(key for keys in ahead for key in keys)])
         # The new calls find each other by looking back. Only a stored call has to be looked for ahead.
         awaited = [node for node, keys in zip(new, ahead, strict=True) if any(map(graph.has, keys))]
         for node in new:
             self._add(node)
         unsure = [
-            node.clues for node in new if node.clues.wants and not graph.has(node.clues.wants[0][1] + _OFFER)
+            node.fingerprint
+            for node in new
+            if node.fingerprint.wants and not graph.has(node.fingerprint.wants[0][1] + _OFFER)
         ]
-        graph.prefetch(key + _OFFER for clues in unsure for _, key, _ in clues.wants)
+        graph.prefetch(key + _OFFER for fingerprint in unsure for _, key, _ in fingerprint.wants)
         self._waiting += [(node, False) for node in new] + [(node, True) for node in awaited]
         self._settle()
         for node in awaited:
@@ -124,19 +132,19 @@ class _Matcher:
             (self._look_ahead if forwards else self._look_back)(node)
 
     def _add(self, node: Node) -> None:
-        clues, hook = node.clues, self._graph.hook
+        fingerprint, hook = node.fingerprint, self._graph.hook
         self._graph.nodes[node.number] = node
-        hook(clues.asks + _ASKED, clues.started, node)
-        if not clues.answered:
-            hook(clues.asks + _FAILED, clues.started, node)
-        if clues.retried:
-            hook(clues.asks + _RETRIED, clues.started, node)
-        for _, key in clues.offers:
-            hook(key + _OFFER, clues.ended, node)
+        hook(fingerprint.asks + _ASKED, fingerprint.started, node)
+        if not fingerprint.answered:
+            hook(fingerprint.asks + _FAILED, fingerprint.started, node)
+        if fingerprint.retried:
+            hook(fingerprint.asks + _RETRIED, fingerprint.started, node)
+        for _, key in fingerprint.offers:
+            hook(key + _OFFER, fingerprint.ended, node)
 
     def _look_back(self, later: Node) -> None:
         search = _Search(self._graph, later.previous_cost)
-        for rank, key, at in _backwards(later.clues):
+        for rank, key, at in _backwards(later.fingerprint):
             if rank * _RANK_COST >= search.limit:
                 break
             if rank >= Rank.HELD:
@@ -154,14 +162,14 @@ class _Matcher:
 
     def _look_ahead(self, earlier: Node) -> None:
         search = _Search(self._graph, earlier.next_cost)
-        for offered, key, at in _forwards(earlier.clues):
+        for offered, key, at in _forwards(earlier.fingerprint):
             for distance, later in search.nearby(offered, key, at, forwards=True):
                 if offered * _RANK_COST + distance >= later.previous_cost:
                     continue
                 rank = offered
                 if offered == Rank.SAME_WORDS:
                     # The same key serves a call that comes after a gap.
-                    rank = next(each for each, wanted, _ in later.clues.wants if wanted == key[:-1])
+                    rank = next(each for each, wanted, _ in later.fingerprint.wants if wanted == key[:-1])
                 cost = self._cost(rank, distance, earlier, later)
                 if cost < later.previous_cost and _as_parent(cost) < search.limit:
                     search.best, search.limit = (later, cost), _as_parent(cost)
@@ -169,7 +177,7 @@ class _Matcher:
             self._link(earlier, *search.best)
 
     def _cost(self, rank: int, distance: float, earlier: Node, later: Node) -> float:
-        first, second = earlier.clues, later.clues
+        first, second = earlier.fingerprint, later.fingerprint
         if earlier is later or (first.name and second.name and first.name != second.name):
             return FREE
         # A longer history cannot come first. Other evidence reads the same both ways, so time decides.
@@ -192,25 +200,27 @@ class _Matcher:
             distance += _OTHER_AGENT_SECONDS
         if rank >= Rank.GAP and self._is_fork(second):
             return FREE
-        judged = overlap.judge(first, second) if rank == Rank.TRIMMED else rank
+        judged = _rank_overlap(first, second) if rank == Rank.TRIMMED else rank
         return FREE if judged is None else judged * _RANK_COST + distance
 
-    def _is_fork(self, clues: Clues) -> bool:
+    def _is_fork(self, fingerprint: Fingerprint) -> bool:
         """The call that it follows was recorded, so nothing is missing, and another call follows that one."""
-        key = (clues.key(Rank.SAME_WORDS) or b"") + _OFFER
-        hooked = self._graph.walk(key, clues.started + _SKEW_SECONDS, forwards=False)
-        return any(node.clues.answered for _, node in islice(hooked, _MOST_SKEWED))
+        key = (fingerprint.key(Rank.SAME_WORDS) or b"") + _OFFER
+        hooked = self._graph.walk(key, fingerprint.started + _SKEW_SECONDS, forwards=False)
+        return any(node.fingerprint.answered for _, node in islice(hooked, _MOST_SKEWED))
 
     def _find_forks(self, earlier: Node) -> None:
         """Others may have been waiting for this late call too, and have made do without it."""
-        for rank, key, at in _forwards(earlier.clues):
+        for rank, key, at in _forwards(earlier.fingerprint):
             if rank not in (Rank.HELD, Rank.SAME_WORDS):
                 continue
             for _, later in islice(self._graph.walk(key, at - _SKEW_SECONDS, forwards=True), _MOST_SKEWED):
                 if rank == Rank.HELD and later.previous is None:
                     self._forks.add(later.number)
                 elif (
-                    later.previous and rank_of(later.previous_cost) >= Rank.GAP and self._is_fork(later.clues)
+                    later.previous
+                    and rank_of(later.previous_cost) >= Rank.GAP
+                    and self._is_fork(later.fingerprint)
                 ):
                     self._release(self._graph.node(later.previous), forwards=True)
                     later.previous, later.previous_cost = None, FREE
@@ -236,3 +246,41 @@ def _as_parent(cost: float) -> float:
     if _RANK_COST <= cost < 2 * _RANK_COST:
         return cost + 20 * _RANK_COST
     return cost
+
+
+def _rank_overlap(earlier: Fingerprint, later: Fingerprint) -> Rank | None:
+    """`earlier` gave the last reply in the history of `later`. How well does the rest agree, if at all?"""
+    if earlier.name and earlier.name == later.name:
+        return Rank.TRIMMED
+    if earlier.wants and earlier.key(Rank.SAME_WORDS) == later.key(Rank.SAME_WORDS):
+        return None  # They have the same history, so they stand side by side.
+    history = _marks(later.trail)[: later.heard]
+    before = _marks(earlier.trail)
+    before = [*before, history[-1]] if earlier.answered else before[: earlier.heard]
+    shared = 0
+    while shared < min(len(history), len(before)) and history[-1 - shared] == before[-1 - shared]:
+        shared += 1
+    foreign = [mark for mark in history if mark not in before]
+    weight = sum(mark[1] for mark in history if mark in before)
+    if all(mark[0] == TOOL for mark in foreign):
+        # Messages were dropped, or old tool results blanked. One short reply alone may be a canned greeting.
+        return Rank.TRIMMED if len(history) - len(foreign) > 1 or weight >= _DISTINCTIVE else None
+    if shared >= _LONG_OVERLAP:
+        return Rank.REWRITTEN
+    if weight >= _DISTINCTIVE and USER in {mark[0] for mark in history} - {mark[0] for mark in foreign}:
+        return Rank.REWRITTEN  # The customer's words are all the same, and the agent rewrote its own.
+    replies = sum(mark[0] == ASSISTANT for mark in foreign)
+    shorter = later.history < (earlier.length + 1 if earlier.answered else earlier.history)
+    if len(foreign) <= 2 and later.history <= earlier.length + 1:
+        # A summary stands for the earlier messages, perhaps with a reply that acknowledges it. If nothing
+        # got shorter, it either replaced the last summary or is another customer's opening.
+        if shorter and (weight >= _DISTINCTIVE or shared > len(foreign)):
+            return Rank.REWRITTEN
+        if shared > 2 and len(foreign) == 1:
+            return Rank.REWRITTEN
+    # Every reply is the same, and what the agent had added to the customer's words is gone.
+    return Rank.REWRITTEN if not replies and weight >= _UNMISTAKABLE else None
+
+
+def _marks(trail: bytes) -> list[bytes]:
+    return [trail[start : start + MARK] for start in range(0, len(trail), MARK)]

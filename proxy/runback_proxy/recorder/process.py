@@ -14,9 +14,8 @@ from runback_proxy.pricing import Prices
 from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.spool.counters import Counters
-from runback_proxy.spool.reader import SpoolReader
+from runback_proxy.spool.reader import CrashCounts, SpoolReader
 from runback_proxy.spool.segments import Record, list_segments, make_folder, try_lock
-from runback_proxy.spool.strikes import Strikes
 from runback_proxy.store.store import Store
 
 _log = logging.getLogger(__name__)
@@ -33,6 +32,8 @@ _OUTAGES = (RunbackError, OSError)
 
 
 class RecorderProcess:
+    """Moves records from the spool to the store until it is told to stop."""
+
     def __init__(
         self,
         db: str,
@@ -86,14 +87,14 @@ class RecorderProcess:
 
     def _record_into_store(self, stop: threading.Event) -> bool:
         """True when done, and False when the store's file was deleted or replaced and must be opened anew."""
-        strikes = Strikes(self._spool)
+        crashes = CrashCounts(self._spool)
         with Store.open(self._db, create=True) as store:
             identity = self._file_identity()
             recorder = Recorder(store, self._redactor(), traced=self._traced, prices=self._prices)
             while True:
                 batch = self._reader.read(self._until(stop))
                 if batch.records:
-                    self._record(recorder, batch.records, strikes)
+                    self._record(recorder, batch.records, crashes)
                 # SQLite would go on writing to a file that nobody can open.
                 if self._file_identity() != identity:
                     _log.warning("The store %s is gone or was replaced. Opening it again.", self._db)
@@ -105,13 +106,13 @@ class RecorderProcess:
                         return True
                     stop.wait(_POLL_SECONDS)
 
-    def _record(self, recorder: Recorder, records: Sequence[Record], strikes: Strikes) -> None:
+    def _record(self, recorder: Recorder, records: Sequence[Record], crashes: CrashCounts) -> None:
         """Halves a batch that fails, or under which a recorder died, until the record to blame is alone."""
         ids = [record.id for record in records if isinstance(record, Exchange)]
-        deaths = strikes.most(ids)
+        deaths = crashes.most(ids)
         if deaths < (_STRIKES if len(records) == 1 else 1):
             try:
-                with strikes.attempt(ids):
+                with crashes.attempt(ids):
                     recorder.record(records)
                 return
             except _OUTAGES:
@@ -120,12 +121,12 @@ class RecorderProcess:
                 if len(records) == 1:
                     _log.error("Recording failed.", exc_info=True)
         if len(records) > 1:
-            self._record(recorder, records[: len(records) // 2], strikes)
-            self._record(recorder, records[len(records) // 2 :], strikes)
+            self._record(recorder, records[: len(records) // 2], crashes)
+            self._record(recorder, records[len(records) // 2 :], crashes)
         elif isinstance(records[0], Exchange):
             # If this fails too, the fault is not the record's, and the spool keeps everything.
             recorder.record([_without_content(records[0])])
-            strikes.forget(ids)
+            crashes.forget(ids)
             self._counters.add("unrecordable")
             _log.error("Call %s could not be recorded, and is stored without its content.", ids[0])
         else:

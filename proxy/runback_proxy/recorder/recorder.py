@@ -1,26 +1,25 @@
 """Recording a batch of exchanges and labels."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, insert, or_, select, update
 
 from runback_proxy.exchange import Exchange, Label
 from runback_proxy.pricing import Prices
 from runback_proxy.recorder.assembly import Assembly
-from runback_proxy.recorder.clues import ClueReader
-from runback_proxy.recorder.decoding import Decoded, clip, decode
+from runback_proxy.recorder.decoding import Decoded, RequestReader, clip, decode
 from runback_proxy.recorder.dialogue import Step
+from runback_proxy.recorder.fingerprints import FingerprintReader
 from runback_proxy.recorder.graph import Graph, Node
-from runback_proxy.recorder.labels import apply_labels
 from runback_proxy.recorder.matching import match
 from runback_proxy.recorder.privacy import Cleaning
-from runback_proxy.recorder.requests import RequestReader
 from runback_proxy.redaction.redactor import Redactor
-from runback_proxy.store import tables, untraced
+from runback_proxy.store import reading, tables, untraced
 from runback_proxy.store.contents import digest_of, split
-from runback_proxy.store.database import RefusedValueError, Write, among, rows_for
+from runback_proxy.store.database import RefusedValueError, Write, among, for_each, rows_for
 from runback_proxy.store.rows import pack_texts, unpack_texts
 from runback_proxy.store.store import Store
 from runback_proxy.wire.codec import APIS
@@ -28,6 +27,10 @@ from runback_proxy.wire.codec import APIS
 _conversation = tables.conversations.c
 _RECORDED = select(tables.calls.c.id).where(among(tables.calls.c.id))
 _IMPORTED = select(_conversation.id).where(among(_conversation.id), _conversation.origin == "imported")
+_early = tables.early_labels
+_ANY = select(_early.c.key).limit(1)
+_WAITING = select(_early).where(among(_early.c.key))
+_FORGET = delete(_early).where(among(_early.c.key))
 
 
 class Recorder:
@@ -48,7 +51,7 @@ class Recorder:
         self._redactor = redactor
         self._secret = redactor.digest(b"store") if redactor else b""
         self._requests = RequestReader(self._secret)
-        self._clues = ClueReader(self._secret)
+        self._fingerprints = FingerprintReader(self._secret)
         # An earlier recorder may have been killed between cleaning a text and emptying the WAL.
         self._scrub_due = redactor is not None
 
@@ -118,7 +121,7 @@ class Recorder:
             if asked.parameters:
                 values[asked.parameters] = request.parameters
             if APIS[request.api].converses:
-                step.node = Node(0, self._clues.read(decoded, request, asked.messages, replies))
+                step.node = Node(0, self._fingerprints.read(decoded, request, asked.messages, replies))
         if self._redactor or call.named or call.agent or call.task or call.tags:
             self._clean_fields(step, decoded)
         return step
@@ -168,3 +171,26 @@ def _write(write: Write, steps: list[Step], values: dict[bytes, object], cleanin
     graph.save()
     cleaning.save(connection, values, assembly.stored)
     return assembly.names
+
+
+def apply_labels(write: Write, posted: Iterable[Label], names: Collection[str]) -> None:
+    """Stores the outcomes that the team's system posted. One that comes before its conversation waits for it.
+
+    `names` are the ids and response ids that were just recorded. The label that was posted last wins.
+    """
+    connection = write.connection
+    labels = [(datetime.fromtimestamp(each.posted, UTC), each.conversation, each.outcome) for each in posted]
+    if connection.execute(_ANY).first():
+        waiting = rows_for(connection, _WAITING, {*names, *(key for _, key, _ in labels)})
+        labels += [(row.posted, row.key, row.outcome) for row in waiting]
+        for_each(connection, _FORGET, [row.key for row in waiting])
+    latest = {key: (moment, outcome) for moment, key, outcome in sorted(labels, key=lambda label: label[0])}
+    for key, (moment, outcome) in latest.items():
+        if numbers := reading.named_by(connection, key):
+            older = or_(_conversation.labelled.is_(None), _conversation.labelled <= moment)
+            statement = update(tables.conversations).where(_conversation.number.in_(list(numbers)), older)
+            connection.execute(
+                statement, {"outcome": outcome, "labelled": moment, "revision": write.revision}
+            )
+        else:
+            connection.execute(insert(_early), {"key": key, "outcome": outcome, "posted": moment})

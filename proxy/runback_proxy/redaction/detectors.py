@@ -11,6 +11,8 @@ Kind: TypeAlias = Literal["email", "phone", "card", "value"]
 
 
 class Span(NamedTuple):
+    """Where in a text a personal value is, and its kind."""
+
     start: int
     end: int
     kind: Kind

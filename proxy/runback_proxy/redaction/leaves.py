@@ -46,6 +46,8 @@ def _plain(key: str) -> str:
 
 
 class Leaves:
+    """A scanner that rewrites the values in a text and keeps its layout."""
+
     def __init__(self, fields: Iterable[str]) -> None:
         self._fields = {tuple(map(_plain, field.split("."))) for field in fields}
         self._lengths = sorted({len(field) for field in self._fields})

@@ -45,6 +45,8 @@ def _check_digits(digits: str) -> str:
 
 
 class Pseudonyms:
+    """Makes the stand-in for a value from one key."""
+
     def __init__(self, key: bytes) -> None:
         self._key = hashlib.sha256(key).digest()
 

@@ -7,6 +7,7 @@ said earlier in prose. The second replaces them everywhere.
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -14,15 +15,12 @@ from msgspec.structs import replace
 from runback_proxy.messages import Message, ToolSpec, Verbatim
 from runback_proxy.redaction import detectors
 from runback_proxy.redaction.detectors import Kind, Span
-from runback_proxy.redaction.key import load_key
 from runback_proxy.redaction.leaves import PROSE, Leaves, Place
 from runback_proxy.redaction.pseudonyms import Pseudonyms, is_pseudonym
-from runback_proxy.redaction.settings import RedactionSettings
+from runback_proxy.redaction.settings import RedactionSettings, key_folder, load_key, read_redaction
 from runback_proxy.redaction.texts import Change, change_message, change_parameters, change_tools
 from runback_proxy.redaction.vocabulary import Known, Vocabulary
 from runback_proxy.traffic import Call, Conversation
-
-__all__ = ["Known", "Redactor", "find_personal_data", "load_key"]
 
 T = TypeVar("T")
 
@@ -31,6 +29,8 @@ _STREAM = re.compile(r"^data:", re.MULTILINE)
 
 
 class Redactor:
+    """Learns the personal values in messages, and replaces them with pseudonyms."""
+
     def __init__(self, settings: RedactionSettings, key: bytes) -> None:
         self._settings = settings
         self._patterns = [re.compile(pattern) for pattern in settings.patterns]
@@ -258,3 +258,9 @@ def _change_conversation(conversation: Conversation, change: Change, change_id: 
         parameters=change_parameters(conversation.parameters, change),
         calls=tuple(map(change_call, conversation.calls)),
     )
+
+
+def redactor_for(db: str, config: Path | None, asked: bool) -> Redactor | None:
+    """The one that `serve` would use for this store, so that both give a value the same pseudonym."""
+    settings = read_redaction(config, asked=asked)
+    return Redactor(settings, load_key(key_folder(db))) if settings else None

@@ -41,6 +41,8 @@ _NEVER_ALONE = frozenset({"and", "for", "of", "the", "mr", "mrs", "ms", "none", 
 
 
 class Vocabulary:
+    """Turns personal values into keyed digests, and finds them again in prose."""
+
     def __init__(self, pseudonyms: Pseudonyms) -> None:
         self._pseudonyms = pseudonyms
         self._word_digests = lru_cache(maxsize=32768)(self._digests)

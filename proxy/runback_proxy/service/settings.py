@@ -18,8 +18,7 @@ from runback_proxy.gateway.access import TOKEN_VARIABLE, Access
 from runback_proxy.gateway.routing import RESERVED
 from runback_proxy.gateway.upstreams import DEFAULT, Upstream, UpstreamTable, is_loopback, make_upstream
 from runback_proxy.pricing import Prices, read_prices
-from runback_proxy.redaction.key import load_key
-from runback_proxy.redaction.settings import RedactionSettings
+from runback_proxy.redaction.settings import RedactionSettings, key_folder, load_key, read_redaction
 from runback_proxy.telemetry.settings import Telemetry, load_telemetry
 
 _SQLITE = b"SQLite format 3\0"
@@ -49,6 +48,8 @@ class ServeTable(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Settings(Struct, frozen=True):
+    """All that `serve` runs with, once checked."""
+
     serve: ServeTable
     upstreams: dict[str, Upstream]
     access: Access
@@ -57,11 +58,6 @@ class Settings(Struct, frozen=True):
     redaction: RedactionSettings | None
     telemetry: Telemetry | None = None
     prices: Prices = {}
-
-    @property
-    def folder(self) -> Path:
-        """Where the key for pseudonyms is kept."""
-        return Path(".runback") if "://" in self.db else Path(self.db).parent
 
     @property
     def spool_cap(self) -> int:
@@ -82,20 +78,19 @@ def load_settings(
     serve = msgspec.structs.replace(config.read_table(file, "serve", ServeTable) or ServeTable(), **given)
     access = Access(os.environ.get(TOKEN_VARIABLE, "").strip() or None, is_loopback(serve.host))
     db = db if "://" in db else str(Path(db).expanduser())
-    redaction = config.read_table(file, "redact", RedactionSettings)
     settings = Settings(
         serve,
         _load_upstreams(file, upstream, access),
         access,
         db,
         str(Path(serve.spool or _default_spool(db)).expanduser().absolute()),
-        redaction or (RedactionSettings() if redact else None),
+        read_redaction(file, asked=redact),
         load_telemetry(otlp),
         read_prices(file),
     )
     _check_store(db)
     if settings.redaction:
-        load_key(settings.folder)
+        load_key(key_folder(db))
     return settings
 
 

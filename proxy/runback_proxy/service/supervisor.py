@@ -17,9 +17,8 @@ from pathlib import Path
 import msgspec
 
 from runback_proxy.errors import RunbackError
+from runback_proxy.service.child import ChildConfig, start_logging
 from runback_proxy.service.listening import listen
-from runback_proxy.service.logs import start_logging
-from runback_proxy.service.orders import Orders
 from runback_proxy.service.settings import Settings
 from runback_proxy.spool.counters import Counters
 from runback_proxy.spool.segments import make_folder
@@ -33,15 +32,17 @@ _DRAIN_ATTEMPTS = 5
 
 
 class _Child:
-    def __init__(self, name: str, orders: Orders) -> None:
+    """One child process, restarted when it dies."""
+
+    def __init__(self, name: str, config: ChildConfig) -> None:
         self.name = name
-        self._orders = orders
+        self._config = config
         self._pause = 0.0
         self._restart_at: float | None = None
         self.start()
 
     def start(self) -> None:
-        orders = self._orders
+        config = self._config
         # The child inherits this mask. Ctrl-C reaches the whole group, and is the supervisor's to handle;
         # SIGTERM waits until the child has its handler.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -50,15 +51,15 @@ class _Child:
                 [sys.executable, "-P", "-m", "runback_proxy.service.child", self.name],
                 bufsize=0,
                 stdin=subprocess.PIPE,
-                stdout=None if orders.listener is None else subprocess.PIPE,
-                pass_fds=[fd for fd in (orders.counters, orders.listener) if fd is not None],
+                stdout=None if config.listener is None else subprocess.PIPE,
+                pass_fds=[fd for fd in (config.counters, config.listener) if fd is not None],
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._started, self._restart_at = time.monotonic(), None
         assert self.process.stdin
         with contextlib.suppress(BrokenPipeError):
-            self.process.stdin.write(msgspec.json.encode(orders) + b"\n")
+            self.process.stdin.write(msgspec.json.encode(config) + b"\n")
 
     @property
     def running(self) -> bool:
@@ -94,6 +95,8 @@ class _Child:
 
 
 class _Supervisor:
+    """Starts the children, keeps them running and stops them in order."""
+
     def __init__(self, settings: Settings, listener: socket.socket) -> None:
         self._settings = settings
         self._listener = listener
@@ -105,12 +108,12 @@ class _Supervisor:
         self._counters = Counters.create(workers + 3)
         shared = self._counters.descriptor
         self._workers = [
-            _Child("worker", Orders(settings, shared, 2 + n, listener.fileno())) for n in range(workers)
+            _Child("worker", ChildConfig(settings, shared, 2 + n, listener.fileno())) for n in range(workers)
         ]
-        self._recorder = _Child("recorder", Orders(settings, shared, 1, None))
+        self._recorder = _Child("recorder", ChildConfig(settings, shared, 1, None))
         self._recorder_counters = Counters(shared, 1)
-        orders = Orders(settings, shared, workers + 2, None)
-        self._tracer = _Child("tracer", orders) if settings.telemetry else None
+        config = ChildConfig(settings, shared, workers + 2, None)
+        self._tracer = _Child("tracer", config) if settings.telemetry else None
 
     def run(self, on_ready: Callable[[], None]) -> Counters:
         children = [*self._workers, self._recorder, *filter(None, [self._tracer])]

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import os
+import re
 import socket
 import sys
 import threading
@@ -14,26 +15,47 @@ from pathlib import Path
 import msgspec
 import uvicorn
 import uvloop
+from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from runback_proxy.gateway.client import open_session
-from runback_proxy.gateway.forwarder import Forwarder
+from runback_proxy.gateway.forwarder import Forwarder, open_session
 from runback_proxy.gateway.handover import Handover
 from runback_proxy.gateway.routes import beside, own_routes
 from runback_proxy.jsontext import JsonObject
-from runback_proxy.service.protocol import ClientProtocol
 from runback_proxy.service.settings import Settings
 from runback_proxy.spool.counters import Counters
 from runback_proxy.spool.segments import measure_backlog
 from runback_proxy.spool.writer import SpoolWriter
 from runback_proxy.telemetry.prometheus import exposition
 
+_OFFERS_HTTP2 = re.compile(rb"\nupgrade: *h2c", re.IGNORECASE)
 # Longer than clients and load balancers keep an idle connection, so that it is they who close it.
 _KEEP_ALIVE_SECONDS = 620
 # uvicorn ticks ten times a second.
 _TICKS_PER_SEGMENT = 5
 
 
+class ClientProtocol(HttpToolsProtocol):
+    """httptools, except for a client that offers to upgrade to HTTP/2, as Java's does on an http:// URL.
+
+    httptools drops the body of such a request, so the connection is handed to the slower h11.
+    """
+
+    def data_received(self, data: bytes) -> None:
+        if self.cycle is not None or not _OFFERS_HTTP2.search(data.partition(b"\r\n\r\n")[0]):
+            super().data_received(data)
+            return
+        self.connections.discard(self)
+        self._unset_keepalive_if_required()
+        successor = H11Protocol(self.config, self.server_state, self.app_state)
+        successor.connection_made(self.transport)
+        self.transport.set_protocol(successor)
+        successor.data_received(data)
+
+
 class _Server(uvicorn.Server):
+    """uvicorn's server, stopped by the supervisor and not by signals."""
+
     def __init__(self, config: uvicorn.Config, spool: SpoolWriter, stop: threading.Event) -> None:
         super().__init__(config)
         self._spool = spool

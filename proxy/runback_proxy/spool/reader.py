@@ -1,4 +1,4 @@
-"""Reading the spool in the order of its appends, and deleting what has been stored."""
+"""Reading the spool in order, deleting what has been stored, and remembering which calls were in a crash."""
 
 import contextlib
 import heapq
@@ -6,7 +6,7 @@ import mmap
 import os
 import time
 import zlib
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -25,7 +25,10 @@ _Found: TypeAlias = tuple[int, int, Record]
 
 
 class Batch(Struct):
-    """`damaged` counts the stretches of bytes that held no record. `full` says that more may be waiting."""
+    """The records of one read.
+
+    `damaged` counts the stretches of bytes that held no record. `full` says that more may be waiting.
+    """
 
     records: list[Record] = []
     damaged: int = 0
@@ -120,3 +123,39 @@ def _record_at(descriptor: int, offset: int, size: int, mark: bytes) -> _Found |
         return appended, HEADER.size + length, _decode(payload)
     except msgspec.DecodeError:
         return None
+
+
+class CrashCounts:
+    """How many recorders died while recording each call. Without it, one call could stop all recording."""
+
+    def __init__(self, spool: Path) -> None:
+        self._path = spool / "strikes"
+        try:
+            self._deaths = msgspec.json.decode(self._path.read_bytes(), type=dict[str, int])
+        except (OSError, msgspec.DecodeError):
+            self._deaths = {}
+
+    def most(self, ids: Sequence[str]) -> int:
+        return max((self._deaths.get(id_, 0) for id_ in ids), default=0)
+
+    @contextlib.contextmanager
+    def attempt(self, ids: Sequence[str]) -> Iterator[None]:
+        """The crash is counted beforehand, and taken back if the process lives."""
+        self._save(self._deaths | {id_: self._deaths.get(id_, 0) + 1 for id_ in ids})
+        try:
+            yield
+        finally:
+            self.forget(ids)
+
+    def forget(self, ids: Sequence[str]) -> None:
+        for id_ in ids:
+            self._deaths.pop(id_, None)
+        self._save(self._deaths)
+
+    def _save(self, deaths: dict[str, int]) -> None:
+        # On a full disk, recording must go on without it: that is what frees the space.
+        with contextlib.suppress(OSError):
+            if deaths:
+                self._path.write_bytes(msgspec.json.encode(deaths))
+            else:
+                self._path.unlink(missing_ok=True)

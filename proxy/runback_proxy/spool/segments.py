@@ -28,6 +28,8 @@ HEADER = struct.Struct("<8sQII")
 
 
 class Segment(Struct, frozen=True):
+    """One file of the spool."""
+
     path: Path
     created: int
     mark: bytes
@@ -39,6 +41,8 @@ class Segment(Struct, frozen=True):
 
 
 class Backlog(Struct, frozen=True):
+    """How much waits in the spool, and for how long."""
+
     bytes: int
     segments: int
     oldest_seconds: float

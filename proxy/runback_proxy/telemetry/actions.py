@@ -1,27 +1,21 @@
-"""When an agent ran its tools, as far as its calls show, and whether they failed."""
+"""When an agent ran its tools, as far as its calls show."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
 
-from runback_proxy import jsontext
 from runback_proxy.messages import Request, ToolCall, ToolResult
 from runback_proxy.telemetry.turns import end_of, start_of
-from runback_proxy.traffic import Action, Call, Conversation, pair_actions
-
-_OPENS_AS_ERROR = re.compile(
-    r"\W{0,8}(\w{0,40}(error|exception)\b(?![ -](?!\d|occurred|in\b|while|calling|executing)\w)"
-    r"|fail(ed|ure)\b|traceback \(|an error occurred|[45]\d\d (?-i:[A-Z][a-z]+ [A-Z]))",
-    re.IGNORECASE,
-)
-_ERROR_KEYS = ("error", "errors", "exception", "errorMessage", "error_message", "isError", "is_error")
+from runback_proxy.traffic import Action, Call, Conversation, has_failed, pair_actions
 
 
 class ToolRun(Struct, frozen=True, kw_only=True):
-    """`source` is where a trial's world had the answer from. Only such a run was timed, and not inferred."""
+    """One run of a tool, with its start and end.
+
+    `source` is where a trial's world had the answer from. Only such a run was timed, and not inferred.
+    """
 
     call: ToolCall
     result: ToolResult | None
@@ -29,25 +23,6 @@ class ToolRun(Struct, frozen=True, kw_only=True):
     ended: datetime
     failed: bool
     source: str | None = None
-
-
-def has_failed(result: ToolResult) -> bool:
-    """By signs that do not depend on a backend's wording. A plain "no such order" may be an answer."""
-    if result.is_error:
-        return True
-    value = jsontext.parse_or_text(result.content)
-    if isinstance(value, str):
-        return _OPENS_AS_ERROR.match(value) is not None
-    if not isinstance(value, dict):
-        return False
-    # A status of "failed" is left alone, since that is also what looking up a failed payment gives.
-    status = value.get("status", value.get("status_code", value.get("statusCode")))
-    return (
-        any(value.get(key) for key in _ERROR_KEYS)
-        or any(value.get(key) is False for key in ("ok", "success"))
-        or status == "error"
-        or (isinstance(status, int) and 400 <= status < 600)
-    )
 
 
 def infer_runs(conversation: Conversation, requests: Mapping[str, Request]) -> dict[str, list[ToolRun]]:

@@ -62,6 +62,8 @@ class _Files:
 
 
 class _Advisory:
+    """The locks on PostgreSQL."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._connection: Connection | None = None

@@ -25,6 +25,8 @@ _MAX_SERIES = 1000
 
 
 class Metrics:
+    """Counts calls, and sends the totals at intervals."""
+
     def __init__(self, destination: Destination, resource: Resource, interval: float) -> None:
         self._transport = connect(destination)
         self._interval = interval

@@ -25,7 +25,10 @@ _FILES = ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY")
 
 
 class Destination(Struct, frozen=True, kw_only=True):
-    """`name` is safe to print. `files` are the paths of the CA's certificate, the client's, and its key."""
+    """A collector's endpoint for one signal.
+
+    `name` is safe to print. `files` are the paths of the CA's certificate, the client's, and its key.
+    """
 
     signal: Signal
     url: str
@@ -38,7 +41,7 @@ class Destination(Struct, frozen=True, kw_only=True):
 
 
 class Telemetry(Struct, frozen=True):
-    """`content` says whether spans carry what was said."""
+    """Where spans and metrics go. `content` says whether spans carry what was said."""
 
     traces: Destination | None
     metrics: Destination | None

@@ -1,4 +1,4 @@
-"""Turns, calls and actions as spans. These are plain values, which `emitter.py` gives to OpenTelemetry."""
+"""Turns, calls and actions as spans. These are plain values, which `sender.py` gives to OpenTelemetry."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,8 +11,7 @@ from runback_proxy.messages import Message, Request
 from runback_proxy.telemetry import calls, content, names
 from runback_proxy.telemetry.actions import ToolRun
 from runback_proxy.telemetry.calls import Attributes, known
-from runback_proxy.telemetry.ids import Place, caller_of, place_of, span_id
-from runback_proxy.telemetry.turns import Turn, end_of, start_of
+from runback_proxy.telemetry.turns import Place, Turn, caller_of, end_of, place_of, span_id, start_of
 from runback_proxy.traffic import Call, Conversation
 
 _TICK = timedelta(milliseconds=1)
@@ -27,7 +26,10 @@ class Event(Struct, frozen=True):
 
 
 class Span(Struct, frozen=True, kw_only=True):
-    """`content`, and `detail`, which describes an error, may quote a customer. No other field does."""
+    """One span, as a plain value.
+
+    `content`, and `detail`, which describes an error, may quote a customer. No other field does.
+    """
 
     name: str
     id: int

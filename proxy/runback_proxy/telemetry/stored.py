@@ -25,7 +25,7 @@ _ORIGIN = select(tables.conversations.c.origin).where(tables.conversations.c.id 
 
 @dataclass(frozen=True, slots=True)
 class StoredTraffic:
-    """`redactor` is for a store that was recorded without one."""
+    """Makes spans from a store's conversations. `redactor` is for a store that was recorded without one."""
 
     store: Store
     redactor: Redactor | None = None

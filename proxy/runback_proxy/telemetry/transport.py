@@ -45,6 +45,8 @@ class NotAccepted(RunbackError):
 
 
 class Transport(Protocol):
+    """A connection to a collector."""
+
     def send(self, request: bytes) -> bytes:
         """Gives the response, or raises `NotAccepted`."""
         ...
@@ -60,6 +62,8 @@ def connect(destination: Destination) -> Transport:
 
 
 class _Http:
+    """OTLP over HTTP."""
+
     def __init__(self, destination: Destination) -> None:
         import httpx
 
@@ -98,6 +102,8 @@ class _Http:
 
 
 class _Grpc:
+    """OTLP over gRPC."""
+
     def __init__(self, destination: Destination) -> None:
         # Its core would log every failed handshake.
         os.environ.setdefault("GRPC_VERBOSITY", "ERROR")

@@ -1,15 +1,22 @@
-"""A conversation's calls, divided into the customer's turns. This imports no OpenTelemetry."""
+"""A conversation's calls, divided into the customer's turns, and the ids of their traces and spans.
 
+Ids follow from the ids of calls, so sending anything twice gives the same ones. This imports no
+OpenTelemetry.
+"""
+
+import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from typing import NamedTuple
 
 from runback_proxy.messages import Message
-from runback_proxy.telemetry.ids import place_of
 from runback_proxy.traffic import Call, Conversation
 
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
+_TRACEPARENT = re.compile(r"(?!ff)([0-9a-f]{2})-([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2})(-.*)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,3 +108,37 @@ def end_of(call: Call) -> datetime:
 def _leads_to(call: Call, before: Call, after: Call) -> bool:
     """A failed call is an attempt at the next reply. Any other goes with the reply that is nearer in time."""
     return bool(call.error) or start_of(after) - end_of(call) < start_of(call) - end_of(before)
+
+
+class Place(NamedTuple):
+    """A trace, and the span in it to go under. `sampled` is what a caller decided, if there is one."""
+
+    trace: int
+    parent: int | None = None
+    sampled: bool | None = None
+
+
+def span_id(*key: object) -> int:
+    return _hash("span", *key) >> 64 or 1
+
+
+def new_trace(*key: object) -> Place:
+    return Place(_hash("trace", *key) or 1)
+
+
+def caller_of(call: Call) -> Place | None:
+    """The span that the call's `traceparent` header names. A malformed one counts for nothing."""
+    match = _TRACEPARENT.fullmatch((call.traceparent or "").strip().lower())
+    if match is None or (match[1] == "00" and match[5]):
+        return None
+    trace, parent, flags = (int(field, 16) for field in match.group(2, 3, 4))
+    return Place(trace, parent, bool(flags & 1)) if trace and parent else None
+
+
+def place_of(call: Call) -> Place:
+    """Where the turn that this call opens belongs, or the call itself when it is in no turn."""
+    return caller_of(call) or new_trace(call.id)
+
+
+def _hash(*key: object) -> int:
+    return int.from_bytes(sha256(ascii(key).encode()).digest()[:16])

@@ -128,7 +128,10 @@ class ModelApi:
 
 
 class ToolChoice(NamedTuple):
-    """`mode` is `auto`, `none` or `required`, and `names` are the tools that the choice is limited to."""
+    """A `tool_choice` in no API's spelling.
+
+    `mode` is `auto`, `none` or `required`, and `names` are the tools that the choice is limited to.
+    """
 
     mode: str | None
     names: list[str]

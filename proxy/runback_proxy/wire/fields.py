@@ -16,6 +16,8 @@ _KINDS = {dict: "an object", list: "a list", str: "text", bool: "true or false",
 
 
 class Native(Protocol):
+    """Anything that keeps an API's own fields in `raw`."""
+
     @property
     def api(self) -> Api | None: ...
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from runback_proxy.errors import RunbackError
+from runback_proxy.redaction.redactor import redactor_for
 from runback_proxy.store.store import Store
 from runback_replay.api.listener import Listener
 from runback_replay.api.options import (
@@ -19,7 +20,6 @@ from runback_replay.api.options import (
 )
 from runback_replay.api.settings import model_settings
 from runback_replay.basics.wording import count
-from runback_replay.formats.importing import redactor_for
 from runback_replay.formats.selection import require_conversations, selection_of
 from runback_replay.mining.miner import Mined, mine
 from runback_replay.mining.model_briefs import Distilled, distil_briefs

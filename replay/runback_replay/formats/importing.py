@@ -6,11 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from runback_proxy.config import read_table
 from runback_proxy.errors import RunbackError
 from runback_proxy.pricing import call_cost
-from runback_proxy.redaction.redactor import Redactor, load_key
-from runback_proxy.redaction.settings import RedactionSettings
 from runback_proxy.store.splits import Place, extend
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import Conversation
@@ -32,14 +29,6 @@ class Imported:
     known: int
     newer: int
     empty: int
-
-
-def redactor_for(db: str, config: Path | None, asked: bool) -> Redactor | None:
-    """The one that `serve` would use for this store, so that both give a value the same pseudonym."""
-    settings = read_table(config, "redact", RedactionSettings) or (RedactionSettings() if asked else None)
-    if settings is None:
-        return None
-    return Redactor(settings, load_key(Path(".runback") if "://" in db else Path(db).parent))
 
 
 def import_files(

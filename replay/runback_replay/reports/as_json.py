@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from runback_proxy.wire.chat_messages import encode_messages
+from runback_proxy.wire.chat.messages import encode_messages
 from runback_replay.basics.verdict import VERDICTS
 from runback_replay.models.metering import Caller, Spend
 from runback_replay.pilots.results import PilotResults

@@ -12,13 +12,10 @@ from msgspec.structs import replace
 from runback_proxy.telemetry import names
 from runback_proxy.telemetry.actions import ToolRun
 from runback_proxy.telemetry.calls import Attributes, known
-from runback_proxy.telemetry.emitter import Emitter
-from runback_proxy.telemetry.ids import Place, new_trace, span_id
-from runback_proxy.telemetry.oneoff import Tally, send_patiently
-from runback_proxy.telemetry.sender import Sender
+from runback_proxy.telemetry.sender import Emitter, Sender, Tally, send_patiently
 from runback_proxy.telemetry.settings import Destination
 from runback_proxy.telemetry.spans import Bundle, Event, Span, Tracing, call_span, session_marks
-from runback_proxy.telemetry.turns import end_of, turns_of
+from runback_proxy.telemetry.turns import Place, end_of, new_trace, span_id, turns_of
 from runback_proxy.traffic import Call, Conversation
 from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.scheduler import Observer

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runback_proxy.gateway.final_event import FinalEventWatch, zstd
+from runback_proxy.gateway.capture import FinalEventWatch, zstd
 
 # The first event of each only talks about the last.
 STREAMS = {

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from runback_proxy.gateway.access import Access
-from runback_proxy.gateway.refusals import RejectedRequest
+from runback_proxy.gateway.routing import RejectedRequest
 from tests.support.playback import echo, question
 from tests.support.proxy import wait_for
 from tests.support.raw_http import send

@@ -1,8 +1,8 @@
 import anthropic
 import pytest
 
+from runback_proxy.gateway.handover import other_api_of
 from runback_proxy.gateway.routing import find_route
-from runback_proxy.gateway.unrecorded import other_api_of
 from runback_proxy.gateway.upstreams import UpstreamTable, make_upstream
 from runback_proxy.spool.counters import Counters
 from runback_proxy.wire.codec import api_of

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from runback_proxy.exchange import Label
 from runback_proxy.messages import Message, Usage
+from runback_proxy.recorder.decoding import RequestReader
 from runback_proxy.recorder.recorder import Recorder
-from runback_proxy.recorder.requests import RequestReader
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import Call, Conversation

@@ -4,8 +4,7 @@ import pytest
 
 from runback_proxy.config import read_table
 from runback_proxy.errors import RunbackError
-from runback_proxy.redaction.key import KEY_FILE, KEY_VARIABLE, load_key
-from runback_proxy.redaction.settings import RedactionSettings
+from runback_proxy.redaction.settings import KEY_FILE, KEY_VARIABLE, RedactionSettings, load_key
 
 
 @pytest.mark.parametrize(

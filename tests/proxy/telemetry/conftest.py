@@ -3,7 +3,7 @@ import pytest
 from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
-from runback_proxy.telemetry.oneoff import Tally, send_all
+from runback_proxy.telemetry.sender import Tally, send_all
 from runback_proxy.telemetry.settings import load_telemetry
 from runback_proxy.telemetry.stored import StoredTraffic
 from tests.support.collector import Collector

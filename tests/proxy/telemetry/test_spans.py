@@ -5,8 +5,8 @@ import json
 import pytest
 
 from runback_proxy.messages import ToolResult
-from runback_proxy.telemetry.actions import has_failed
 from runback_proxy.telemetry.turns import turns_of
+from runback_proxy.traffic import has_failed
 from tests.support.exchanges import START, SYSTEM, asked, calls_of, chat, exchange, result, said, user
 
 DIALOGUE = [

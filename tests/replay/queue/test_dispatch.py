@@ -1,6 +1,5 @@
 """Runs on the queue. The model is the demo's seeded stand-in, and the workers are tasks of this process."""
 
-from runback_proxy.store.tables import metadata
 import asyncio
 import shutil
 import time
@@ -17,6 +16,7 @@ from procrastinate.schema import SchemaManager
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
+from runback_proxy.store.tables import metadata
 from runback_replay.models.settings import Price
 from runback_replay.pilots.running import plan_pilot, run_pilot
 from runback_replay.queue import dispatch, tables

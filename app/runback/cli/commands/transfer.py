@@ -51,7 +51,8 @@ def import_(
     """Load conversations from files: all of them, or none. Importing twice adds nothing."""
     from dataclasses import asdict
 
-    from runback_replay.formats.importing import import_files, redactor_for
+    from runback_proxy.redaction.redactor import redactor_for
+    from runback_replay.formats.importing import import_files
 
     redactor = redactor_for(db, config, redact)
     imported = import_files(files, db, redactor.conversation if redactor else None)
@@ -193,12 +194,12 @@ def traces(
 ) -> None:
     """Send stored traffic, or a run's trials, to a tracing backend."""
     from runback_proxy.pricing import read_prices
+    from runback_proxy.redaction.redactor import redactor_for
     from runback_proxy.store.selection import Selection
     from runback_proxy.store.store import Store
-    from runback_proxy.telemetry.oneoff import Tally, send_all
+    from runback_proxy.telemetry.sender import Tally, send_all
     from runback_proxy.telemetry.settings import CONTENT_VARIABLE, load_telemetry
     from runback_proxy.telemetry.stored import StoredTraffic
-    from runback_replay.formats.importing import redactor_for
     from runback_replay.runs import tracing
     from runback_replay.runs.repository import RunRepository
 

@@ -19,7 +19,10 @@ _KNOWN_AT_THE_END = ("stop_reason", "stop_sequence", "stop_details", "container"
 
 
 class _Block:
-    """`incomplete` is the server's word that the block is no part of the reply, and is not to be run."""
+    """One content block, as its deltas arrive.
+
+    `incomplete` is the server's word that the block is no part of the reply, and is not to be run.
+    """
 
     def __init__(self, start: Verbatim) -> None:
         self.start = start

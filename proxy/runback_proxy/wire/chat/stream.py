@@ -29,6 +29,8 @@ _CALL_KEYS = frozenset({"index", "id", "type", "function", "custom"})
 
 
 class _Call:
+    """One tool call, as its deltas arrive."""
+
     def __init__(self) -> None:
         self.id = ""
         self.names: list[str] = []
@@ -114,6 +116,8 @@ class _Calls:
 
 
 class _Choice:
+    """One choice, as its deltas arrive."""
+
     def __init__(self) -> None:
         self.content: list[str | Verbatim] = []
         self.texts: dict[str, list[str]] = {}

@@ -8,6 +8,7 @@ from typing import Any
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
+from runback_proxy.traffic import is_error_object, status_in
 from runback_replay.basics.values import DEEPEST, is_shallow, leaves, text_keys
 from runback_replay.worlds.learned import templates
 from runback_replay.worlds.learned.rules import Style
@@ -24,7 +25,6 @@ _SAYS_NO = re.compile(
     re.I,
 )
 _FIRST_CLAUSE = re.compile(r"[.!;](?:\s|$)|\n")
-_ERROR_KEYS = ("error", "errors", "errorMessage", "error_message", "errorCode", "error_code", "exception")
 
 
 def read(content: str) -> Json:
@@ -62,7 +62,7 @@ def sounds_refused(content: str, arguments: JsonObject) -> bool:
     if content.lstrip().startswith(("{", "[")):
         value = read(content) if len(content) < 2000 else None
         if not isinstance(value, str):
-            return isinstance(value, dict) and _is_error_object(value)
+            return isinstance(value, dict) and _object_sounds_refused(value)
     if _ERROR_WORD.match(content):
         return True
     # The agent's own words may come back in an acknowledgement: "Noted: cannot log in".
@@ -73,13 +73,13 @@ def sounds_refused(content: str, arguments: JsonObject) -> bool:
     return len(content) < 400 and "success" not in clause.lower() and _SAYS_NO.search(clause) is not None
 
 
-def _is_error_object(value: dict[str, Json]) -> bool:
+def _object_sounds_refused(value: dict[str, Json]) -> bool:
     if len(value) > 6:
         return False
-    status = value.get("status", value.get("statusCode", value.get("status_code", value.get("result"))))
+    status = status_in(value, value.get("result"))
     return (
-        any(value.get(key) for key in _ERROR_KEYS)
-        or any(value.get(key) is False for key in ("ok", "success"))
+        is_error_object(value)
+        or bool(value.get("errorCode") or value.get("error_code"))
         or value.get("isError") is True
         or (isinstance(status, int) and 400 <= status < 600)
         or (isinstance(status, str) and status.lower() in ("error", "fail", "failure"))

@@ -46,8 +46,10 @@ Offer = tuple[int, bytes]
 Want = tuple[int, bytes, int]
 
 
-class Clues(Struct, array_like=True, gc=False):
-    """`asks` is the whole request, system prompt included, and `name` the explicit id.
+class Fingerprint(Struct, array_like=True, gc=False):
+    """The hashes by which one call is linked to others.
+
+    `asks` is the whole request, system prompt included, and `name` the explicit id.
 
     The request has `length` messages besides system ones, and its last reply ends the first `history` of
     them. `trail` is a sample of those messages, of which the first `heard` are from that history.
@@ -71,7 +73,9 @@ class Clues(Struct, array_like=True, gc=False):
         return next((key for each, key, _ in self.wants if each == rank), None)
 
 
-class ClueReader:
+class FingerprintReader:
+    """Makes each call's fingerprint, and remembers the hashes of recent messages."""
+
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
         # A function of the digest alone, so nothing that happens to the database can make it stale.
@@ -100,7 +104,7 @@ class ClueReader:
 
     def read(
         self, decoded: Decoded, request: Request, sent: Sequence[bytes], replies: Sequence[bytes]
-    ) -> Clues:
+    ) -> Fingerprint:
         """`sent` and `replies` are the digests of the request's messages and of the reply's choices."""
         call, cached, digest = decoded.call, self._forms.get, self._hash
         forms = [cached(d) or self._form(d, m) for d, m in zip(sent, request.messages, strict=True)]
@@ -157,7 +161,7 @@ class ClueReader:
         del heard[_TRAIL_HEAD:-_TRAIL_HISTORY]
         sample = [*heard, *range(history, len(said))[-_TRAIL_NEW:]]
         started = call.at.timestamp()
-        return Clues(
+        return Fingerprint(
             started=started,
             ended=started + (call.duration or 0),
             answered=answered,
