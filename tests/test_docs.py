@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import typer
+import yaml
 
 from docs.generate_cli import PAGE, reference
 from runback.__main__ import build_app
@@ -28,16 +29,17 @@ from tests.support.proxy import wait_for
 from tests.support.servers import free_port
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+GUIDE = sorted((ROOT / "docs" / "guide").glob("*.md"))
 
 
-def blocks(language, pages=PAGES):
+def blocks(language):
     pattern = re.compile(rf"^```{language}\n(.*?)^```", re.S | re.M)
-    return [block for page in pages for block in pattern.findall(page.read_text())]
+    return [block for page in PAGES for block in pattern.findall(page.read_text())]
 
 
-def commands(pages=PAGES):
-    return [line for block in blocks("sh", pages) for line in block.replace("\\\n", " ").splitlines() if line]
+def commands():
+    return [line for block in blocks("sh") for line in block.replace("\\\n", " ").splitlines() if line]
 
 
 def test_the_cli_reference_is_up_to_date():
@@ -52,7 +54,7 @@ def test_every_link_leads_somewhere():
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor and target.exists() else []
             anchors = {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
             if not target.exists() or (anchor and anchor not in anchors):
-                broken.append(f"{page.name}: {path}#{anchor}")
+                broken.append(f"{page.relative_to(ROOT)}: {path}#{anchor}")
     assert broken == []
 
 
@@ -69,7 +71,7 @@ def test_python_examples_parse():
     assert all(ast.parse(block).body for block in blocks("python"))
 
 
-@pytest.mark.parametrize("block", blocks("yaml"), ids=lambda block: block.split(":")[0])
+@pytest.mark.parametrize("block", blocks("yaml"), ids=lambda block: block.split(":")[0].splitlines()[-1])
 def test_suite_examples_load(block):
     document = yamlfile.parse(block, Path("example"))
     if "services" in document:
@@ -111,22 +113,48 @@ def in_its_own_terminal(line, **where):
             server.communicate()
 
 
-def test_the_first_pilot_goes_as_written(tmp_path):
+def steps_of_the_guide():
+    """Each command, and each example that opens with a file's name. `make demo` has tests of its own."""
+    text = "".join(page.read_text() for page in GUIDE)
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.S | re.M):
+        if language == "sh":
+            yield from (line for line in block.replace("\\\n", " ").splitlines() if line != "make demo")
+        elif block.startswith("# "):
+            yield block
+
+
+def edit_as_shown(folder, example, last_printed):
+    """A scenario's ids differ in every recording, and its example shows only the keys that change."""
+    path = folder / example.split()[1]
+    if path.suffix == ".yaml":
+        path = folder / last_printed
+        mined, changes = yamlfile.read(path), yamlfile.parse(example, path)
+        changes["source"] |= mined["source"]
+        example = yaml.safe_dump(mined | changes)
+    path.write_text(example)
+
+
+def test_the_guide_goes_as_written(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     where = {"cwd": tmp_path, "env": os.environ | {"PATH": path}}
     proxy, model, shown = str(free_port()), str(free_port()), ""
     servers = {"runback demo": "", "runback serve": f" --port {proxy}", "runback ui": " --port 0"}
     with ExitStack() as terminals:
-        for line in commands([ROOT / "docs" / "first-pilot.md"]):
+        for line in steps_of_the_guide():
             line = re.sub("8787|8790", lambda port: proxy if port[0] == "8787" else model, line)
+            if line.startswith("# "):
+                edit_as_shown(tmp_path, line, shown.split()[-1])
+                continue
             if (port := servers.get(" ".join(line.split()[:2]))) is not None:
                 terminals.enter_context(in_its_own_terminal(line + port, **where))
                 continue
             done = subprocess.run(line, shell=True, capture_output=True, text=True, **where)
-            assert done.returncode == 0, f"{line}\n{done.stderr}"
+            assert done.returncode == (1 if line.endswith("# exits 1") else 0), f"{line}\n{done.stderr}"
             shown += done.stdout
             # A person is slower than the recorder.
             wait_for(lambda: not list(tmp_path.glob(".runback/*.spool/*.spool1")))
+    assert "7 scenarios, 1 trial each" in shown, "the corrected scenario is one of the cancellations"
+    assert "Gate regression: failed" in shown and (tmp_path / "junit.xml").exists()
     assert re.search("is worse than .* at “refund item”", shown) and (tmp_path / "report.html").exists()
     assert re.search(r"^Cost +\$[\d.]+ +\$[\d.]+", shown, re.M) and "unknown)" not in shown
