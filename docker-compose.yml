@@ -1,4 +1,4 @@
-# Runback for a team: see docs/deployment.md. Settings come from .env, for which .env.example is the form.
+# Runback for a team: see docs/reference/deployment.md. Settings come from .env, for which .env.example is the form.
 name: runback
 
 services:

@@ -1,4 +1,4 @@
-"""Plays your agent in docs/first-pilot.md: serves the demo shop's customers, and prints their outcomes.
+"""Plays your agent in docs/guide/1-record.md: serves the demo shop's customers, and prints their outcomes.
 
 OPENAI_BASE_URL=http://127.0.0.1:8787/v1 python examples/tea_shop_day.py > outcomes.csv
 """

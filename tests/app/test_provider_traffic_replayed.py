@@ -17,7 +17,7 @@ from tests.support.proxy import running_proxy
 from tests.support.raw_http import Upstream, send
 from tests.support.strict_provider import SENTENCE, StrictProvider
 
-# The list in docs/replay.md.
+# The list in docs/reference/replay.md.
 NOT_REPLAYED = {"stream", "stream_options", "n", "background", "seed", "user", "metadata"}
 NOT_REPLAYED |= {"safety_identifier", "prompt_cache_key", "previous_response_id", "conversation", "container"}
 # The cassettes keep no headers, so these stand for what the SDK sent with a beta's tool.

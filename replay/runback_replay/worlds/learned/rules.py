@@ -17,7 +17,7 @@ HEADER = """\
 What Runback learned about your tools. Correct what is wrong, then mine again: your edits are kept.
 kind: read, write, handoff, compute or echo. Only a write changes the state that a trial is graded on.
 An answer made by a rule is `derived` where the tool is `trusted`, and `guessed` elsewhere.
-docs/worlds.md explains every key."""
+docs/reference/worlds.md explains every key."""
 # The part of the state that lists the writes, or the arguments, that leave no trace in a record.
 LOG = "writes"
 

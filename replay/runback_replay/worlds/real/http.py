@@ -1,4 +1,4 @@
-"""A test backend behind HTTP. docs/real-worlds.md has the contract."""
+"""A test backend behind HTTP. docs/reference/real-worlds.md has the contract."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
