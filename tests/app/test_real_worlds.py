@@ -113,7 +113,7 @@ def test_an_invalid_scenario_is_reported_and_costs_no_model_call(cli, tmp_path):
     scenario = scenario_of(load_suite(desk.folder), "one").id
     with model_server(repairer) as model:
         flags = ("--customer", "script", "--trials", 1, "--scenario", scenario, "--world", world)
-        done = cli("replay", desk.folder, "--base-url", model.url, *flags)
+        done = cli("replay", desk.folder, "--base-url", model.url, *flags, code=3)
     assert ([trial.grade.verdict for trial in last_trials(tmp_path)], model.agent) == (["error"], [])
     assert "invalid on this backend" in " ".join(done.stdout.split())
 

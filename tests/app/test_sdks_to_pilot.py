@@ -229,7 +229,6 @@ def test_the_recordings_hold_what_a_replay_could_lose(recorded):
         assert "cache_control" in request.messages[-1]["content"][-1]
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="`anthropic-version` is not recorded")
 def test_a_replay_names_the_version_of_the_api_that_the_sdk_named(walk):
     done = walk("anthropic-cached")
     assert done.replayed[0].headers["anthropic-version"] == done.sent[0].headers["anthropic-version"]

@@ -80,7 +80,7 @@ def header_parameters(api: Api, headers: Mapping[str, str]) -> Verbatim:
     """The parameters that a request sent as headers. `request_headers` turns them back."""
     parameters: Verbatim = {}
     for header, name in APIS[api].recorded_headers.items():
-        if header in headers:
+        if header in headers and headers[header] != APIS[api].provider.fixed_headers.get(header):
             parameters[name] = [*filter(None, map(str.strip, headers[header].split(",")))]
     return parameters
 

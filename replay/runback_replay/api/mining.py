@@ -54,7 +54,7 @@ def mine_suite(
         )
     if failed := mined.unreviewed["failure"]:
         listener.warn(
-            f"{count(failed, 'scenario')} came from failed conversations, and so expect the wrong result. "
+            f"{count(failed, 'scenario')} came from failed conversations: a pass there repeats the mistake. "
             "Correct `expect` in each and mark it reviewed, or delete it. Its file says FAILURE at the top."
         )
     distilled = listener.wait(distil_briefs(suite, mined.scenarios, writer)) if writer else None

@@ -32,8 +32,6 @@ from runback_replay.models.settings import Limits, ModelSettings
 
 _CONNECT_SECONDS = 10.0
 _ERROR_LENGTH = 300
-# Bad requests with no answer among them, beyond those that can be under way at once, that stop a run.
-_SPARE_REJECTIONS = 4
 
 Meter = Callable[[MeteredCall], None]
 
@@ -137,6 +135,8 @@ class ModelClient:
         call = _prepared(settings, first, request, caller, meter, seed)
         fallbacks, route = self._endpoints[settings.base_url].fallbacks, (first.api, call.request.model)
         call.can_fall_back = first.api != settings.api
+        if settings.recorded_api and (names := settings.needing_chat(recorded or request.api)):
+            call.adjusted = (f"The recorded API has no `{names[0]}`, so {APIS[first.api].title} is used.",)
         if not (call.can_fall_back and route in fallbacks):
             try:
                 return (await self._send(call)).reply
@@ -270,8 +270,10 @@ class ModelClient:
         if status == 401 or (is_new and (status == 403 or "API key not valid" in body)):
             if settings.key():
                 return f"Check the key in {settings.key_variable}."
-            return f"No key was sent: set {settings.key_variable}, or name another variable with --key-env."
+            return f"No key was sent: name its variable with --key-env, or set {settings.key_variable}."
         if is_new and (refusals.is_wrong_place(status, body) or refusals.is_unknown_model(status, body)):
+            if providers.is_azure(settings.base_url):
+                return "Check the deployment, and that the URL ends in /openai/v1 or has an api-version."
             return "Check the model's name, and that the URL ends in its version, such as /v1."
         use = (call.caller, request.model)
         if status not in (400, 422) or endpoint.works(use) or refusals.is_unparsed_call(body):
@@ -285,8 +287,6 @@ class ModelClient:
             return (
                 f"Every call would get this answer. Change {name}, or leave it out with {flag} {name}=null."
             )
-        if (count := endpoint.rejections(use)) >= self._limits.concurrency + _SPARE_REJECTIONS:
-            return f"It has refused {count} calls, and answered none."
         return None
 
     async def _attempt(self, settings: ModelSettings, request: httpx.Request, api: Api | None) -> Response:
@@ -354,7 +354,8 @@ def _lacks_api(call: _Call, endpoint: Endpoint, status: int, body: str) -> bool:
     # A gateway may want its own key, in the header of Chat Completions, before it says what routes it has.
     variable = APIS[call.request.api].provider.key_variable
     other_key = variable != providers.OPENAI_KEY and not providers.is_home(variable, call.settings.base_url)
-    return refusals.is_wrong_place(status, body) or (other_key and status in (401, 403))
+    is_missing = refusals.is_wrong_place(status, body) or refusals.is_unsupported_api(status, body)
+    return is_missing or (other_key and status in (401, 403))
 
 
 def _headers(settings: ModelSettings, api: Api, asked: Mapping[str, str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ import asyncio
 import random
 import re
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -25,6 +25,12 @@ _NO_SUCH_MODEL = re.compile(
     r"model_not_found|DeploymentNotFound|invalid[_ ]model|unknown[_ ]model|not a valid model|\"model: "
     r"|\bmodel\b[^\n]{0,100}\b(does not exist|not found|has been (decommissioned|deprecated))",
     re.IGNORECASE,
+)
+_NAMES_AN_API = re.compile(
+    r"\b(responses|messages) (api|endpoint|operation)|/(responses|messages)\b", re.IGNORECASE
+)
+_UNSUPPORTED = re.compile(
+    r"(not|n't) (be )?(support|available|enabled|implemented|work)|unsupported", re.IGNORECASE
 )
 # These are about one conversation, whichever parameter they mention.
 _TOO_LONG = re.compile(r"context[_ ](length|limit|window|size)|too (long|many tokens)", re.IGNORECASE)
@@ -52,7 +58,6 @@ class Endpoint:
         self.refused: defaultdict[str | None, set[str]] = defaultdict(set)
         self._answered: set[tuple[Api, str | None]] = set()
         self._working: set[Use] = set()
-        self._rejections: Counter[Use] = Counter()
 
     async def pace(self) -> None:
         if self._interval:
@@ -79,11 +84,6 @@ class Endpoint:
     def works(self, use: Use) -> bool:
         return use in self._working
 
-    def rejections(self, use: Use) -> int:
-        """Count one more bad request by a caller that has had no answer yet."""
-        self._rejections[use] += 1
-        return self._rejections[use]
-
 
 def is_out_of_credit(status: int, body: str) -> bool:
     if _RETRY_DELAY.search(body) and not _LASTING_QUOTA.search(body):
@@ -95,6 +95,11 @@ def is_wrong_place(status: int, body: str) -> bool:
     """Whether no model API answered: a missing route, a redirect or a web page."""
     is_page = status == 200 and body.lstrip().startswith("<")
     return is_page or status in (404, 405, 501) or 300 <= status < 400
+
+
+def is_unsupported_api(status: int, body: str) -> bool:
+    """Whether the route exists, and says that this model or account cannot use it."""
+    return status in (400, 403, 422) and bool(_NAMES_AN_API.search(body) and _UNSUPPORTED.search(body))
 
 
 def is_unknown_model(status: int, body: str) -> bool:

@@ -54,9 +54,15 @@ class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def for_recording(self, recorded: Api) -> "ModelSettings":
         """The settings to try first in a scenario that was recorded in this API."""
-        if not self.recorded_api or any(lacks(recorded, name) for name in self.parameters):
+        if not self.recorded_api or self.needing_chat(recorded):
             return self
         return self if recorded == self.api else replace(self, api=recorded)
+
+    def needing_chat(self, recorded: Api) -> list[str]:
+        """The parameters that were given, and that the recorded API has nothing for."""
+        return [
+            name for name, value in self.parameters.items() if value is not None and lacks(recorded, name)
+        ]
 
     @property
     def key_variable(self) -> str:

@@ -14,6 +14,7 @@ from runback_replay.models.settings import Limits
 from runback_replay.pilots.gates import Gate
 from runback_replay.pilots.record import PREFIX, PilotRecord, add_pilot
 from runback_replay.pilots.results import PilotResults, load_pilot_or_run
+from runback_replay.runs.endpoints import refuse_shared_deployments
 from runback_replay.runs.factories import load_scenarios
 from runback_replay.runs.planning import plan_run
 from runback_replay.runs.repository import RunRepository
@@ -61,6 +62,7 @@ async def plan_pilot(
         await plan_run(replace(shared, name=arm, agent=agent, split="test"), scenarios, pilot=name)
         for arm, agent in arms.items()
     ]
+    refuse_shared_deployments(runs)
     ids = tuple(run.id for run in runs)
     pilot = PilotRecord(id=name, created=datetime.now(UTC), runs=ids, margin=margin, gates=tuple(gates))
     return Plan(pilot, runs, scenarios)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from runback_proxy.errors import RunbackError
 from runback_replay.basics.variables import own_variable
 from runback_replay.basics.wording import listed
 from runback_replay.models import providers
@@ -40,12 +41,24 @@ def key_warnings(runs: Sequence[RunRecord]) -> list[str]:
             warnings.setdefault(
                 (variable, host),
                 f"{variable} {owner}, and is about to be sent to {host} for {who}. If it has a key "
-                f"of its own, name its variable with {_FLAGS.get(who, '--key-env')}.",
+                f"of its own, name its variable with {_FLAGS.get(who, 'key_env')}.",
             )
     return list(warnings.values())
 
 
-_FLAGS = {"the customer": "--customer-key-env", "the judge": "--judge-key-env"}
+_FLAGS = {"the agent": "--key-env", "the customer": "--customer-key-env", "the judge": "--judge-key-env"}
+
+
+def refuse_shared_deployments(runs: Sequence[RunRecord]) -> None:
+    """An Azure deployment is one model, whichever is named, so such arms would compare it with itself."""
+    models: dict[str, set[str | None]] = {}
+    for run in runs:
+        url, named = run.settings.agent.model.base_url, {scenario.model for scenario in run.scenarios}
+        if (deployment := providers.deployment_in(url)) and models.setdefault(url, named) != named:
+            raise RunbackError(
+                f"The arms name different models, but all calls would go to the deployment {deployment}. "
+                "Give each arm its own base_url, or end the URL in /openai and name deployments as models."
+            )
 
 
 def _uses(runs: Sequence[RunRecord]) -> Iterator[tuple[str, ModelSettings, bool]]:

@@ -29,6 +29,8 @@ from runback_replay.trials.protocols import AgentFactory, CustomerFactory, Custo
 from runback_replay.trials.record import RunRecord, Transcript, TrialRecord, TrialSummary
 from runback_replay.trials.trial import Trial
 
+_SPARE_REJECTIONS = 4
+
 
 def trial_seed(run_seed: int | None, scenario: str, number: int, attempt: int = 0) -> int:
     """It fits in 31 bits, which every API takes."""
@@ -42,6 +44,7 @@ class _Attempt:
     trial: Trial | None = None
     changes: Verbatim | None = None
     blamed: str | None = None
+    was_rejected: bool = False
 
 
 @dataclass(eq=False)
@@ -57,6 +60,8 @@ class Runner:
 
     def __post_init__(self) -> None:
         self._by_id = {scenario.id: scenario for scenario in self.scenarios.scenarios}
+        # How many trials have ended in a bad request. None once a trial has had a verdict.
+        self._rejected: int | None = 0
 
     async def trial(self, scenario_id: str, number: int) -> TrialRecord:
         """Raises only what stops the whole run: `RunbackError`, `CapReached` or a cancellation."""
@@ -73,6 +78,7 @@ class Runner:
                 if attempt.blamed is None:
                     break
                 blamed.append(attempt.blamed)
+            self._stop_if_all_rejected(attempt)
         except BaseException:
             self.abandoned += calls
             raise
@@ -94,6 +100,18 @@ class Runner:
             messages=tuple(messages), steps=tuple(steps), calls=tuple(calls), changes=attempt.changes or {}
         )
         return TrialRecord(summary, transcript)
+
+    def _stop_if_all_rejected(self, attempt: _Attempt) -> None:
+        """More trials have to fail than can be under way at once, since a bad request is the first to end."""
+        if attempt.grade.verdict != "error":
+            self._rejected = None
+        elif attempt.was_rejected and self._rejected is not None:
+            self._rejected += 1
+            if self._rejected >= self.run.settings.limits.concurrency + _SPARE_REJECTIONS:
+                raise RunbackError(
+                    f"The first {self._rejected} trials all ended in a bad request, so the run was stopped: "
+                    f"{attempt.grade.reason}. If the endpoint needs another API, name it with --api."
+                )
 
     async def _attempt(
         self, scenario: Scenario, number: int, seed: int, calls: list[MeteredCall]
@@ -129,7 +147,8 @@ class Runner:
             else:
                 # A fault in a team's backend or agent costs this trial, and the others go on.
                 reason = str(error) if isinstance(error, (ModelError, WorldError)) else describe_error(error)
-            return _Attempt(Grade("error", reason), trial)
+            rejected = isinstance(error, ModelError) and error.response.status in (400, 422)
+            return _Attempt(Grade("error", reason), trial, was_rejected=rejected)
 
 
 @asynccontextmanager

@@ -5,12 +5,14 @@ from datetime import timedelta
 
 import pytest
 
+import runback
 from runback_proxy.errors import RunbackError
 from runback_replay.agents.real import agent_variables
 from runback_replay.models.endpoint import is_out_of_credit, rejected_parameter
 from runback_replay.models.settings import ModelSettings
 from runback_replay.runs.repository import RunRepository
 from runback_replay.sandbox.addresses import PLACEHOLDER_KEY, Address
+from tests.support.bike_hire import cancellation, mine_suite
 from tests.support.proxy import files_holding
 from tests.support.raw_http import Upstream
 from tests.support.strict_provider import StrictProvider
@@ -77,6 +79,8 @@ async def test_parameters_spelled_for_chat_still_work(suites, run_store):
     assert provider.requests[0].body.keys() & {*changes, "max_output_tokens"} == {"max_output_tokens"}
     _, provider = await replayed(run_store, suites["responses"], parameters={"frequency_penalty": 1})
     assert {request.api for request in provider.requests} == {"chat"}
+    _, provider = await replayed(run_store, suites["responses"], parameters={"frequency_penalty": None})
+    assert {request.api for request in provider.requests} == {"responses"}
 
 
 @pytest.mark.parametrize(
@@ -248,10 +252,10 @@ def test_a_header_that_holds_a_key_or_is_malformed_is_refused(header, suites, cl
     assert "header" in done.stderr.lower() and "sk-12345678" not in done.stderr
 
 
-@pytest.mark.parametrize(("trials", "code", "most"), [(2, 3, 2), (200, 2, 20)])
-def test_a_run_in_which_every_call_is_refused_does_not_exit_0(trials, code, most, suites, cli):
+@pytest.mark.parametrize(("trials", "code", "most"), [(2, 3, 4), (200, 2, 40)])
+def test_a_run_in_which_every_trial_is_refused_does_not_exit_0(trials, code, most, suites, cli):
     refusal = (400, "application/json", {"error": {"message": "No."}})
-    with StrictProvider(lambda request: refusal, key=False) as provider:
+    with StrictProvider(lambda request: refusal if request.messages[2:] else "Hi.", key=False) as provider:
         cli(
             "replay",
             suites["chat"],
@@ -264,3 +268,23 @@ def test_a_run_in_which_every_call_is_refused_does_not_exit_0(trials, code, most
             code=code,
         )
     assert len(provider.requests) <= most
+
+
+async def test_a_route_that_the_model_does_not_support_gives_way_to_chat(suites, run_store):
+    refusal = (
+        400,
+        "application/json",
+        {"error": {"message": "This model does not support the Responses API."}},
+    )
+    provider = StrictProvider(lambda asked: stand_in(asked) if asked.api == "chat" else refusal, key=False)
+    results, _ = await replayed(run_store, suites["responses"], provider)
+    assert (verdict(results), provider.requests[-1].api) == ("pass", "chat")
+
+
+def test_two_models_cannot_be_compared_on_one_azure_deployment(tmp_path):
+    suite = mine_suite(tmp_path, [cancellation(f"R100{number}") for number in range(4)])
+    url = "http://127.0.0.1:1/openai/deployments/desk?api-version=1"
+    with pytest.raises(RunbackError, match="all calls would go to the deployment desk"):
+        runback.pilot(
+            suite, base_url=url, arms={"today": {}, "cheap": {"model": "mini"}}, db=tmp_path / "x.db"
+        )

@@ -73,7 +73,7 @@ API = ModelApi(
         final_event=re.compile(rb'"type" ?: ?"message_stop"'),
     ),
     # Under the name that the SDKs use.
-    recorded_headers={"anthropic-beta": "betas"},
+    recorded_headers={"anthropic-beta": "betas", "anthropic-version": "api_version"},
     message_list="messages",
     settings={
         "temperature": Setting("temperature"),
