@@ -3,9 +3,9 @@
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.constructor import SafeConstructor
@@ -17,7 +17,8 @@ from ruamel.yaml.tag import Tag
 from runback_proxy.errors import RunbackError
 from runback_proxy.textfile import read_text
 
-FORMAT_VERSION = 1
+# Of suite.yaml, tools.yaml and scenarios. Version 2 grades answers, and a gate asks that it was audited.
+FORMAT_VERSION: Literal[2] = 2
 REMOVE = object()
 _WIDTH = 110
 # Given as text, a tag is decoded afresh for every node, which is a third of the time of a dump.
@@ -28,6 +29,11 @@ class Section(BaseModel):
     """A part of a suite file. A misspelt key is an error, since a check that is ignored always passes."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+def since_version_2(default: Any, **options: Any) -> Any:
+    """A key that version 1 lacked. It stays out of the `repr`, which its runs took a digest of."""
+    return Field(default, repr=False, **options)
 
 
 S = TypeVar("S", bound=BaseModel)

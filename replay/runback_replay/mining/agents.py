@@ -10,7 +10,6 @@ import msgspec
 from runback_proxy import jsontext
 from runback_proxy.messages import Verbatim
 from runback_proxy.traffic import Conversation
-from runback_replay.basics import yamlfile
 from runback_replay.mining.prompts import Sighting, find_templates, sight
 from runback_replay.mining.survey import words_of
 from runback_replay.specs.request_pattern import system_prompt
@@ -70,7 +69,7 @@ class Setups:
         ledger = self._ledger
         prompt, context = self._contexts.get(conversation.id, (None, {}))
         document: Verbatim = {
-            "version": yamlfile.FORMAT_VERSION,
+            "version": 1,
             "model": conversation.model,
             "api": conversation.api,
             "prompt": prompt,

@@ -16,6 +16,7 @@ from runback_proxy.wire.credentials import without_credentials
 from runback_replay.basics import yamlfile
 from runback_replay.mining.agents import Setups, slug
 from runback_replay.mining.briefs import build_brief
+from runback_replay.mining.expectations import Expectations
 from runback_replay.mining.sampling import Sampling, sample
 from runback_replay.mining.splits import split
 from runback_replay.mining.survey import survey
@@ -114,12 +115,14 @@ class _Mining:
             self._write_tools(learned)
             backend = LearnedBackend.load(self._folder)
             mined.tools = {tool: backend.kind(tool) for tool in learned.tools_document["tools"]}
+            public = (without_given(self._public(each)) for each in self._store.conversations())
+            expectations = Expectations(backend, public, {self._public_id(k): job for k, job in jobs.items()})
             for conversation in self._store.conversations():
                 key = conversation.id
                 if key in wanted and self._was_deleted(key):
                     mined.deleted += 1
                 elif key in wanted:
-                    sources[self._write(conversation, backend, jobs[key], places[key])] = key
+                    sources[self._write(conversation, expectations, jobs[key], places[key])] = key
             ledger.write_yaml(layout.SUITE, {"version": yamlfile.FORMAT_VERSION, **traffic}, _SUITE_HEADER)
         finally:
             # Without this, what was written before a failure or Ctrl-C would count as edited from then on.
@@ -140,8 +143,9 @@ class _Mining:
             if is_new:
                 self._write_tools(learn(traffic, read_corrections(self._folder, ledger)))
             backend = LearnedBackend.load(self._folder)
-            (profile,) = survey([without_given(conversation)], backend)
-            name = self._write(conversation, backend, profile.job, place_of(store, conversation.id))
+            jobs = {profile.id: profile.job for profile in survey(traffic, backend)}
+            expectations, job = Expectations(backend, traffic, jobs), jobs[traffic[-1].id]
+            name = self._write(conversation, expectations, job, place_of(store, conversation.id))
             if is_new:
                 counts = {"version": yamlfile.FORMAT_VERSION, "conversations": store.count()}
                 ledger.write_yaml(layout.SUITE, counts, _SUITE_HEADER)
@@ -174,7 +178,7 @@ class _Mining:
                 self._mined.personal_data |= find_personal_data(conversation)
             yield without_given(conversation)
 
-    def _write(self, stored: Conversation, backend: LearnedBackend, job: str, place: Place | None) -> str:
+    def _write(self, stored: Conversation, expectations: Expectations, job: str, place: Place | None) -> str:
         ledger, mined, whole = self._ledger, self._mined, self._public(stored)
         conversation = without_given(whole)
         requests = self._store.requests([call.id for call in stored.calls])
@@ -184,9 +188,9 @@ class _Mining:
         name = self._name(conversation.id, job)
         file = layout.scenario_file(name)
         agent, context = self._setups.write(conversation)
-        world, expect = backend.mine(conversation)
+        world, expect = expectations.of(conversation, job)
         scenario = Scenario(
-            version=1,
+            version=yamlfile.FORMAT_VERSION,
             id=name,
             task=conversation.task,
             job=job,

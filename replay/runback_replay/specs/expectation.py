@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 
 from runback_replay.basics import paths
 from runback_replay.basics.values import text_keys
-from runback_replay.basics.yamlfile import Section
+from runback_replay.basics.yamlfile import Section, since_version_2
 from runback_replay.specs.sql import SqlCheck
 
 
@@ -93,3 +93,5 @@ class Expectation(Section):
     tell: list[int | float | Annotated[str, Field(pattern=r"\S")]] = []
     sql: list[SqlCheck] = []
     judge: list[Annotated[str, Field(pattern=r"\S")]] = []
+    # What mining decided, by the key that it concerns, and on what evidence. No check reads it.
+    why: dict[str, str] = since_version_2({})

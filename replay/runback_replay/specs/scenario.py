@@ -71,7 +71,7 @@ class Scenario(Section):
     independent evidence.
     """
 
-    version: Literal[1]
+    version: Literal[1, 2]
     id: Name
     task: str | None = None
     job: str | None = None

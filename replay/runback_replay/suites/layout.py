@@ -5,14 +5,13 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
-from pydantic import Field
 
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Api, Message, ToolSpec
 from runback_proxy.textfile import read_text
 from runback_proxy.traffic import Conversation
-from runback_replay.basics.yamlfile import Section
+from runback_replay.basics.yamlfile import Section, since_version_2
 from runback_replay.specs.request_pattern import RequestPattern
 from runback_replay.specs.scenario import Name
 
@@ -48,7 +47,7 @@ class SuiteFile(Section):
     `conversations` counts the traffic that was there to mine, and `jobs` counts it by job.
     """
 
-    version: Literal[1]
+    version: Literal[1, 2]
     conversations: int | None = None
     jobs: dict[str, int] = {}
 
@@ -62,8 +61,7 @@ class ToolSchema(Section):
     strict: bool | None = None
     provider_run: bool = False
     raw: dict[str, Any] | None = None
-    # Out of the `repr`, over which the digests of stored runs were taken.
-    api: Api | None = Field(None, repr=False)
+    api: Api | None = since_version_2(None)
 
     def spec(self) -> ToolSpec:
         return ToolSpec(**dict(self))

@@ -63,7 +63,7 @@ class Ledger:
             "templates": self.templates,
             "files": self._files,
         }
-        parts = [f'"version":{yamlfile.FORMAT_VERSION}']
+        parts = ['"version":1']
         for name, table in tables.items():
             lines = ",\n".join(f"{jsontext.dumps(key)}:{jsontext.dumps(table[key])}" for key in table)
             parts.append(f'"{name}":{{\n{lines}\n}}')

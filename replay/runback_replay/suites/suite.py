@@ -152,7 +152,8 @@ class Suite:
 
     def _digest_without_recordings(self) -> str:
         """The digest that Runback 0.1 stored with its runs, which can still be resumed."""
-        digest = hashlib.sha256(f"{self.backend.digest}{jsontext.dumps(self._world)}".encode())
+        learned = self.backend.digest_with(repr(self.backend.rules))
+        digest = hashlib.sha256(f"{learned}{jsontext.dumps(self._world)}".encode())
         for part in (*self._scenarios, *self._recorded.values()):
             digest.update(repr(part).encode(errors="replace"))
         return digest.hexdigest()[:16]

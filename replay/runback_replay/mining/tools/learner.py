@@ -11,6 +11,7 @@ from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Conversation
 from runback_replay.basics import paths
 from runback_replay.basics.values import words
+from runback_replay.basics.yamlfile import FORMAT_VERSION
 from runback_replay.grading.diff import Differ
 from runback_replay.mining.tools import arguments, checking, kinds, refusals
 from runback_replay.mining.tools.cases import ENOUGH, Case
@@ -253,7 +254,7 @@ class Learned:
 
     @property
     def tools_document(self) -> dict[str, Any]:
-        return {"version": 1, "tools": {}} | self.rules.model_dump(exclude_defaults=True)
+        return {"version": FORMAT_VERSION, "tools": {}} | self.rules.model_dump(exclude_defaults=True)
 
     @property
     def files(self) -> dict[str, str]:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from runback_proxy import jsontext
 from runback_proxy.textfile import read_text
 from runback_proxy.traffic import Action, Conversation
 from runback_replay.basics import yamlfile
@@ -45,9 +46,11 @@ class LearnedBackend:
     @cached_property
     def digest(self) -> str:
         """Changes with anything here that could change an answer or a verdict."""
-        return hashlib.sha256(
-            f"{self.rules!r}{memory.dump(self._shared)}".encode(errors="replace")
-        ).hexdigest()[:16]
+        return self.digest_with(jsontext.dumps(self.rules.model_dump(exclude_defaults=True)))
+
+    def digest_with(self, rules: str) -> str:
+        """The digest of the shared answers, with the rules spelled as given."""
+        return hashlib.sha256(f"{rules}{memory.dump(self._shared)}".encode(errors="replace")).hexdigest()[:16]
 
     @cached_property
     def traits(self) -> ToolTraits:

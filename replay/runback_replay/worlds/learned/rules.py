@@ -124,7 +124,7 @@ Style = Literal["json", "compact", "python"]
 class Rules(Section):
     """The whole of tools.yaml. `error` is how the backend words an error, with `${message}` for the text."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     tools: dict[str, Annotated[ToolRules, BeforeValidator(_kind_alone)]] = {}
     collections: dict[str, Collection] = {}
     error: Template = "Error: ${message}"
