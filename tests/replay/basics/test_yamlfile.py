@@ -48,7 +48,7 @@ def test_dates_and_keys_that_a_person_types_are_text():
         ("version: 1\nitems: [\n  a: b: c\n", "f.yaml, line 3: invalid YAML"),
         ("version: 1\nversion: 1\n", "f.yaml, line 2: invalid YAML: found duplicate key"),
         ("version: !!python/object/apply:os.getcwd []\n", "f.yaml, line 1: invalid YAML"),
-        ("version: 2\n", "needs a newer Runback"),
+        ("version: 3\n", "needs a newer Runback"),
         ("", "expected keys"),
     ],
 )
