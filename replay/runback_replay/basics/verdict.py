@@ -15,7 +15,9 @@ VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "inconclusive", "error")
 FailureType: TypeAlias = Literal[
     "missing action", "wrong argument", "unintended action", "value not told", "step limit"
 ]
-Kind: TypeAlias = Literal["read", "write", "handoff", "compute", "echo"]
+Kind: TypeAlias = Literal["read", "write", "handoff", "routing", "compute", "echo"]
+# A call that only shows what a write would do goes by the tool's name with this after it, and is a read.
+PREVIEW = " (preview)"
 
 
 @dataclass(frozen=True, slots=True)

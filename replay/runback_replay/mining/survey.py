@@ -70,14 +70,17 @@ def survey(conversations: Iterable[Conversation], backend: LearnedBackend) -> li
 
 
 def _job(actions: list[Action], accepted: list[Action], backend: LearnedBackend) -> str:
-    writes = {words_of(a.call.name) for a in accepted if backend.kind(a.call.name) == "write"}
+    def kind(action: Action) -> str:
+        return backend.kind(action.call.name, action.call.parsed())
+
+    writes = {words_of(action.call.name) for action in accepted if kind(action) == "write"}
     if writes:
         return " + ".join(sorted(writes))
-    if any(backend.kind(action.call.name) == "handoff" for action in actions):
+    if any(kind(action) == "handoff" for action in actions):
         return "hand off"
-    if any(backend.kind(action.call.name) == "write" and action.result for action in actions):
+    if any(kind(action) == "write" and action.result for action in actions):
         return "refused change"
-    return "look up only" if actions else "talk only"
+    return "look up only" if any(kind(action) != "routing" for action in actions) else "talk only"
 
 
 def _keys(conversation: Conversation, accepted: list[Action]) -> Iterator[str]:

@@ -30,6 +30,8 @@ def first_finding(spec: ToolSpec, calls: Sequence[Recorded], last: float, ends_t
         return "echo", "its arguments are the agent's reply"
     if not calls:
         return named or "read", "never answered in the traffic; from its name"
+    if named == "routing":
+        return named, "from its name"
     if all(map(_computes, calls)) and any(map(_is_sum, calls)):
         return "compute", f"its result was the value of its argument in {_all(calls)}"
     prose = arguments.free_text(spec, calls)

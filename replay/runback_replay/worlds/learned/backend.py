@@ -1,12 +1,16 @@
 """A suite's learned backend: it opens each trial's world, and grades what the trial leaves."""
 
+import dataclasses
 import hashlib
 from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from runback_proxy import jsontext
+from runback_proxy.jsontext import JsonObject
 from runback_proxy.textfile import read_text
 from runback_proxy.traffic import Action, Conversation
 from runback_replay.basics import yamlfile
@@ -19,6 +23,7 @@ from runback_replay.worlds.learned import memory
 from runback_replay.worlds.learned.grading import LearnedGrader
 from runback_replay.worlds.learned.history import History, read_history
 from runback_replay.worlds.learned.memory import Memory, Shared
+from runback_replay.worlds.learned.optional import optional_places
 from runback_replay.worlds.learned.recorded import recorded_action, recorded_actions
 from runback_replay.worlds.learned.rules import FILE, LOG, Rules
 from runback_replay.worlds.learned.state import WorldState
@@ -53,6 +58,10 @@ class LearnedBackend:
         return hashlib.sha256(f"{rules}{memory.dump(self._shared)}".encode(errors="replace")).hexdigest()[:16]
 
     @cached_property
+    def _ignore(self) -> list[str]:
+        return [*self.rules.ignore, *optional_places(self.rules)]
+
+    @cached_property
     def traits(self) -> ToolTraits:
         tools = self.rules.tools
         free_text = {name: tool.free_text for name, tool in tools.items()}
@@ -61,10 +70,16 @@ class LearnedBackend:
             for name, tool in tools.items()
         }
         unordered = [*self.rules.unordered, f"{LOG}.*"]
-        return ToolTraits(self.kind, free_text, self.rules.ignore, unordered, marks)
+        return ToolTraits(self.kind, free_text, self._ignore, unordered, marks)
 
-    def kind(self, tool: str) -> Kind:
-        return self.rules.kind(tool)
+    def kind(self, tool: str, arguments: JsonObject | None = None) -> Kind:
+        """With `arguments`, the kind of that one call: a preview of a write is a read."""
+        return self.rules.kind(tool, arguments)
+
+    def named(self, evidence: Evidence) -> Evidence:
+        """The evidence with each step under the name that it has in the rules, as grading needs it."""
+        steps = [replace(s, tool=self.rules.name_of(s.tool, s.arguments)) for s in evidence.steps]
+        return dataclasses.replace(evidence, steps=steps)
 
     def accepted(self, action: Action) -> bool:
         """False when the recorded result is a refusal, or is missing."""
@@ -92,7 +107,7 @@ class LearnedBackend:
         if any(address not in history.start for address in records.written):
             rehearsal = self._rehearsed(history, start)
         before, after = self._world(history, start).state(), rehearsal.state()
-        return start, Expectation(state=diff.changes(before, after, self.rules.ignore))
+        return start, Expectation(state=diff.changes(before, after, self._ignore))
 
     def _world(self, history: History, start: WorldStart) -> LearnedWorld:
         return LearnedWorld(WorldState(self.rules, self.memory, history, start, None))
@@ -133,4 +148,4 @@ class LearnedBackend:
     def grade(self, scenario: Scenario, recording: Conversation | None, evidence: Evidence) -> Grade:
         history = self._history(recording) if recording else None
         fresh = partial(self.open, scenario, recording)
-        return LearnedGrader(self.rules, self.traits, scenario, history, fresh).grade(evidence)
+        return LearnedGrader(self.rules, self.traits, scenario, history, fresh).grade(self.named(evidence))

@@ -16,7 +16,7 @@ _NO_RULES = Rules()
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
-    """One recorded action: the call, and the text that it got."""
+    """One recorded action: the call, and the text that it got. `tool` is as `Rules.name_of` gives it."""
 
     tool: str
     arguments: JsonObject
@@ -37,11 +37,10 @@ def recorded_action(action: Action, rules: Rules = _NO_RULES) -> Recorded | None
     arguments, result = action.call.parsed(), action.result
     if arguments is None or result is None or not is_shallow(arguments):
         return None
-    tool = rules.tools.get(action.call.name)
+    name = rules.name_of(action.call.name, arguments)
+    tool = rules.tools.get(name)
     refused = result.is_error or results.sounds_refused(result.content, arguments)
-    return Recorded(
-        action.call.name, arguments, result.content, refused or is_listed_refusal(tool, result.content)
-    )
+    return Recorded(name, arguments, result.content, refused or is_listed_refusal(tool, result.content))
 
 
 def is_listed_refusal(tool: ToolRules | None, content: str) -> bool:

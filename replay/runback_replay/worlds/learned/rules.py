@@ -4,18 +4,20 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from runback_proxy.jsontext import JsonObject
 from runback_replay.basics import paths
 from runback_replay.basics.values import Place
-from runback_replay.basics.verdict import Kind
-from runback_replay.basics.yamlfile import Section
+from runback_replay.basics.verdict import PREVIEW, Kind
+from runback_replay.basics.yamlfile import Section, since_version_2
 from runback_replay.specs.expectation import Pattern, Value
 from runback_replay.worlds.learned import expressions, templates
-from runback_replay.worlds.learned.tool_names import kind_from_name
+from runback_replay.worlds.learned.tool_names import is_preview, kind_from_name
 
 FILE = "tools.yaml"
 HEADER = """\
 What Runback learned about your tools. Correct what is wrong, then mine again: your edits are kept.
-kind: read, write, handoff, compute or echo. Only a write changes the state that a trial is graded on.
+kind: read, write, handoff (to a person), routing (to another agent), compute or echo.
+Only a write changes the state that a trial is graded on. Check first the tools that have a `doubt`.
 An answer made by a rule is `derived` where the tool is `trusted`, and `guessed` elsewhere.
 docs/reference/worlds.md explains every key."""
 # The part of the state that lists the writes, or the arguments, that leave no trace in a record.
@@ -65,6 +67,12 @@ class _Heading(Section):
 
     kind: Annotated[Kind, BeforeValidator(lambda text: str(text).lower().replace("-", ""))]
     evidence: str = ""
+    # Why a person should check the kind.
+    doubt: str = since_version_2("")
+    # The values of an argument that make a call a preview. Null stands for leaving the argument out.
+    preview: dict[str, list[Value]] = since_version_2({})
+    # A write that is neither demanded nor held against a trial, unless the scenario names it in an action.
+    optional: bool = since_version_2(False)
 
 
 class ToolRules(Effect, _Heading):
@@ -134,7 +142,16 @@ class Rules(Section):
 
     def tool(self, name: str) -> ToolRules:
         """Of a tool that the file does not list, only the name is known."""
-        return self.tools.get(name) or ToolRules(kind=kind_from_name(name) or "read")
+        if name in self.tools:
+            return self.tools[name]
+        return ToolRules(kind="read" if name.endswith(PREVIEW) else kind_from_name(name) or "read")
 
-    def kind(self, name: str) -> Kind:
-        return self.tool(name).kind
+    def name_of(self, tool: str, arguments: JsonObject | None) -> str:
+        """The name that a call goes by in these rules: `cancel (preview)` for a preview, else its tool's."""
+        rules = self.tools.get(tool)
+        previews = rules is not None and arguments is not None and is_preview(rules.preview, arguments)
+        return tool + PREVIEW if previews else tool
+
+    def kind(self, name: str, arguments: JsonObject | None = None) -> Kind:
+        """With `arguments`, the kind of that one call. Recorded actions and graded steps need none."""
+        return self.tool(self.name_of(name, arguments)).kind

@@ -1,8 +1,10 @@
 """What a tool's name suggests. It is the last resort, after the evidence of the traffic."""
 
 import re
+from collections.abc import Mapping, Sequence
 
-from runback_replay.basics.values import words
+from runback_proxy.jsontext import Json, JsonObject
+from runback_replay.basics.values import same, words
 from runback_replay.basics.verdict import Kind
 
 _VERBS: dict[Kind, str] = {
@@ -20,6 +22,10 @@ _KIND_OF_VERB = {verb: kind for kind, verbs in _VERBS.items() for verb in verbs.
 _PEOPLE = frozenset(
     ["human", "agent", "agents", "operator", "supervisor", "representative", "staff", "person"]
 )
+_ROUTE = re.compile(
+    r"(transfer back to|(transfer|hand ?off|route|delegate) to (?=.+ (agent|assistant|bot)$)).+"
+)
+_HUMAN = frozenset("human humans live person operator representative staff real".split())
 _PASSING = frozenset(["transfer", "connect", "route", "forward", "request", "call", "talk", "speak", "hand"])
 
 
@@ -31,9 +37,16 @@ def is_answer_tool(name: str) -> bool:
     )
 
 
+def is_preview(marks: Mapping[str, Sequence[Json]], arguments: JsonObject) -> bool:
+    """Whether an argument has one of the values that `marks` lists for it."""
+    return any(same(arguments.get(name), value) for name, values in marks.items() for value in values)
+
+
 def kind_from_name(name: str) -> Kind | None:
     parts = words(name)
     kind = next((_KIND_OF_VERB[part] for part in parts if part in _KIND_OF_VERB), None)
+    if _ROUTE.fullmatch(" ".join(parts)) and _HUMAN.isdisjoint(parts):
+        return "routing"
     joined = "".join(parts)
     passes_on = not _PEOPLE.isdisjoint(parts) and not _PASSING.isdisjoint(parts)
     if kind != "read" and (passes_on or any(word in joined for word in ("handoff", "handover", "escalate"))):

@@ -16,6 +16,7 @@ from runback_replay.worlds.learned.memory import Memory
 from runback_replay.worlds.learned.reads import Reading
 from runback_replay.worlds.learned.recorded import Recorded, call_key
 from runback_replay.worlds.learned.records import is_collection
+from runback_replay.worlds.learned.routing import route
 from runback_replay.worlds.learned.rules import LOG, Rules
 from runback_replay.worlds.learned.state import WorldState
 from runback_replay.worlds.learned.writes import Writing
@@ -67,6 +68,9 @@ class LearnedWorld:
             return world_state.answer(
                 world_state.error("the arguments are nested too deeply"), sure=False, refused=True
             )
+        tool = world_state.rules.name_of(tool, arguments)
+        if world_state.rules.kind(tool) == "routing":
+            return self._given(route(world_state, tool, arguments))
         call = (Writing if world_state.rules.kind(tool) == "write" else Reading)(
             world_state, tool, _copy(arguments)
         )
@@ -89,7 +93,8 @@ class LearnedWorld:
         # A model that was asked twice would give two answers.
         call = call_key(tool, arguments)
         if call not in self._filled:
-            self._filled[call] = await fill_gap(self._ask, self.world_state, tool, arguments)
+            name = self.world_state.rules.name_of(tool, arguments)
+            self._filled[call] = await fill_gap(self._ask, self.world_state, name, arguments)
         content = self._filled[call]
         filled = Answer(content, "guessed", results.sounds_refused(content, arguments))
         return self._given(filled) if content else answer
@@ -98,7 +103,8 @@ class LearnedWorld:
         return self.state()
 
     async def _call_bound(self, tool: str, arguments: JsonObject) -> Answer:
-        world_state, rules = self.world_state, self.world_state.rules.tool(tool)
+        world_state = self.world_state
+        rules = world_state.rules.tool(world_state.rules.name_of(tool, arguments))
         records = world_state.records.local()
         address = address_of(rules, Scope({"args": arguments}))
         if address and (record := world_state.records.get(address)) is not None:

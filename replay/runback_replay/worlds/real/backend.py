@@ -37,7 +37,10 @@ class RealWorld:
         self._turn = asyncio.Lock()
 
     async def call(self, tool: str, arguments: JsonObject, /) -> Answer:
-        kind = self._backend.learned.kind(tool)
+        kind = self._backend.learned.kind(tool, arguments)
+        if kind == "routing":
+            # It passes between the team's agents, and no backend hears of it.
+            return await self._learned.call(tool, arguments)
         try:
             async with self._turn:
                 before = await self.snapshot() if kind in ("write", "handoff") else None
@@ -106,6 +109,7 @@ class RealBackend:
         self, scenario: Scenario, recording: Conversation | None, evidence: Evidence, world: World
     ) -> Grade:
         assert isinstance(world, RealWorld)
+        evidence = self.learned.named(evidence)
         grade = (await self._reference(scenario, recording)).grade(evidence, world.moves)
         address = self._database and self._database.replace(TRIAL, world.trial.id)
         return await database.with_sql(grade, scenario.expect.sql, address, self._settings.timeout)

@@ -46,6 +46,7 @@ class Reference:
     """The expectation in the real shape. `aside` is what reads change, and `drift` may explain a failure.
 
     `unseen` counts the recording's writes by tool, for the tools whose work the snapshot does not show.
+    `optional` are the writes that a trial may make or leave.
     """
 
     expectation: Expectation
@@ -56,19 +57,20 @@ class Reference:
     unseen: Counter[str]
     notes: tuple[str, ...]
     drift: tuple[str, ...]
+    optional: frozenset[str]
 
     def grade(self, evidence: Evidence, moves: Sequence[Move]) -> Grade:
         evidence = with_links_masked(evidence) if self.masks_links else evidence
-        handoffs = [move for move in moves if self.traits.kind(move.tool) == "handoff"]
-        expectation = self._allowing([change for move in handoffs for change in move.changes], evidence)
+        free = [m for m in moves if m.tool in self.optional or self.traits.kind(m.tool) == "handoff"]
+        expectation = self._allowing([change for move in free for change in move.changes], evidence)
         grade = grader.grade(expectation, evidence, self.traits, recorded_handoff=self.handed_off)
         if grade.verdict == "pass":
-            grade = self._with_unseen(grade, [move for move in moves if move not in handoffs])
+            grade = self._with_unseen(grade, [move for move in moves if move not in free])
         drift = self.drift if grade.verdict == "fail" else ()
         return replace(grade, notes=(*grade.notes, *self.notes, *drift))
 
     def _allowing(self, changes: Sequence[Difference], evidence: Evidence) -> Expectation:
-        """What a hand-off left behind is no failure, and makes up for nothing that was expected."""
+        """What a hand-off or an optional write left is no failure, and makes up for nothing expected."""
         if not changes:
             return self.expectation
         expected: Json = diff.apply(evidence.start, self.expectation.state)
@@ -123,7 +125,8 @@ async def find_reference(
     rules, expect = learned.rules, scenario.expect
     actions = [a for a in recorded_actions(recording, rules) if not a.refused] if recording else []
     handed_off = any(rules.kind(action.tool) == "handoff" for action in actions) if recording else None
-    actions = [action for action in actions if rules.kind(action.tool) != "handoff"]
+    optional = frozenset(name for name, tool in rules.tools.items() if tool.optional)
+    actions = [a for a in actions if a.tool not in optional and rules.kind(a.tool) != "handoff"]
     written = added_to_mined(scenario, recording, learned)
     if written is None:
         written = dict(expect.state)
@@ -188,6 +191,7 @@ async def find_reference(
         Counter(step.tool for step in first.steps if step.tool in tools),
         tuple(dict.fromkeys(notes)),
         tuple(_drift(actions, first.steps, rules))[:1],
+        optional,
     )
 
 

@@ -9,7 +9,7 @@ from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
 from runback_replay.basics import paths
 from runback_replay.basics.values import field_name, is_id, leaves, names_an_id, show
-from runback_replay.basics.verdict import Evidence, Step
+from runback_replay.basics.verdict import PREVIEW, Evidence, Step
 from runback_replay.basics.world import InvalidScenario, World
 from runback_replay.grading.checks import spell_action
 from runback_replay.grading.generated import mentions
@@ -42,7 +42,7 @@ async def rehearse(world: World, actions: Sequence[Recorded], rules: Rules) -> R
     seen = ""
     for action, following in zip(actions, (*actions[1:], None), strict=False):
         arguments = _with_ids(action.arguments, done.new_ids)
-        answer = await world.call(action.tool, arguments)
+        answer = await world.call(action.tool.removesuffix(PREVIEW), arguments)
         step = Step(action.tool, arguments, answer.content, answer.source, answer.refused)
         if answer.refused:
             raise InvalidScenario(
