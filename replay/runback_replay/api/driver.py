@@ -76,7 +76,8 @@ def plan_pilot(target: File | None, options: PilotOptions, listener: Listener) -
     options, folders = settings.with_pilot_file(target, options)
     shared, arms = settings.pilot_settings(options, folders)
     gates, margin = _gates(options, shared, len(arms)), options.get("margin", DEFAULT_MARGIN)
-    return listener.wait(running.plan_pilot(shared, arms, gates, margin, load_scenarios(shared.source)))
+    scenarios = load_scenarios(shared.source)
+    return listener.wait(running.plan_pilot(shared, arms, gates, margin, scenarios, options.get("open")))
 
 
 def plan_bench(options: BenchOptions, listener: Listener) -> Plan:

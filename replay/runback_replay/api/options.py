@@ -397,6 +397,10 @@ class PilotOptions(SuiteOptions, EndpointOptions, RunOptions, total=False):
     margin: Annotated[
         float, Flag(RESULTS, "--margin N", "The drop in pass^1 that is no worse. By default, 0.05.")
     ]
+    open: Annotated[
+        Literal["alike", "worst"],
+        Flag(RESULTS, "--open", "How open trials count in the decision. By default, as suite.yaml says."),
+    ]
     bench: TaskOptions
 
 

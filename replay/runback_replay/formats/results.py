@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from runback_proxy.errors import RunbackError
-from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Outcome
+from runback_replay.basics.open_rule import OpenRule
 from runback_replay.basics.verdict import VERDICTS, Verdict
 from runback_replay.formats.reader import decode
 from runback_replay.formats.records import Record, read_documents, reading
@@ -29,17 +29,21 @@ class _VerdictLine(Struct):
     job: str | None = None
     trusted: bool = True
     handed_off: bool | None = None
+    open_rule: OpenRule | None = None
 
 
 def read_results(path: Path) -> Results:
     trials: list[TrialResult] = []
     records: list[Record] = []
+    rules: set[OpenRule] = set()
     for place, document in read_documents(path):
         if isinstance(document, dict) and "run" in document and "pass_hat_k" in document:
             raise RunbackError(f"{path} is the summary of a run. Give its id instead: {document['run']}")
         if isinstance(document, dict) and "verdict" in document:
             with reading(place):
-                trials.append(_from_verdict(document))
+                line = msgspec.convert(document, _VerdictLine, strict=False)
+                trials.append(_from_verdict(line))
+                rules.update(filter(None, [line.open_rule]))
         else:
             records += decode(path, place, document)
     if not trials and not records:
@@ -48,11 +52,11 @@ def read_results(path: Path) -> Results:
         raise RunbackError(f"{path}: no conversation has an outcome, so there is nothing to score")
     _check_one_task_set(records)
     trials += [_from_conversation(number, record) for number, record in enumerate(records)]
-    return Results(str(path), trials, _doubts(path, trials, records))
+    rule = "worst" if "worst" in rules else next(iter(rules), None)
+    return Results(str(path), trials, _doubts(path, trials, records), open_rule=rule)
 
 
-def _from_verdict(document: JsonObject) -> TrialResult:
-    line = msgspec.convert(document, _VerdictLine, strict=False)
+def _from_verdict(line: _VerdictLine) -> TrialResult:
     verdict = next((known for known in VERDICTS if known == line.verdict.strip().lower()), None)
     if verdict is None:
         raise ValueError(f"{line.verdict!r} is not a verdict; the verdicts are {', '.join(VERDICTS)}")

@@ -29,7 +29,10 @@ from runback_replay.worlds.learned.backend import LearnedBackend
 
 _SUITE_HEADER = """\
 A Runback suite. Edit any file, and keep the whole folder in git: `runback mine` leaves your edits alone.
-These counts are of all the traffic that was there to mine, so that reports can say what the suite covers."""
+These counts are of all the traffic that was there to mine, so that reports can say what the suite covers.
+`open` is how pilots count trials that could not be judged. `alike` assumes that they go alike in both arms,
+and says so in the report. `worst` assumes nothing, and seldom decides once 5% of trials are open."""
+_SUITE_POLICY = {"version": yamlfile.FORMAT_VERSION, "open": "alike"}
 _HEADERS: dict[Outcome, str] = {
     "success": "From a conversation labelled success: a pass means that the agent got the job right.",
     "unknown": "From an unlabelled conversation: a pass means only the same result as recorded.\n"
@@ -123,7 +126,7 @@ class _Mining:
                     mined.deleted += 1
                 elif key in wanted:
                     sources[self._write(conversation, expectations, jobs[key], places[key])] = key
-            ledger.write_yaml(layout.SUITE, {"version": yamlfile.FORMAT_VERSION, **traffic}, _SUITE_HEADER)
+            ledger.write_yaml(layout.SUITE, _SUITE_POLICY | traffic, _SUITE_HEADER)
         finally:
             # Without this, what was written before a failure or Ctrl-C would count as edited from then on.
             ledger.save()
@@ -147,7 +150,7 @@ class _Mining:
             expectations, job = Expectations(backend, traffic, jobs), jobs[traffic[-1].id]
             name = self._write(conversation, expectations, job, place_of(store, conversation.id))
             if is_new:
-                counts = {"version": yamlfile.FORMAT_VERSION, "conversations": store.count()}
+                counts = _SUITE_POLICY | {"conversations": store.count()}
                 ledger.write_yaml(layout.SUITE, counts, _SUITE_HEADER)
         finally:
             ledger.save()

@@ -21,6 +21,7 @@ _PASS = re.compile(rf"pass\^?(\d+)>?={_NUMBER}")
 _COST = re.compile(rf"(cost|cost-ratio)<?={_NUMBER}")
 # A mean of thirds must not miss a threshold by rounding.
 _SLACK = 1e-9
+_MOST_JOBS = 3
 
 
 class Costs(Struct, frozen=True):
@@ -148,13 +149,18 @@ def exit_code(statuses: Iterable[Status]) -> int:
 
 def check_regression(comparison: Comparison) -> tuple[Status, str]:
     if jobs := comparison.regressed_jobs:
-        return (
-            "failed",
-            f"pass^1 fell in {'this job' if len(jobs) == 1 else 'these jobs'}: {'; '.join(jobs)}.",
-        )
-    finding = comparison.ruling.finding
-    status: Status = "failed" if finding == "lower" else "undecided" if finding == "undecided" else "passed"
-    return status, comparison.explanation
+        return "failed", f"pass^1 fell in {_these(jobs)}."
+    finding, reason = comparison.ruling.finding, comparison.explanation
+    if finding == "lower":
+        fallen = [job.job for job in comparison.fallen_jobs[:_MOST_JOBS]]
+        return "failed", reason + f" It fell most in {_these(fallen)}." * bool(fallen)
+    if jobs := comparison.doubtful_jobs:
+        return "undecided", f"{reason} But pass^1 may have fallen in {_these(jobs)}."
+    return "undecided" if finding == "undecided" else "passed", reason
+
+
+def _these(jobs: Sequence[str]) -> str:
+    return f"{'this job' if len(jobs) == 1 else 'these jobs'}: {'; '.join(jobs)}"
 
 
 def _coverage(arm: RunResults) -> float:

@@ -11,6 +11,7 @@ from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.runs import PilotStore
 from runback_proxy.store.store import Store
+from runback_replay.basics.open_rule import OpenRule
 from runback_replay.pilots.gates import Gate
 from runback_replay.scoring.comparison import DEFAULT_MARGIN
 
@@ -27,6 +28,7 @@ class PilotRecord(msgspec.Struct, frozen=True, kw_only=True):
     runs: tuple[str, ...]
     margin: float = DEFAULT_MARGIN
     gates: tuple[Gate, ...] = ()
+    open_rule: OpenRule = "worst"
 
 
 def add_pilot(store: Store, pilot: PilotRecord) -> None:

@@ -109,7 +109,7 @@ class PilotResults:
         )
         begun = {trial.scenario for trial in baseline.trials}
         return [None] + [
-            compare(baseline, candidate, self.pilot.margin)
+            compare(baseline, candidate, self.pilot.margin, self.pilot.open_rule)
             if any(trial.scenario in begun for trial in candidate.trials)
             else None
             for candidate in candidates

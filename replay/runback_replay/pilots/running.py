@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.runs import PilotStore, RunStore
 from runback_proxy.store.store import Store
+from runback_replay.basics.open_rule import OpenRule
 from runback_replay.models.settings import Limits
 from runback_replay.pilots.gates import Gate
 from runback_replay.pilots.record import PREFIX, PilotRecord, add_pilot
@@ -53,6 +54,7 @@ async def plan_pilot(
     gates: Sequence[Gate] = (),
     margin: float = DEFAULT_MARGIN,
     scenarios: ScenarioSet | None = None,
+    open_rule: OpenRule | None = None,
 ) -> Plan:
     """Arms differ in their agent and in nothing else, and take the test split whatever `shared` says."""
     check_margin(margin)
@@ -63,8 +65,14 @@ async def plan_pilot(
         for arm, agent in arms.items()
     ]
     refuse_shared_deployments(runs)
-    ids = tuple(run.id for run in runs)
-    pilot = PilotRecord(id=name, created=datetime.now(UTC), runs=ids, margin=margin, gates=tuple(gates))
+    pilot = PilotRecord(
+        id=name,
+        created=datetime.now(UTC),
+        runs=tuple(run.id for run in runs),
+        margin=margin,
+        gates=tuple(gates),
+        open_rule=open_rule or scenarios.provenance.open_rule,
+    )
     return Plan(pilot, runs, scenarios)
 
 

@@ -162,6 +162,13 @@ def comparison_json(comparison: Comparison) -> dict[str, object]:
         "more_scenarios": ruling.more_scenarios,
         "at_worst": _difference_json(ruling.worst),
         "at_best": _difference_json(ruling.best),
+        "bounds": [ruling.low, ruling.high],
+        "open": {
+            "rule": ruling.rule,
+            "assumed": ruling.assumed,
+            "shares": dict(zip("ab", ruling.open_shares, strict=True)),
+            "tipping_point": ruling.tipping_point,
+        },
         "labelled": comparison.labelled,
         "paired_by": comparison.paired_by,
         "same_state": comparison.same_state,
@@ -169,6 +176,7 @@ def comparison_json(comparison: Comparison) -> dict[str, object]:
         "a": _arm_json(comparison.a),
         "b": _arm_json(comparison.b),
         "regressed_jobs": comparison.regressed_jobs,
+        "doubtful_jobs": comparison.doubtful_jobs,
         "jobs": {
             job.job: {"pairs": job.pairs, "a": job.a, "b": job.b, "p_value": job.p_value}
             | _difference_json(job.difference)

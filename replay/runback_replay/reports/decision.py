@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from runback_replay.basics.wording import count, dollars, listed, percent
 from runback_replay.pilots.gates import Check, Costs
 from runback_replay.pilots.results import PilotResults
-from runback_replay.scoring.comparison import Comparison
-from runback_replay.scoring.decision import Finding
+from runback_replay.scoring.comparison import Comparison, open_obstacle, open_proviso
+from runback_replay.scoring.decision import MOST_OPEN, Finding, Ruling
+from runback_replay.scoring.job_changes import JobChange
 
 Tone = Literal["good", "bad", "open", "plain"]
 # Where a pass means only "same result as recorded", more passes are not better.
@@ -138,27 +139,98 @@ def compared(
         a=a, b=b, what=what, margin=_points(comparison.margin)
     )
     tone = _TONES[finding]
-    sentences = [" ".join([_rates(comparison), *floor_sentence(do_nothing)]), *costs]
+    sentences = [
+        " ".join([_rates(comparison), *floor_sentence(do_nothing)]),
+        *_assumption(comparison),
+        *costs,
+    ]
     if regressed:
         # An average must not hide a job that broke.
         lower = _HEADLINES["lower"][not comparison.labelled].format(a=a, b=b)
-        where = f"“{regressed[0]}”" if len(regressed) == 1 else count(len(regressed), "job")
-        headline = f"{lower}{', overall and' * (finding == 'lower')} at {where}"
+        headline = f"{lower}{', overall and' * (finding == 'lower')} at {_where(regressed)}"
         tone = "bad"
-        sentences = [_regressed(comparison), *sentences]
+    elif (doubtful := comparison.doubtful_jobs) and tone == "good":
+        headline = _HEADLINES["undecided"][not comparison.labelled].format(a=a, b=b, what=what)
+        headline, tone = f"{headline} at {_where(doubtful)}", "open"
+    if about_jobs := " ".join(_jobs(comparison)):
+        sentences.insert(0 if regressed or comparison.doubtful_jobs else 1, about_jobs)
     if not finished:
         return Decision("open", f"So far: {headline.replace('Undecided: ', '', 1)}", sentences)
     return Decision(tone if comparison.labelled or tone == "open" else "plain", headline, sentences)
 
 
-def _regressed(comparison: Comparison) -> str:
+def _where(jobs: Sequence[str]) -> str:
+    return f"“{jobs[0]}”" if len(jobs) == 1 else count(len(jobs), "job")
+
+
+def _jobs(comparison: Comparison) -> Iterator[str]:
+    """The jobs that fell, from the surest fall to the least sure."""
+    rate = "pass rate" if comparison.labelled else "rate of matching"
+    if regressed := [job for job in comparison.jobs if job.regressed]:
+        yield f"The {rate} fell {_drops(regressed)}, which is more than chance explains."
+    doubtful = [job for job in comparison.jobs if job.in_doubt]
+    if with_open := [job for job in doubtful if job.open]:
+        yield (
+            f"The {rate} went {_drops(with_open)}. Whether that is a regression depends on the open trials "
+            "there, so a regression gate cannot pass until they are settled."
+        )
+    if too_few := [job for job in doubtful if not job.open]:
+        yield (
+            f"The {rate} fell {_drops(too_few)}. That is too few trials to be sure, and too far to overlook: "
+            "a regression gate cannot pass. More --trials would decide it."
+        )
+    others = [job for job in comparison.fallen_jobs if not job.regressed and not job.in_doubt]
+    if others and comparison.ruling.finding == "lower" and not regressed:
+        yield f"The {rate} fell most {_drops(others)}."
+    elif to_zero := [job for job in others if not job.b]:
+        yield f"The {rate} fell {_drops(to_zero)}, though chance or open trials could explain that."
+
+
+def _drops(jobs: Sequence[JobChange]) -> str:
     drops = [
         f"from {percent(job.a)} to {percent(job.b)} in “{job.job}” ({count(job.pairs, 'scenario')})"
-        for job in comparison.jobs
-        if job.regressed
+        for job in jobs
     ]
-    rate = "pass rate" if comparison.labelled else "rate of matching"
-    return f"The {rate} fell {listed(drops, 4)}, which is more than chance explains."
+    return listed(drops, 4)
+
+
+def _assumption(comparison: Comparison) -> Iterator[str]:
+    """What the rule `alike` took for granted, how wrong that would have to be, and the bounds without it."""
+    ruling, a, b = comparison.ruling, comparison.a.name, comparison.b.name
+    shares = (
+        f"{percent(ruling.open_shares[0])} of trials are open for {a}, "
+        f"and {percent(ruling.open_shares[1])} for {b}."
+    )
+    if ruling.too_open:
+        yield f"{shares} Above {percent(MOST_OPEN)}, they are not assumed to go alike in both arms."
+    elif ruling.rule == "worst" and _alike_would_help(ruling):
+        yield f"{shares} `--open alike` decides on the assumption that they go alike in both arms."
+    if not ruling.assumed:
+        return
+    has_errors = any(arm.score.verdicts["error"] for arm in (comparison.a, comparison.b))
+    text = (
+        f"{shares} The assumption is that trials which the world could not judge go alike in both arms"
+        f"{', and that errored ones do too' * has_errors}."
+    )
+    if ruling.tipping_point is not None:
+        luckier, other = (b, a) if ruling.finding == "lower" else (a, b)
+        text += (
+            f" To change the decision, those of {luckier} would have to pass at least "
+            f"{_points(ruling.tipping_point)} more often than those of {other}."
+        )
+    elif ruling.finding != "undecided":
+        text += " The overall decision would be the same without it."
+    yield f"{text} In the worst case, the difference is {_between(ruling.worst.low, ruling.best.high)}."
+
+
+def _alike_would_help(ruling: Ruling) -> bool:
+    is_stuck = ruling.finding == "undecided" and ruling.more_scenarios is None
+    return is_stuck and min(ruling.open_shares) > 0 and max(ruling.open_shares) <= MOST_OPEN
+
+
+def _between(low: float, high: float) -> str:
+    ends = (("+" if end > 0 else "−") * bool(end) + _size(end) for end in (low, high))
+    return f"between {' and '.join(ends)} points"
 
 
 def _rates(comparison: Comparison) -> str:
@@ -172,12 +244,9 @@ def _rates(comparison: Comparison) -> str:
 
 def _ruling(comparison: Comparison) -> str:
     ruling = comparison.ruling
-    open_trials = ruling.worst != ruling.best
-    proviso = ", whichever way the inconclusive and errored trials fall" * open_trials
-    low, high = (
-        ("+" if end > 0 else "−") * bool(end) + _size(end) for end in (ruling.worst.low, ruling.best.high)
+    text = (
+        f"With 95% confidence, the difference is {_between(ruling.low, ruling.high)}{open_proviso(ruling)}."
     )
-    text = f"With 95% confidence, the difference is between {low} and {high} points{proviso}."
     margin = f"the margin of {_points(comparison.margin)}"
     if ruling.finding == "within margin":
         return f"{text} That is inside {margin}."
@@ -188,8 +257,8 @@ def _ruling(comparison: Comparison) -> str:
         return (
             f"{text} That leaves the overall result undecided; at these rates, about {more} would decide it."
         )
-    if open_trials:
-        return f"{text} More scenarios will not decide it while so many trials stay open."
+    if obstacle := open_obstacle(ruling, comparison.a.name, comparison.b.name):
+        return f"{text} {obstacle}"
     return f"{text} The difference is too near {margin} for more scenarios to decide it."
 
 

@@ -262,7 +262,10 @@ def _open_trials(results: PilotResults) -> Iterator[Notice]:
             return f"{sum(t.grade.verdict == verdict for t in arm.trials):,} of {len(arm.trials):,}"
 
         text = f"{_by_arm(results, share)}. They count as not passed, though they might have."
-        text += " The decision allows for both." * (len(results.arms) > 1)
+        if any(comparison and comparison.ruling.assumed for comparison in results.comparisons):
+            text += " The decision allows for any rate of passing, if it is the same in both arms."
+        elif len(results.arms) > 1:
+            text += " The decision allows for both."
         reason = excerpt(reasons.most_common(1)[0][0], _LONGEST_REASON)
         advice = f"{_resume(results)} runs them again." * (verdict == "error")
         yield Notice(title, f"{text} For example: {reason.rstrip('.')}.", Weight.WARNING, advice)

@@ -24,6 +24,10 @@ from runback_replay.trials.record import RunRecord
 
 _PROMPT = "prompt"
 _MOST_LINES = 200
+_OPEN_RULES = {
+    "alike": "alike: assumed to pass equally often in both arms, while at most a quarter are open",
+    "worst": "worst: a decision has to hold whichever way they fall",
+}
 _LONGEST_LINE = 600
 _SENTENCE_END = re.compile(r"(?<=[.!?;。])\s+")
 
@@ -181,6 +185,7 @@ def settings(results: PilotResults) -> Table:
         ("Trials", f"{own.trials:,} of each scenario" + ", with the arms interleaved" * several + _caps(run)),
         ("Seeds", seed),
         *([("Margin", f"{results.pilot.margin:g} of pass^1")] if several else []),
+        *([("Open trials", _OPEN_RULES[results.pilot.open_rule])] if several else []),
         ("Time", _window(results)),
         ("Runback", f"{run.runback} ran it, and {version('runback')} wrote this report"),
     ]

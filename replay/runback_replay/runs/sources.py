@@ -23,4 +23,5 @@ def find_results(reference: str, db: str) -> Results:
         raise RunbackError(f"No trial of {run.id} has finished.")
     unfinished = f"Only {done:,} of the {run.planned:,} trials of {run.id} have finished."
     warnings = (unfinished,) if done < run.planned else ()
-    return Results(run.id, loaded.results, warnings, run.provenance.digest, loaded.do_nothing)
+    suite = run.provenance
+    return Results(run.id, loaded.results, warnings, suite.digest, loaded.do_nothing, suite.open_rule)

@@ -9,10 +9,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runback_proxy.errors import RunbackError
-from runback_replay.scoring.decision import Finding, Ruling, decide
+from runback_replay.basics.open_rule import OpenRule
+from runback_replay.scoring.decision import MOST_OPEN, Finding, Pair, Ruling, decide
 from runback_replay.scoring.intervals import Estimate, difference
-from runback_replay.scoring.regressions import FALSE_ALARM_RATE, Split, drop_p_values
-from runback_replay.scoring.scores import Results, Score, Tally, TrialResult, summarise, tally
+from runback_replay.scoring.job_changes import JobChange, clusters_of, job_changes
+from runback_replay.scoring.scores import Results, Score, TrialResult, summarise, tally
 from runback_replay.scoring.task_ids import check_instructions
 
 DEFAULT_MARGIN = 0.05
@@ -40,32 +41,10 @@ class Arm(Struct, frozen=True):
     unpaired: int
 
 
-class Pair(Struct, frozen=True):
-    """One scenario's trials in both arms."""
-
-    a: Tally
-    b: Tally
-
-    def difference(self, k: int = 1) -> float:
-        return self.b.worst(k) - self.a.worst(k)
-
-
-class JobChange(Struct, frozen=True):
-    """pass^1 of one job. `p_value` allows for the number of jobs, and counts open trials in B's favour."""
-
-    job: str
-    pairs: int
-    a: float
-    b: float
-    difference: Estimate
-    p_value: float
-    regressed: bool
-
-
 class Comparison(Struct, frozen=True):
     """Differences are B minus A, with inconclusive and errored trials as not passed; `differences` is by k.
 
-    A gate should read `ruling.finding` and `regressed_jobs`, and a person `decision` and `explanation`.
+    A gate should read `ruling.finding` and `jobs`, and a person `decision` and `explanation`.
     `labelled` says that a pass means "correct" in every pair. `same_state` is the chance that a trial of each
     arm leaves a scenario in the same state, where states are known.
     """
@@ -88,9 +67,21 @@ class Comparison(Struct, frozen=True):
     def regressed_jobs(self) -> list[str]:
         return [job.job for job in self.jobs if job.regressed]
 
+    @property
+    def doubtful_jobs(self) -> list[str]:
+        return [job.job for job in self.jobs if job.in_doubt]
 
-def compare(a: Results, b: Results, margin: float = DEFAULT_MARGIN) -> Comparison:
-    """`margin` is the drop in pass^1 that still counts as no worse."""
+    @property
+    def fallen_jobs(self) -> list[JobChange]:
+        """Those whose pass^1 fell, by chance or not, the costliest fall first."""
+        fallen = (job for job in self.jobs if job.difference.value < 0)
+        return sorted(fallen, key=lambda job: job.difference.value * job.pairs)
+
+
+def compare(
+    a: Results, b: Results, margin: float = DEFAULT_MARGIN, rule: OpenRule | None = None
+) -> Comparison:
+    """`margin` is the drop in pass^1 that still counts as no worse. Without a `rule`, the suites' holds."""
     check_margin(margin)
     by_task = not _ids(a.trials) & _ids(b.trials)
     all_a, all_b = (_pooled_by_task(a.trials), _pooled_by_task(b.trials)) if by_task else (a.trials, b.trials)
@@ -107,16 +98,20 @@ def compare(a: Results, b: Results, margin: float = DEFAULT_MARGIN) -> Compariso
     arm_a = Arm(a.name, summarise(trials_a), len(first) - len(shared))
     arm_b = Arm(b.name, summarise(trials_b), len(second) - len(shared))
     pairs = tuple(map(Pair, tally(trials_a), tally(trials_b)))
-    clusters = _clusters(pairs)
-    worst = [pair.b.worst() - pair.a.best() for pair in pairs]
-    best = [pair.b.best() - pair.a.worst() for pair in pairs]
-    ruling = decide(worst, best, clusters, margin)
+    clusters = clusters_of(pairs)
+    stated = {a.open_rule, b.open_rule} - {None}
+    ruling = decide(pairs, clusters, margin, rule or ("alike" if stated == {"alike"} else "worst"))
     labelled = not arm_a.score.unlabelled and not arm_b.score.unlabelled
     highest = min(arm_a.score.fewest_trials, arm_b.score.fewest_trials)
     warnings = [*a.warnings, *b.warnings, mismatch]
     if a.digest and b.digest and a.digest != b.digest:
         warnings.append(
             f"{a.name} and {b.name} ran on different suites, or on one that was edited in between."
+        )
+    if rule is None and len(stated) > 1:
+        warnings.append(
+            f"The suites of {a.name} and {b.name} count open trials by different rules, so `worst` was used. "
+            "--open chooses one."
         )
     warnings += [
         f"Left out as unpaired: {arm.unpaired:,} of {len(shared) + arm.unpaired:,} scenarios in {arm.name}."
@@ -136,7 +131,7 @@ def compare(a: Results, b: Results, margin: float = DEFAULT_MARGIN) -> Compariso
         ruling=ruling,
         decision=_WORDS[ruling.finding][0 if labelled else 1],
         explanation=_explain(ruling, margin, labelled),
-        jobs=_job_changes(pairs),
+        jobs=job_changes(pairs, ruling),
         same_state=_same_state(trials_a, trials_b),
         warnings=tuple(dict.fromkeys(filter(None, warnings))),
     )
@@ -156,39 +151,6 @@ def _pooled_by_task(trials: Sequence[TrialResult]) -> list[TrialResult]:
     return [replace(trial, scenario=trial.task or trial.scenario) for trial in trials]
 
 
-def _clusters(pairs: Sequence[Pair]) -> list[str]:
-    """The coarser of the two arms' groupings: only one of them may know the customers."""
-    return min([p.a.cluster for p in pairs], [p.b.cluster for p in pairs], key=lambda ids: len(set(ids)))
-
-
-def _job_changes(pairs: Sequence[Pair]) -> tuple[JobChange, ...]:
-    by_job: dict[str, list[Pair]] = defaultdict(list)
-    for pair in pairs:
-        if job := pair.a.job or pair.b.job:
-            by_job[job].append(pair)
-    p_values = drop_p_values(
-        {
-            job: [Split(p.a.passes, p.a.trials, p.b.passes + p.b.open, p.b.trials) for p in own]
-            for job, own in by_job.items()
-        }
-    )
-    changes = [
-        JobChange(
-            job=job,
-            pairs=len(own),
-            a=fmean(pair.a.worst() for pair in own),
-            b=fmean(pair.b.worst() for pair in own),
-            difference=difference([pair.difference() for pair in own], _clusters(own)),
-            p_value=p_values[job],
-            regressed=p_values[job] <= FALSE_ALARM_RATE,
-        )
-        for job, own in by_job.items()
-    ]
-    return tuple(
-        sorted(changes, key=lambda change: (not change.regressed, change.difference.value, change.job))
-    )
-
-
 def _same_state(a: Sequence[TrialResult], b: Sequence[TrialResult]) -> float | None:
     states: dict[str, tuple[Counter[str], Counter[str]]] = defaultdict(lambda: (Counter(), Counter()))
     for side, trials in enumerate((a, b)):
@@ -205,9 +167,9 @@ def _same_state(a: Sequence[TrialResult], b: Sequence[TrialResult]) -> float | N
 
 def _explain(ruling: Ruling, margin: float, labelled: bool) -> str:
     measure = "B's pass^1" if labelled else "B's rate of matching the recordings"
-    low, high = ruling.worst.low, ruling.best.high
+    low, high = ruling.low, ruling.high
     open_trials = ruling.worst != ruling.best
-    proviso = ", whichever way the inconclusive and errored trials fall" if open_trials else ""
+    proviso = open_proviso(ruling)
     if ruling.finding == "higher":
         return f"{measure} is above A's by at least {low:.3f}{proviso}."
     if ruling.finding == "lower":
@@ -216,10 +178,29 @@ def _explain(ruling: Ruling, margin: float, labelled: bool) -> str:
         below = "is below A's, but by" if high < 0 else "may be below A's, but by"
         return f"{measure} {below} at most {abs(low):.3f}, inside the margin of {margin:g}{proviso}."
     span = f"{measure} could be anywhere from {-low:.3f} below A's to {high:.3f} above"
-    span += ", allowing for the inconclusive and errored trials." if open_trials else "."
+    allowing = ", allowing for the inconclusive and errored trials" * open_trials
+    span += f"{proviso if ruling.assumed else allowing}."
     if ruling.more_scenarios is not None:
         more = f"{ruling.more_scenarios:,} more scenario{'s' * (ruling.more_scenarios > 1)}"
         return f"{span} At these rates, about {more} would decide it at a margin of {margin:g}."
-    if open_trials:
-        return f"{span} More scenarios will not decide it while so many trials stay open."
+    if obstacle := open_obstacle(ruling, "A", "B"):
+        return f"{span} {obstacle}"
     return f"{span} The difference is too near the margin of {margin:g} for more scenarios to decide it."
+
+
+def open_proviso(ruling: Ruling) -> str:
+    """What the ruling's bounds take for granted, as the end of a sentence."""
+    if ruling.assumed:
+        return ", if open trials go alike in both arms"
+    return ", whichever way the inconclusive and errored trials fall" * (ruling.worst != ruling.best)
+
+
+def open_obstacle(ruling: Ruling, a: str, b: str) -> str:
+    """For a ruling that more scenarios would not decide: why not, if the open trials are why."""
+    if ruling.too_open:
+        return f"More scenarios will not decide it while over {MOST_OPEN:.0%} of an arm's trials stay open."
+    if not ruling.assumed:
+        return "More scenarios will not decide it while so many trials stay open." * any(ruling.open_shares)
+    if ruling.is_lopsided:
+        return f"More scenarios will not decide it until {a} and {b} leave trials open more equally."
+    return ""

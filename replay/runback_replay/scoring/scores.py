@@ -7,6 +7,7 @@ from math import comb
 from msgspec import Struct
 
 from runback_proxy.errors import RunbackError
+from runback_replay.basics.open_rule import OpenRule
 from runback_replay.basics.verdict import VERDICTS, Verdict
 from runback_replay.scoring.intervals import Estimate, rate
 
@@ -39,7 +40,8 @@ class TrialResult(Struct, frozen=True, omit_defaults=True):
 class Results(Struct, frozen=True):
     """The trials of one run, arm or file. `warnings` are what a reader of their figures should know.
 
-    A run also knows the `digest` of its suite, and the score of an agent that does nothing.
+    A run also knows the `digest` of its suite, and the score of an agent that does nothing. `open_rule` is
+    the suite's, and None for trials that came from no suite.
     """
 
     name: str
@@ -47,10 +49,11 @@ class Results(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
     digest: str | None = None
     do_nothing: float | None = None
+    open_rule: OpenRule | None = None
 
 
 class Tally(Struct, frozen=True):
-    """The trials of one scenario. `open` counts those that might have passed: inconclusive or errored."""
+    """The trials of one scenario. `open` counts those that might have passed: inconclusive or `errored`."""
 
     scenario: str
     cluster: str
@@ -58,12 +61,17 @@ class Tally(Struct, frozen=True):
     trials: int
     passes: int
     open: int
+    errored: int = 0
 
     def worst(self, k: int = 1) -> float:
         return pass_hat(self.passes, self.trials, k)
 
     def best(self, k: int = 1) -> float:
         return pass_hat(self.passes + self.open, self.trials, k)
+
+    def passes_if(self, unjudged: float, errored: float) -> float:
+        """The number of passes, if inconclusive trials and errored ones passed at these rates."""
+        return self.passes + unjudged * (self.open - self.errored) + errored * self.errored
 
 
 class Point(Struct, frozen=True):
@@ -126,6 +134,7 @@ def tally(results: Iterable[TrialResult]) -> list[Tally]:
             len(trials),
             sum(trial.verdict == "pass" for trial in trials),
             sum(trial.verdict in ("inconclusive", "error") for trial in trials),
+            sum(trial.verdict == "error" for trial in trials),
         )
         for scenario, trials in sorted(by_scenario.items())
     ]

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from runback_proxy.messages import Api, Message, ToolSpec, Verbatim
 from runback_proxy.traffic import Conversation
+from runback_replay.basics.open_rule import OpenRule
 from runback_replay.basics.verdict import Evidence, Grade
 from runback_replay.basics.world import World
 from runback_replay.specs.request_pattern import RequestPattern
@@ -44,7 +45,7 @@ class Provenance:
 
     `digest` changes with any edit that could change a verdict. `conversations` counts all the traffic that
     was there to mine, and is None for a benchmark; `jobs` counts it by job. `note` says which version of a
-    benchmark's tasks these are, and goes beside every score.
+    benchmark's tasks these are, and goes beside every score. `open_rule` is the suite's rule for deciding.
     """
 
     name: str
@@ -52,6 +53,7 @@ class Provenance:
     conversations: int | None = None
     jobs: dict[str, int] = field(default_factory=dict)
     note: str | None = None
+    open_rule: OpenRule = "worst"
 
 
 class ScenarioSet(Protocol):

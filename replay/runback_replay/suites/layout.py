@@ -1,16 +1,18 @@
 """The files of a suite, other than its scenarios and what was learned about its tools."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec.structs import replace
+from pydantic import BeforeValidator
 
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Api, Message, ToolSpec
 from runback_proxy.textfile import read_text
 from runback_proxy.traffic import Conversation
+from runback_replay.basics.open_rule import OpenRule
 from runback_replay.basics.yamlfile import Section, since_version_2
 from runback_replay.specs.request_pattern import RequestPattern
 from runback_replay.specs.scenario import Name
@@ -42,7 +44,7 @@ def recording_file(name: str) -> str:
 
 
 class SuiteFile(Section):
-    """suite.yaml: what the suite was mined from.
+    """suite.yaml: what the suite was mined from, and how `open` trials count in a decision.
 
     `conversations` counts the traffic that was there to mine, and `jobs` counts it by job.
     """
@@ -50,6 +52,7 @@ class SuiteFile(Section):
     version: Literal[1, 2]
     conversations: int | None = None
     jobs: dict[str, int] = {}
+    open: Annotated[OpenRule, BeforeValidator(lambda rule: str(rule).lower())] = since_version_2("worst")
 
 
 class ToolSchema(Section):

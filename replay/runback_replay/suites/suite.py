@@ -66,7 +66,10 @@ class Suite:
 
     @cached_property
     def provenance(self) -> Provenance:
-        return Provenance(str(self.folder), self._digest(), self.traffic.conversations, self.traffic.jobs)
+        file = self.traffic
+        return Provenance(
+            str(self.folder), self._digest(), file.conversations, file.jobs, open_rule=file.open
+        )
 
     def has_digest(self, digest: str) -> bool:
         return digest in (self.provenance.digest, self._digest_without_recordings())

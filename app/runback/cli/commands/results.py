@@ -1,6 +1,6 @@
 """The commands that read results: `runs`, `score`, `compare`, `report` and `leaderboard`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -119,6 +119,14 @@ def compare(
     a: Annotated[str, typer.Argument(metavar="A", help="The baseline: a run's id, or a results file.")],
     b: Annotated[str, typer.Argument(metavar="B", help="The candidate: a run's id, or a results file.")],
     margin: Annotated[float, typer.Option(help="The drop in pass^1 that still counts as no worse.")] = 0.05,
+    open_rule: Annotated[
+        Literal["alike", "worst"] | None,
+        typer.Option(
+            "--open",
+            case_sensitive=False,
+            help="How open trials count in the decision. By default, as the suite said, or else worst.",
+        ),
+    ] = None,
     db: Db = DEFAULT_DB,
     as_json: AsJson = False,
 ) -> None:
@@ -128,7 +136,7 @@ def compare(
     from runback_replay.runs.sources import find_results
     from runback_replay.scoring.comparison import compare as compare_results
 
-    comparison = compare_results(find_results(a, db), find_results(b, db), margin)
+    comparison = compare_results(find_results(a, db), find_results(b, db), margin, open_rule)
     for warning in comparison.warnings:
         warn(warning)
     if as_json:

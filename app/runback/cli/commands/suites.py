@@ -239,7 +239,7 @@ async def _grade(suite: "ScenarioSet", pairing: "Pairing", as_json: bool) -> Non
     async for done in reissue_all(suite, pairing):
         verdicts[done.grade.verdict] += 1
         if as_json:
-            print_json(_line(done))
+            print_json(_line(done) | {"open_rule": suite.provenance.open_rule})
         elif done.grade.verdict != "pass":
             trial = (
                 done.conversation.id
