@@ -59,6 +59,12 @@ def select(value: Json, pattern: Place, place: Place = ()) -> Iterator[tuple[Pla
                 yield from select(item, pattern[1:], (*place, index))
 
 
+def counted_from_start(value: Json, pattern: Place) -> list[Place]:
+    """The pattern, with each position that counts from the end of a list, such as -1, found in `value`."""
+    length = max((n for n, part in enumerate(pattern, 1) if str(part).startswith("-")), default=0)
+    return [(*place, *pattern[length:]) for place, _ in select(value, pattern[:length])]
+
+
 def get(value: Json, place: Place, default: Json = None) -> Json:
     for part in place:
         if isinstance(value, dict) and str(part) in value:

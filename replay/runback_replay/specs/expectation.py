@@ -21,6 +21,8 @@ def _check_path(path: str) -> str:
     return path
 
 
+# The part of the learned state that lists the writes, or the arguments, that leave no trace in a record.
+LOG = "writes"
 # Null is a value that a test may ask for, so it cannot also mean that the test is not asked for.
 _UNSET = "<unset>"
 Pattern = Annotated[str, AfterValidator(_check_pattern)]
@@ -72,6 +74,38 @@ class Assertion(Section):
         return {name: value for name, value in self if name != "path" and value != fields[name].default}
 
 
+Freedom = Literal["any value", "same day", "same words"]
+
+
+class ArgumentRule(Section):
+    """How a write's arguments are compared, in the calls of `tool` that have the arguments under `where`.
+
+    `free` and `choices` let an argument differ from the expected one, and `defaults` has the values that are
+    the same as leaving it out. `dictated` and `contains` check free text, which is otherwise not compared.
+    """
+
+    tool: str
+    where: dict[str, Value] = {}
+    free: dict[str, Freedom] = {}
+    choices: dict[str, list[Value]] = {}
+    defaults: dict[str, Value] = {}
+    dictated: dict[str, Annotated[str, Field(pattern=r"\S")]] = {}
+    contains: list[int | float | Annotated[str, Field(pattern=r"\S")]] = []
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not (self.free or self.choices or self.defaults or self.dictated or self.contains):
+            raise ValueError("a rule for arguments needs one of: free, choices, defaults, dictated, contains")
+        return self
+
+
+class Alternative(Section):
+    """Another right way to do the task. The state that these writes leave passes in place of `state`."""
+
+    writes: list[ActionPattern]
+    arguments: list[ArgumentRule] = []
+
+
 class Expectation(Section):
     """What a trial has to do to pass.
 
@@ -85,6 +119,8 @@ class Expectation(Section):
     state: dict[Annotated[str, AfterValidator(_check_path)], Value] = {}
     ignore: list[Pattern] = []
     unordered: list[Pattern] = []
+    arguments: list[ArgumentRule] = since_version_2([])
+    alternatives: list[Alternative] = since_version_2([])
     assertions: list[Assertion] = Field(default=[], alias="assert")
     require: list[ActionPattern] = []
     forbid: list[ActionPattern] = []
