@@ -5,7 +5,7 @@ from typing import Literal, Protocol, TypeAlias
 
 from runback_proxy.jsontext import JsonObject
 
-Source: TypeAlias = Literal["recorded", "derived", "guessed", "unknown", "live"]
+Source: TypeAlias = Literal["recorded", "derived", "guessed", "unknown", "live", "supplied"]
 
 
 @dataclass(frozen=True, slots=True)

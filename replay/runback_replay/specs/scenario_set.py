@@ -54,6 +54,8 @@ class Provenance:
     jobs: dict[str, int] = field(default_factory=dict)
     note: str | None = None
     open_rule: OpenRule = "worst"
+    # The suite's format. From 2 on, its audit can hold a gate back.
+    version: int = 1
 
 
 class ScenarioSet(Protocol):

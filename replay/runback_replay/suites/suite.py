@@ -1,5 +1,6 @@
 """A suite, loaded from its folder."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -67,12 +68,25 @@ class Suite:
     @cached_property
     def provenance(self) -> Provenance:
         file = self.traffic
+        # The supplied answers stand apart, since a run can be brought up to date with those alone.
+        digest = "+".join(filter(None, [self._digest(), self.backend.supplied.digest]))
         return Provenance(
-            str(self.folder), self._digest(), file.conversations, file.jobs, open_rule=file.open
+            str(self.folder), digest, file.conversations, file.jobs, open_rule=file.open, version=file.version
         )
 
     def has_digest(self, digest: str) -> bool:
-        return digest in (self.provenance.digest, self._digest_without_recordings())
+        return digest.partition("+")[2] == self.backend.supplied.digest and self.has_scenarios_of(digest)
+
+    def has_scenarios_of(self, digest: str) -> bool:
+        """Whether nothing has changed since a run stored this digest, except perhaps supplied answers."""
+        rest = digest.partition("+")[0]
+        return rest == self.provenance.digest.partition("+")[0] or rest == self._digest_without_recordings()
+
+    def in_learned_world(self) -> "Suite":
+        """The same scenarios and checks, with no backend, bound tool or model to answer a tool."""
+        twin = copy.copy(self)
+        twin._worlds = AssistedBackend(WorldSettings(), self.backend, ())
+        return twin
 
     @property
     def isolated(self) -> bool:

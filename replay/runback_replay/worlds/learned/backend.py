@@ -27,6 +27,7 @@ from runback_replay.worlds.learned.optional import optional_places
 from runback_replay.worlds.learned.recorded import recorded_action, recorded_actions
 from runback_replay.worlds.learned.rules import FILE, LOG, Rules
 from runback_replay.worlds.learned.state import WorldState
+from runback_replay.worlds.learned.supplied import Supplied
 from runback_replay.worlds.learned.world import Ask, Bound, LearnedWorld
 
 _HISTORIES_HELD = 1024
@@ -35,8 +36,9 @@ _HISTORIES_HELD = 1024
 class LearnedBackend:
     """What was learned about a suite's tools. It opens each trial's world, and grades it."""
 
-    def __init__(self, rules: Rules, shared: list[Shared]) -> None:
+    def __init__(self, rules: Rules, shared: list[Shared], supplied: Supplied | None = None) -> None:
         self.rules = rules
+        self.supplied = supplied or Supplied()
         self.memory = Memory(rules, shared)
         self._shared = shared
         self._histories: dict[int, tuple[Conversation, History]] = {}
@@ -46,11 +48,12 @@ class LearnedBackend:
         """A suite that was written by hand needs neither file."""
         tools, answers = folder / FILE, folder / memory.FILE
         rules = yamlfile.load(tools, Rules) if tools.exists() else Rules()
-        return cls(rules, memory.parse(read_text(answers), answers) if answers.exists() else [])
+        shared = memory.parse(read_text(answers), answers) if answers.exists() else []
+        return cls(rules, shared, Supplied.load(folder))
 
     @cached_property
     def digest(self) -> str:
-        """Changes with anything here that could change an answer or a verdict."""
+        """Changes with anything that was learned and could change an answer or a verdict."""
         return self.digest_with(jsontext.dumps(self.rules.model_dump(exclude_defaults=True)))
 
     def digest_with(self, rules: str) -> str:
