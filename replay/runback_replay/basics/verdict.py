@@ -54,6 +54,18 @@ class Evidence:
     messages: Sequence[Message]
 
 
+class Cause(Struct, frozen=True, omit_defaults=True):
+    """Why a trial got its `verdict`, with ids and values left out. Equal causes are counted together.
+
+    `kind` says what went wrong with the `tool` or the `field`. Without either, it is the whole phrase.
+    """
+
+    verdict: Verdict
+    kind: str
+    tool: str | None = None
+    field: str | None = None
+
+
 class Grade(Struct, frozen=True, omit_defaults=True):
     """The verdict on one trial, with why.
 
@@ -68,3 +80,5 @@ class Grade(Struct, frozen=True, omit_defaults=True):
     handed_off: bool = False
     # A benchmark's own named checks, and whether each held.
     checks: dict[str, bool] = {}
+    # As the grader saw it. `grading.causes.of_grade` also knows what overruled that.
+    cause: Cause | None = None

@@ -18,7 +18,8 @@ class Finding:
     """One thing that is wrong. `step` is the action that did it, and None when an action is lacking.
 
     `unsure` says that the world does not know the value that was to be checked. `place` is where in
-    the state that value is.
+    the state that value is. Reports count findings by `tool` and `argument`, which need naming only if
+    `step` and `place` do not tell. One that names nothing is counted by its text, less the values in it.
     """
 
     text: str
@@ -26,6 +27,8 @@ class Finding:
     step: int | None = None
     unsure: bool = False
     place: Place = ()
+    tool: str | None = None
+    argument: str | None = None
 
 
 def includes(whole: Json, part: Json) -> bool:
@@ -99,9 +102,12 @@ def check_actions(expectation: Expectation, steps: Sequence[Step]) -> Iterator[F
             near = done(ActionPattern(tool=pattern.tool))
             text = f"required action {spell_action(pattern)} did not happen"
             if near:
-                yield Finding(f"{text}; the agent called {spell_action(steps[near[-1]])}", "wrong argument")
+                step = steps[near[-1]]
+                wrong = (k for k, v in pattern.arguments.items() if not includes(step.arguments, {k: v}))
+                text += f"; the agent called {spell_action(step)}"
+                yield Finding(text, "wrong argument", tool=pattern.tool, argument=next(wrong, None))
             else:
-                yield Finding(text, "missing action")
+                yield Finding(text, "missing action", tool=pattern.tool)
     for pattern in expectation.forbid:
         index = next((index for index, step in enumerate(steps) if matches(pattern, step)), None)
         if index is not None:

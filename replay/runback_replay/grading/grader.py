@@ -9,7 +9,7 @@ from runback_proxy.jsontext import Json
 from runback_replay.basics import paths
 from runback_replay.basics.values import Place, is_shallow, leaves, same
 from runback_replay.basics.verdict import Evidence, FailureType, Grade, Step, ToolTraits
-from runback_replay.grading import checks, diff
+from runback_replay.grading import causes, checks, diff
 from runback_replay.grading.checks import Finding
 from runback_replay.grading.diff import ABSENT, UNKNOWN, Differ, Difference
 from runback_replay.grading.generated import Generated, mentions, renamed
@@ -72,12 +72,14 @@ def grade(
     findings.sort(key=lambda finding: (not is_certain(finding), finding.unsure))
     first, differences = findings[0], tuple(finding.text for finding in findings)
     reason = first.text + (f" (and {len(findings) - 1} more)" if len(findings) > 1 else "")
+    why = causes.of_finding(first, steps, certain=is_certain(first))
     if is_certain(first):
-        return Grade("fail", reason, first.failure, differences, tuple(notes), bool(handoffs))
+        return Grade("fail", reason, first.failure, differences, tuple(notes), bool(handoffs), cause=why)
     if (gap := cause(first)) is not None:
         lacked = "had no answer to" if steps[gap].source == "unknown" else "guessed its answer to"
         reason = f"the world {lacked} {checks.spell_action(steps[gap])}, which may be why {reason}"
-    return Grade("inconclusive", reason, None, differences, tuple(notes), bool(handoffs))
+        why = causes.of_gap(steps[gap])
+    return Grade("inconclusive", reason, None, differences, tuple(notes), bool(handoffs), cause=why)
 
 
 def _excused(finding: Finding, evidence: Evidence, beyond_rules: Callable[[Place], bool]) -> Finding:
@@ -85,7 +87,7 @@ def _excused(finding: Finding, evidence: Evidence, beyond_rules: Callable[[Place
     before, after = (list(paths.select(state, place)) for state in (evidence.start, evidence.end))
     if not (place and before == after and beyond_rules(place)):
         return finding
-    return Finding(f"{finding.text}, {_BEYOND_RULES}", finding.failure, unsure=True)
+    return Finding(f"{finding.text}, {_BEYOND_RULES}", finding.failure, unsure=True, place=place)
 
 
 def _is_gap(step: Step, expected: Json, traits: ToolTraits) -> bool:
