@@ -18,7 +18,12 @@ CREATE TABLE invoices (invoice_id PRIMARY KEY, account_id, issued_on, amount, cu
                        amount_refunded);
 CREATE TABLE tickets (ticket_id PRIMARY KEY, account_id, subject, description, priority, status, created_on);
 CREATE TABLE events (number INTEGER PRIMARY KEY, kind, details);
+CREATE INDEX invoices_by_account ON invoices (account_id);
+CREATE INDEX tickets_by_account ON tickets (account_id);
 """
+# Every trial is checked on a database of its own, and copying one is faster than creating it.
+_EMPTY = sqlite3.connect(":memory:", check_same_thread=False)
+_EMPTY.executescript(_SCHEMA)
 READS = (
     "find_customer",
     "get_subscription",
@@ -54,7 +59,7 @@ class Backend:
     @classmethod
     def holding(cls, rows: Rows, today: str, path: Path | str = ":memory:") -> "Backend":
         backend = cls(sqlite3.connect(path), today)
-        backend._db.executescript(_SCHEMA)
+        _EMPTY.backup(backend._db)
         for table, records in rows.items():
             for record in records:
                 backend._insert(table, record)

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 from benchmarks.helpdesk.accounts import PLANS
@@ -127,6 +128,7 @@ class Session:
         return True
 
 
+@cache
 def _understand(opening: str) -> tuple[Language, str | None, dict[str, str]]:
     """The language, the job, and what stood in the gaps of the request."""
     for language in LANGUAGES.values():
