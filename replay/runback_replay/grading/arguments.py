@@ -11,7 +11,7 @@ from runback_replay.grading import dictation
 from runback_replay.grading.checks import Finding, includes
 from runback_replay.grading.diff import ABSENT, Difference
 from runback_replay.grading.told import was_told
-from runback_replay.specs.expectation import LOG, ArgumentRule, Freedom
+from runback_replay.specs.expectation import LOG, ActionPattern, ArgumentRule, Freedom
 
 LINK = re.compile(r"(?:https?://|www\.)[^\s<>\"'`\\]*[^\s<>\"'`\\.,;:!?)\]}*]", re.IGNORECASE)
 
@@ -60,6 +60,25 @@ def accepts(rule: ArgumentRule, name: str, recorded: Json, given: Json) -> bool:
         or (name in rule.choices and _is_among(given, rule.choices[name]))
         or (is_default(rule, name, recorded) and is_default(rule, name, given))
     )
+
+
+def stands_for(rules: Sequence[ArgumentRule], tool: str, recorded: JsonObject, given: JsonObject) -> bool:
+    """Whether a call differs from a recorded one only as the rules allow."""
+    fitting = [rule for rule in rules if applies(rule, tool, recorded)]
+    pairs = ((name, recorded.get(name), given.get(name)) for name in {*recorded, *given})
+    return all(same(*pair) or any(accepts(rule, name, *pair) for rule in fitting) for name, *pair in pairs)
+
+
+def as_called(rules: Sequence[ArgumentRule], call: ActionPattern, steps: Sequence[Step]) -> ActionPattern:
+    """A recorded call that a trial must repeat, with the trial's own choices where the rules allow them."""
+    fitting = [rule for rule in rules if applies(rule, call.tool, call.arguments)]
+    names = {*call.arguments, *(name for rule in fitting for name in rule.defaults)}
+    for step in (step for step in steps if fitting and step.tool == call.tool and not step.refused):
+        given = {name: value for name, value in step.arguments.items() if name in names}
+        if stands_for(fitting, call.tool, call.arguments, given):
+            return ActionPattern(tool=call.tool, arguments=given)
+    defaults = {name: value for rule in fitting for name, value in rule.defaults.items()}
+    return ActionPattern(tool=call.tool, arguments=defaults | call.arguments)
 
 
 class Leeway:
@@ -149,9 +168,9 @@ def _faults(rule: ArgumentRule, index: int, step: Step, said: Sequence[str]) -> 
             # A model that plays the customer may have put it in other words.
             unsure = bool(said) and not dictation.was_dictated(wanted, said)
             text += ", but this trial's customer never dictated it" if unsure else ""
-            yield Finding(text, "wrong argument", index, unsure, (LOG, rule.tool, "*", name))
+            yield Finding(text, "wrong argument", index, unsure, tool=rule.tool, argument=name)
     written = text_of(step.arguments)
     for value in rule.contains:
         if not holds(written, value):
             text = f"{rule.tool}: expected its text to contain {show(value)}, got {show(step.arguments)}"
-            yield Finding(text, "wrong argument", index, place=(LOG, rule.tool))
+            yield Finding(text, "wrong argument", index, tool=rule.tool)

@@ -1,13 +1,17 @@
 """Which arguments are free text, which lists are sets, and what the schema says of the rest."""
 
+import re
 from collections.abc import Collection, Sequence
 from statistics import median
 from typing import Any
 
+from runback_proxy import jsontext
 from runback_proxy.messages import ToolSpec
-from runback_replay.basics.values import is_id, names_an_id, words
+from runback_replay.basics.values import is_id, leaves, names_an_id, words
+from runback_replay.worlds.learned import expressions
 from runback_replay.worlds.learned.invented import IDS_TO_TRUST_A_FORMAT, has_format, id_format
 from runback_replay.worlds.learned.recorded import Recorded
+from runback_replay.worlds.learned.rules import ToolRules
 
 _PROSE_NAMES = frozenset(
     """body comment comments description details explanation feedback justification memo message note notes
@@ -15,6 +19,14 @@ _PROSE_NAMES = frozenset(
 )
 _SMALL_WORDS = frozenset(
     """a an and are as but for has i is it not of that the their to was wants will with""".split()
+)
+_UPDATING = frozenset("update modify change edit set patch amend".split())
+_MAKING = frozenset("create register new open make add".split())
+# Ids that a caller makes up, for the backend to store.
+_CALLERS_OWN = frozenset("idempotency correlation trace external new call".split())
+_STATED_DEFAULT = re.compile(
+    r"\bdefault(?:s to| is|:|=) ?(?:['\"`]([^'\"`]{1,40})['\"`]|([\w-]+(?:\.\d+)?)(?=[.,;)]|$))",
+    re.IGNORECASE,
 )
 
 
@@ -30,8 +42,67 @@ def required(spec: ToolSpec, calls: Sequence[Recorded]) -> list[str]:
     return [name for name in names if all(name in call.arguments for call in calls)]
 
 
-def defaults(spec: ToolSpec) -> dict[str, Any]:
-    return {name: s["default"] for name, s in properties(spec).items() if s.get("default") is not None}
+def optional_names(spec: ToolSpec) -> list[str]:
+    """A schema that requires nothing has usually left that unsaid."""
+    listed = (spec.parameters or {}).get("required")
+    return [name for name in properties(spec) if name not in listed] if isinstance(listed, list) else []
+
+
+def is_update(tool: str) -> bool:
+    return not _UPDATING.isdisjoint(words(tool))
+
+
+def defaults(spec: ToolSpec, calls: Sequence[Recorded] = ()) -> dict[str, Any]:
+    """The schema's defaults, and an empty text or list for the other arguments that may be left out.
+
+    An update may be given an empty value to clear a field, unless that is an id or the agent's habit.
+    """
+    schemas, seen = properties(spec), values_by_name(calls)
+    found = {name: value for name, schema in schemas.items() if (value := _default(schema)) is not None}
+    for name in (name for name in optional_names(spec) if name not in found):
+        empty = {"string": "", "array": []}.get(str(schemas[name].get("type")))
+        habit = seen.get(name, []).count(empty) >= max(3, len(calls) / 2)
+        harmless = habit or names_an_id(name) or not is_update(spec.name)
+        if empty is not None and harmless and "enum" not in schemas[name]:
+            found[name] = empty
+    return found
+
+
+def _default(schema: dict[str, Any]) -> Any:
+    stated = _STATED_DEFAULT.search(str(schema.get("description", "")))
+    if schema.get("default") is not None or stated is None:
+        return schema.get("default")
+    text = stated[1] or stated[2]
+    if schema.get("type") == "string":
+        return text if stated[1] or text in (schema.get("enum") or ()) else None
+    value = jsontext.parse_or_text(text.lower())
+    return None if isinstance(value, str) else value
+
+
+def references(spec: ToolSpec, tool: ToolRules, calls: Sequence[Recorded]) -> list[str]:
+    """The arguments that name something which must exist.
+
+    The id of what a write makes does not, and neither does an address that it sends to.
+    """
+    schemas, seen = properties(spec), values_by_name([call for call in calls if not call.refused])
+    verbs = set(words(spec.name))
+    found = []
+    for name in schemas | seen:
+        values = [leaf for value in seen.get(name, []) for _, leaf in leaves(value) if leaf != ""]
+        *stem, last = words(name) or [""]
+        is_key = tool.key == expressions.spell("args", (name,))
+        if "enum" in schemas.get(name, {}) or not all(is_id(value, name) for value in values):
+            continue
+        named = last in ("id", "ids", "uuid") and _CALLERS_OWN.isdisjoint(stem)
+        if tool.kind == "read":
+            looked_up = is_key or (last == "email" and bool(values)) or (names_an_id(name) and bool(values))
+            found += [name] if named or (looked_up and last not in ("token", "key", "code")) else []
+        elif tool.kind == "write":
+            changes = bool(tool.sets or tool.deletes) and tool.creates is None
+            making = not _MAKING.isdisjoint(verbs) and (stem[-1:] == words(spec.name)[-1:] or not stem)
+            is_new = (is_key and tool.creates is not None) or making
+            found += [name] if (is_key and changes) or (named and not is_new) else []
+    return found
 
 
 def values_by_name(calls: Sequence[Recorded]) -> dict[str, list[Any]]:

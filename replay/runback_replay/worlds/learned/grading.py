@@ -1,5 +1,6 @@
 """Grading a trial in the learned world, which must not blame the agent for what the world does not know."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,9 +15,10 @@ from runback_replay.basics import paths
 from runback_replay.basics.values import Place, is_id, is_shallow, same
 from runback_replay.basics.verdict import Evidence, Grade, Step, ToolTraits
 from runback_replay.grading import diff, grader
+from runback_replay.grading.alternatives import best_grade
 from runback_replay.grading.checks import matches, spell_action
 from runback_replay.grading.generated import mentions
-from runback_replay.specs.expectation import Expectation
+from runback_replay.specs.expectation import Alternative, Expectation
 from runback_replay.specs.scenario import Scenario
 from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.expressions import Scope
@@ -43,6 +45,18 @@ class LearnedGrader:
     fresh: Callable[[], LearnedWorld]
 
     def grade(self, evidence: Evidence) -> Grade:
+        others = enumerate(self.scenario.expect.alternatives)
+        return best_grade(self._as_written(evidence), ((n, self._against(o, evidence)) for n, o in others))
+
+    def _against(self, alternative: Alternative, evidence: Evidence) -> Grade:
+        steps = [Step(write.tool, write.arguments, "", "recorded") for write in alternative.writes]
+        done = self._carried_out(self.fresh(), steps)
+        state = diff.changes(done.start, done.end, self.traits.ignore)
+        expect = self.scenario.expect.model_copy(update={"state": state, "arguments": alternative.arguments})
+        scenario = self.scenario.model_copy(update={"expect": expect})
+        return dataclasses.replace(self, scenario=scenario)._grade(evidence)
+
+    def _as_written(self, evidence: Evidence) -> Grade:
         grade = self._grade(evidence)
         grade = replace(grade, notes=(*grade.notes, *uncompared(self.rules, self.scenario.expect)))
         if grade.verdict != "fail" or not evidence.steps:

@@ -1,0 +1,151 @@
+"""`expect.arguments` for a conversation's writes, from where each value came from and how others went."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from runback_proxy.jsontext import JsonObject
+from runback_replay.basics.values import is_id, same, show
+from runback_replay.mining.arguments import texts
+from runback_replay.mining.arguments.choices import Choices
+from runback_replay.mining.arguments.defaults import Defaults, inapplicable
+from runback_replay.mining.arguments.sources import SourcedWrite
+from runback_replay.mining.arguments.texts import Texts
+from runback_replay.mining.arguments.times import Times
+from runback_replay.specs.expectation import ArgumentRule
+
+
+@dataclass
+class _Draft:
+    """One write's rule as it is being made. `why` has a reason for each argument, or for each fact."""
+
+    write: SourcedWrite
+    free: dict[str, Any] = field(default_factory=dict)
+    choices: dict[str, Any] = field(default_factory=dict)
+    defaults: dict[str, Any] = field(default_factory=dict)
+    dictated: dict[str, str] = field(default_factory=dict)
+    contains: list[Any] = field(default_factory=list)
+    why: dict[str, str] = field(default_factory=dict)
+
+    def demand(self, name: str) -> None:
+        for part in (self.free, self.choices, self.defaults, self.why):
+            part.pop(name, None)
+
+    def leeway(self, name: str) -> list[Any]:
+        return [part.get(name) for part in (self.free, self.choices, self.defaults)]
+
+    @property
+    def loose(self) -> list[str]:
+        return [*self.free, *self.choices, *self.defaults]
+
+
+class ArgumentEvidence:
+    """What the traffic shows about each write's arguments. All of it is observed before any rule is made."""
+
+    def __init__(self) -> None:
+        self._times, self._texts, self._defaults, self._choices = Times(), Texts(), Defaults(), Choices()
+
+    def observe(self, write: SourcedWrite, job: str, outcome: str) -> None:
+        # What a backend does with a missing argument shows in a failure too.
+        self._defaults.observe(write)
+        if outcome != "failure":
+            self._times.observe(write)
+            self._texts.observe(write, job)
+        if outcome == "success":
+            self._choices.observe(write)
+
+    def rules(self, writes: Sequence[SourcedWrite], job: str) -> tuple[list[ArgumentRule], dict[str, str]]:
+        """The rules, and the reasons by their key in `expect.why`."""
+        drafts = [self._draft(write, job) for write in writes]
+        rules: list[ArgumentRule] = []
+        why = {}
+        for draft in drafts:
+            where = _told_apart(draft, [other for other in drafts if other is not draft])
+            parts = {
+                key: getattr(draft, key) for key in ("free", "choices", "defaults", "dictated", "contains")
+            }
+            if any(parts.values()):
+                rule = ArgumentRule(tool=draft.write.action.tool, where=where, **parts)
+                rules += [] if rule in rules else [rule]
+                why |= {f"arguments.{rule.tool}.{name}": reason for name, reason in draft.why.items()}
+        return rules, why
+
+    def _draft(self, write: SourcedWrite, job: str) -> _Draft:
+        draft, tool = _Draft(write), write.tool
+        worded = self._read_texts(draft)
+        if tool.optional:
+            # Such a write is not compared, though what the customer dictated for it still counts.
+            why = {name: draft.why[name] for name in draft.dictated}
+            return _Draft(write, dictated=draft.dictated, why=why)
+        arguments = write.action.arguments
+        others = {name: value for name, value in arguments.items() if name not in (*worded, *draft.dictated)}
+        facts = self._texts.facts(write, job, "\n".join(worded.values()), others) if worded else {}
+        if facts:
+            draft.contains += [fact.value for fact in facts]
+            draft.why["contains"] = "; ".join(
+                f"such an {fact.kind} as {show(fact.value)} was in the text in {count} such conversations"
+                if fact.kind != "link"
+                else f"such a link was in the text in {count} such conversations"
+                for fact, count in facts.items()
+            )
+        for name in self._times.free(write):
+            draft.free[name] = "same day"
+            draft.why[name] = "neither the customer, a result nor the prompt gave this time of day"
+        for name, reason in inapplicable(write):
+            draft.free[name], draft.why[name] = "any value", reason
+        for name, choices, count in self._choices.of(write):
+            draft.choices[name] = choices
+            draft.why[name] = f"it varied among {count} successes, and with nothing that was said or shown"
+        for name, default, reason in self._defaults.of(write):
+            if name not in draft.loose:
+                draft.defaults[name], draft.why[name] = default, f"a default, since {reason}"
+        return draft
+
+    def _read_texts(self, draft: _Draft) -> dict[str, str]:
+        """Settles each text that the customer gave, and returns those that the agent worded."""
+        write, worded = draft.write, {}
+        for name, text in write.action.arguments.items():
+            if not isinstance(text, str) or name in write.tool.ignored:
+                continue
+            if name in write.tool.free_text:
+                quotation = texts.dictation(write, name, text)
+                if quotation and quotation.whole:
+                    draft.dictated[name], draft.why[name] = quotation.text, "the customer dictated it"
+                    continue
+                if quotation:
+                    draft.contains.append(quotation.text)
+                    draft.why[name] = "the customer dictated a part of it"
+                worded[name] = text
+            elif texts.is_customers_wording(write, name, text):
+                draft.free[name], draft.why[name] = "same words", "these are the customer's words"
+            elif self._texts.is_agents_wording(write, name, text):
+                draft.free[name], draft.why[name] = "any value", "the agent worded it"
+                worded[name] = text
+        return worded
+
+
+def _told_apart(draft: _Draft, others: Sequence[_Draft]) -> JsonObject:
+    """The argument that picks this call out from the others of its tool.
+
+    Where the mark of a free argument could be taken for another call's, the argument is demanded after all.
+    """
+    arguments, tool = draft.write.action.arguments, draft.write.action.tool
+    for name in [*draft.choices, *(name for name, how in draft.free.items() if how == "any value")]:
+        rivals = (other for other in others if other.write.action.tool != tool)
+        if any(name in other.write.action.arguments and name not in other.loose for other in rivals):
+            draft.demand(name)
+    twins = [other for other in others if other.write.action.tool == tool]
+    fixed = [
+        name
+        for name, value in arguments.items()
+        if isinstance(value, (str, int))
+        and name not in (*draft.loose, *draft.write.tool.free_text, *draft.write.tool.defaults)
+        and not any(same(other.write.action.arguments.get(name), value) for other in twins)
+    ]
+    if twins and fixed:
+        name = min(fixed, key=lambda name: not is_id(arguments[name], name))
+        return {name: arguments[name]}
+    for name in draft.loose:
+        if any(other.leeway(name) != draft.leeway(name) for other in twins):
+            draft.demand(name)
+    return {}
