@@ -148,10 +148,10 @@ def _judge(backend: LearnedBackend, earlier: list[Recorded], action: Recorded) -
     if answer.source == "unknown":
         return "first_reads" if is_first else "silent"
     # No world could know which id or time the backend would come up with.
-    pattern = templates.literal(jsontext.canonical(results.read(answer.content)))
+    pattern = templates.literal(jsontext.canonical(action.read(answer.content)))
     for made in world.world_state.inventor.made:
         pattern = pattern.replace(made, templates.NOT_KNOWN)
-    right = same(results.read(answer.content), action.value) or results.fits(
+    right = same(action.read(answer.content), action.value) or results.fits(
         pattern, jsontext.canonical(action.value)
     )
     if is_first and answer.source == "guessed" and not right:

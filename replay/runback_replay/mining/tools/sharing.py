@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from runback_replay.basics.values import same
 from runback_replay.mining.tools.cases import ENOUGH
-from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.history import Address, Event, digest, read_history
 from runback_replay.worlds.learned.memory import Memory, Shared
 from runback_replay.worlds.learned.recorded import Recorded, ids_in
@@ -65,7 +64,7 @@ class Sharing:
         seen = self._seen.setdefault((action.call, before), _Seen(answer, conversation))
         seen.repeated |= seen.conversation != conversation
         if seen.answer.content != action.content:
-            seen.disputed |= not same(results.read(seen.answer.content), action.value)
+            seen.disputed |= not same(action.read(seen.answer.content), action.value)
 
     def varying(self) -> set[str]:
         """The tools that gave two conversations different answers to one call."""
@@ -113,7 +112,7 @@ def following(rules: Rules, conversations: Sequence[Sequence[Recorded]]) -> dict
             if count.total() < _MOST_TRIED and not count[False]:
                 answer = world_after(rules, memory, actions[:index]).answer(action.tool, action.arguments)
                 if answer.source in ("derived", "guessed"):
-                    count[same(results.read(answer.content), action.value)] += 1
+                    count[same(action.read(answer.content), action.value)] += 1
     found: dict[str, list[str]] = defaultdict(list)
     for (read, write), count in sorted(counts.items()):
         if count[True] >= 2 * ENOUGH and not count[False]:

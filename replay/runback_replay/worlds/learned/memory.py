@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -15,10 +15,12 @@ from runback_replay.basics.values import same
 from runback_replay.worlds.learned.expressions import Guess, Lookup, Unknown
 from runback_replay.worlds.learned.history import Address, Record, records_in
 from runback_replay.worlds.learned.recorded import Recorded
-from runback_replay.worlds.learned.rules import Rules
+from runback_replay.worlds.learned.rules import Rules, ToolRules
+from runback_replay.worlds.learned.texts.result_format import ResultFormat
 
 # Given a value, the rows that may hold it.
 Rows = Callable[[str], Iterable[Record]]
+T = TypeVar("T")
 FILE = "learned/answers.jsonl"
 _HEADING = '{"version":1}'
 
@@ -96,6 +98,16 @@ class Shared(Struct, frozen=True, omit_defaults=True):
         return Recorded(self.tool, self.arguments, self.content, self.refused)
 
 
+class _InFormat(Shared, frozen=True):
+    """A shared answer with its tool's format, which is kept in tools.yaml and not with each answer."""
+
+    result: ResultFormat | None = None
+
+    @property
+    def action(self) -> Recorded:
+        return Recorded(self.tool, self.arguments, self.content, self.refused, self.result)
+
+
 def dump(answers: Iterable[Shared]) -> str:
     return "".join(f"{line}\n" for line in (_HEADING, *map(jsontext.dumps, answers)))
 
@@ -118,7 +130,21 @@ class Memory:
 
     def __init__(self, rules: Rules, answers: list[Shared]) -> None:
         self._rules = rules
-        self._answers = answers
+        formats = {name: tool.result for name, tool in rules.tools.items() if tool.result}
+        self._answers = [
+            _InFormat(**msgspec.structs.asdict(a), result=formats[a.tool]) if a.tool in formats else a
+            for a in answers
+        ]
+        self._made: dict[tuple[object, str], Any] = {}
+
+    def index(self, tool: str, make: Callable[[ToolRules, list[Shared]], T]) -> T:
+        """What `make` builds from one tool's answers. It is built once, for all trials."""
+        if (make, tool) not in self._made:
+            self._made[make, tool] = make(
+                self._rules.tool(tool), [a for a in self._answers if a.tool == tool]
+            )
+        made: T = self._made[make, tool]
+        return made
 
     @cached_property
     def _by_call(self) -> dict[tuple[str, str], Shared]:

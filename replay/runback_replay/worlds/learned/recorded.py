@@ -1,6 +1,6 @@
 """Recorded actions, with no more in them than a world needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from runback_proxy import jsontext
@@ -10,6 +10,7 @@ from runback_replay.basics import paths
 from runback_replay.basics.values import is_id, is_shallow
 from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.rules import Rules, ToolRules
+from runback_replay.worlds.learned.texts.result_format import ResultFormat
 
 _NO_RULES = Rules()
 
@@ -22,10 +23,28 @@ class Recorded:
     arguments: JsonObject
     content: str
     refused: bool
+    result: ResultFormat | None = None
+    # The agent's framework, or a rule in tools.yaml, says that the result is an error, however it is worded.
+    is_error: bool = False
 
     @property
     def value(self) -> Json:
-        return results.read(self.content)
+        return self.read(self.content)
+
+    def read(self, content: str) -> Json:
+        """The value in another answer to this call."""
+        result = self.result
+        # A refusal is no record, even if it fits the template of one.
+        is_sentence = self.refused and result is not None and result.syntax == "text"
+        if is_sentence and result and result.quoted:
+            return result.body(content) or results.read(content)
+        return results.read(content, None if is_sentence else result)
+
+    def in_format(self, result: ResultFormat | None) -> "Recorded":
+        if result is None:
+            return self
+        refused = self.is_error or results.refuses_in_format(self.content, self.arguments, result)
+        return replace(self, refused=refused, result=result)
 
     @property
     def call(self) -> str:
@@ -39,14 +58,16 @@ def recorded_action(action: Action, rules: Rules = _NO_RULES) -> Recorded | None
         return None
     name = rules.name_of(action.call.name, arguments)
     tool = rules.tools.get(name)
-    refused = result.is_error or results.sounds_refused(result.content, arguments)
-    return Recorded(name, arguments, result.content, refused or is_listed_refusal(tool, result.content))
+    is_error = result.is_error or is_listed_refusal(tool, result.content)
+    refused = is_error or results.sounds_refused(result.content, arguments)
+    recorded = Recorded(name, arguments, result.content, refused, is_error=is_error)
+    return recorded.in_format(tool.result if tool else None)
 
 
 def is_listed_refusal(tool: ToolRules | None, content: str) -> bool:
     if tool is None or not tool.refuses or len(content) > 2000:
         return False
-    value = results.read(content)
+    value = Recorded("", {}, content, refused=True, result=tool.result).value
     return any(results.fits(rule.says, value) and not results.fits(rule.says, "") for rule in tool.refuses)
 
 

@@ -12,6 +12,7 @@ from runback_proxy.traffic import is_error_object, status_in
 from runback_replay.basics.values import DEEPEST, is_shallow, leaves, text_keys
 from runback_replay.worlds.learned import templates
 from runback_replay.worlds.learned.rules import Style
+from runback_replay.worlds.learned.texts.result_format import ResultFormat
 
 _ERROR_WORD = re.compile(
     r"\W*(\w*(error|exception)\b|err\b|fail(ed|ure)\b|sorry\b|oops\b|traceback\b|an error\b|[45]\d\d [A-Z])",
@@ -27,8 +28,10 @@ _SAYS_NO = re.compile(
 _FIRST_CLAUSE = re.compile(r"[.!;](?:\s|$)|\n")
 
 
-def read(content: str) -> Json:
-    """The value in a result. Text, even in quotes, stays as it was."""
+def read(content: str, result: ResultFormat | None = None) -> Json:
+    """The value in a result, given its tool's format if it has one. Other text stays as it was."""
+    if result and (found := result.read(content)) is not None:
+        return found
     if "$" in content and any(f"{key}{quote}" in content for key in templates.LIST_KEYS for quote in "\"'"):
         # No rule could spell such an object.
         return content
@@ -71,6 +74,19 @@ def sounds_refused(content: str, arguments: JsonObject) -> bool:
             content = content.replace(leaf, "")
     clause = _FIRST_CLAUSE.split(content, 1)[0]
     return len(content) < 400 and "success" not in clause.lower() and _SAYS_NO.search(clause) is not None
+
+
+def refuses_in_format(content: str, arguments: JsonObject, result: ResultFormat) -> bool:
+    """`sounds_refused`, knowing the format: `Status: not shipped` and `No orders.` are no refusals."""
+    value = result.read(content)
+    if value is None or isinstance(value, str):
+        return sounds_refused(content if value is None else value, arguments)
+    if result.syntax != "text" or value == []:
+        return isinstance(value, dict) and _object_sounds_refused(value)
+    body = result.body(content) or ""
+    # A template with few fields may fit a refusal by chance.
+    is_telling = sum(leaf is not None for _, leaf in leaves(value)) >= 3
+    return _ERROR_WORD.match(body) is not None if is_telling else sounds_refused(body, arguments)
 
 
 def _object_sounds_refused(value: dict[str, Json]) -> bool:

@@ -11,6 +11,8 @@ from runback_replay.basics.verdict import PREVIEW, Kind
 from runback_replay.basics.yamlfile import Section, since_version_2
 from runback_replay.specs.expectation import Pattern, Value
 from runback_replay.worlds.learned import expressions, templates
+from runback_replay.worlds.learned.read_rules import Retrieval, Several
+from runback_replay.worlds.learned.texts.result_format import ResultFormat
 from runback_replay.worlds.learned.tool_names import is_preview, kind_from_name
 
 FILE = "tools.yaml"
@@ -99,6 +101,9 @@ class ToolRules(Effect, _Heading):
     defaults: dict[str, Value] = {}
     ignored: list[Pattern] = []
     logged: list[str] | None = None
+    result: ResultFormat | None = since_version_2(None)
+    several: Several | None = since_version_2(None)
+    retrieves: Retrieval | None = since_version_2(None)
 
     @model_validator(mode="after")
     def _names_its_record(self) -> Self:

@@ -39,6 +39,8 @@ class WorldState:
         self.answers: list[str] = []
         # The writes that were accepted although no rule could vouch for it.
         self.presumed: list[str] = []
+        # The call that is being answered, whose tool's format the answer takes.
+        self.call: tuple[str, JsonObject] = ("", {})
         self._rewordings: dict[str, str] = {}
         self._asked: Counter[tuple[str, int]] = Counter()
 
@@ -88,8 +90,15 @@ class WorldState:
         self._asked[turn] += 1
         return fitting[min(self._asked[turn], len(fitting)) - 1]
 
+    def spelled(self, value: Json) -> str:
+        """The value as the tool that is being called would write it."""
+        name, arguments = self.call
+        result = self.rules.tool(name).result
+        text = result.write(value, arguments) if result else None
+        return results.write(value, self.rules.style) if text is None else text
+
     def answer(self, value: Any, *, sure: bool, refused: bool = False) -> Answer:
-        content = results.write(templates.shown(value), self.rules.style)
+        content = self.spelled(templates.shown(value))
         sure = sure and not templates.has_guess(value) and not self.inventor.is_new(content)
         return Answer(content, "derived" if sure else "guessed", refused)
 
@@ -154,7 +163,10 @@ class WorldState:
         # A word or a number, such as a card's last digits, is an id only under a name that says so.
         return any(
             str(leaf) == text and names_an_id(field_name(place))
-            for value in (*map(results.read, contents), *(action.arguments for action in recorded))
+            for value in (
+                *map(results.read, self.answers),
+                *(part for action in recorded for part in (action.value, action.arguments)),
+            )
             for place, leaf in leaves(value)
         )
 

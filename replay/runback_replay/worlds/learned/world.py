@@ -69,6 +69,7 @@ class LearnedWorld:
                 world_state.error("the arguments are nested too deeply"), sure=False, refused=True
             )
         tool = world_state.rules.name_of(tool, arguments)
+        world_state.call = tool, arguments
         if world_state.rules.kind(tool) == "routing":
             return self._given(route(world_state, tool, arguments))
         call = (Writing if world_state.rules.kind(tool) == "write" else Reading)(

@@ -108,7 +108,7 @@ class Writing:
             )
             if not recorded.refused:
                 self._as_called = arguments
-                self._repeat(Recorded(self._name, self._arguments, answer.content, refused=False))
+                self._repeat(Recorded(self._name, self._arguments, answer.content, False, tool.result))
             return answer
         return None
 

@@ -22,7 +22,6 @@ from runback_replay.grading.checks import spell_action
 from runback_replay.grading.diff import ABSENT, Differ, Difference
 from runback_replay.specs.expectation import ActionPattern, Expectation
 from runback_replay.specs.scenario import Scenario
-from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.backend import LearnedBackend
 from runback_replay.worlds.learned.recorded import Recorded, recorded_actions
 from runback_replay.worlds.learned.rules import Rules
@@ -228,6 +227,6 @@ def _drift(actions: Sequence[Recorded], steps: Sequence[Step], rules: Rules) -> 
         if rules.kind(action.tool) == "write":
             return
         if rules.kind(action.tool) == "read":
-            for difference in comparison.differences(action.value, results.read(step.content)):
+            for difference in comparison.differences(action.value, action.read(step.content)):
                 text = str(difference).removeprefix(": ")
                 yield f"the backend's answer to {spell_action(step)} is not the recorded one: {text}"

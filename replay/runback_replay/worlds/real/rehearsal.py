@@ -52,7 +52,7 @@ async def rehearse(world: World, actions: Sequence[Recorded], rules: Rules) -> R
         seen += jsontext.dumps(action.arguments)
         kinds = {rules.kind(each.tool) == "write" for each in (action, following) if each}
         if rules.kind(action.tool) == "write":
-            pairs = _paired_ids(action.value, results.read(answer.content))
+            pairs = _paired_ids(action.value, action.read(answer.content))
             done.new_ids |= {str(old): new for old, new in pairs if _is_new(old, seen)}
         seen += action.content
         done.steps.append(step)
