@@ -40,7 +40,9 @@ def print_run(results: RunResults, *, every_scenario: bool = False) -> None:
     _print_opening(report)
     if results.trials:
         _print_figures(report.scored)
-        _print_scenarios(results) if every_scenario else _print_failures(report)
+        _print_causes(report)
+        if every_scenario:
+            _print_scenarios(results)
     print_spend(results.spend)
     _print_caveats(report, in_full=every_scenario)
     if results.trials:
@@ -55,7 +57,8 @@ def print_pilot(results: PilotResults) -> None:
     report = Report(results)
     _print_opening(report)
     _print_figures(report.scored)
-    _print_failures(report)
+    _print_causes(report)
+    _print_regressions(report)
     _print(report.differences)
     _print(report.costs, note=False)
     _print(report.spend, note=False)
@@ -152,24 +155,28 @@ def _print_figures(scored: Scored) -> None:
     _print(tables.jobs(scored, narrow=True))
 
 
-def _print_failures(report: Report) -> None:
+def _print_causes(report: Report) -> None:
+    for section in report.causes:
+        say(f"\n{section.title}", style="bold")
+        for group in section.shown:
+            say(f"  {group} ({group.spread})", style=_COLOURS[group.cause.verdict])
+            say(f"    {group.where}: {group.reason}")
+        if section.note:
+            say(f"  {section.note}", style="dim")
+
+
+def _print_regressions(report: Report) -> None:
+    """A reason gets a line to itself, since a column would fold the paths and commands in it."""
     for group in report.regressions:
         if group.cases:
             say(f"\n{report.regressions_title}", style="bold")
             say(group.summary)
-            _print_reasons(group.table(_MOST_CASES), "red")
-    if report.open_trials:
-        say(f"\n{report.open_trials.columns[0]}", style="bold")
-        _print_reasons(report.open_trials, "yellow")
-
-
-def _print_reasons(view: Table, colour: str) -> None:
-    """A reason gets a line to itself, since a column would fold the paths and commands in it."""
-    for name, tally, reason in view.rows:
-        say(f"  {name} ({tally})")
-        say(f"    {reason}", style=colour)
-    if view.note:
-        say(f"  {view.note}", style="dim")
+            view = group.table(_MOST_CASES)
+            for name, tally, reason in view.rows:
+                say(f"  {name} ({tally})")
+                say(f"    {reason}", style="red")
+            if view.note:
+                say(f"  {view.note}", style="dim")
 
 
 def _print_scenarios(results: RunResults) -> None:

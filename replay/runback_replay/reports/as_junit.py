@@ -40,6 +40,10 @@ def _suite(report: Report, name: str, cases: Sequence[Element]) -> Element:
     lines = [str(notice) for notice in report.banners]
     lines += [f"{found.headline}." for found in report.decisions]
     lines += map(str, report.warnings)
+    for section in report.causes:
+        lines.append(f"{section.title}:")
+        lines += [f"  {group} ({group.spread}). {group.where}: {group.reason}" for group in section.shown]
+        lines += [f"  {section.note}"] * bool(section.note)
     suite.extend([*cases, _element("system-out", "\n".join(lines))])
     return suite
 

@@ -45,11 +45,8 @@ def _blocks(repository: RunRepository, report: Report) -> Iterator[str]:
         yield _table(table(["Gate", "Result", "Why"], rows, words=True))
     yield escape(" ".join(report.sample))
     yield _table(report.reliability)
-    yield _folded(
-        "How the trials ended",
-        _table(report.outcomes),
-        _table(report.open_trials) if report.open_trials else "",
-    )
+    yield from (_table(section.table()) for section in report.causes)
+    yield _folded("How the trials ended", _table(report.outcomes))
     if jobs := report.jobs:
         yield _folded("Jobs", _table(jobs))
     yield _folded("Calls, cost and latency", _table(report.costs), _table(report.spend))

@@ -14,7 +14,6 @@ from runback_replay.scoring.comparison import Comparison
 from runback_replay.trials.record import PlannedScenario, RunRecord, TrialSummary
 
 _MOST_GROUPS = 8
-_MOST_REASONS = 5
 _LONGEST_REASON = 200
 _MOST_LINES = 20
 _LONGEST_LINE = 1000
@@ -130,24 +129,6 @@ def _varied(cases: Sequence[Case], first: set[str]) -> list[Case]:
         return seen[kind] * (1 if case.job in first else 2)
 
     return sorted(cases, key=turn)
-
-
-def open_trials(results: PilotResults) -> Table | None:
-    """Why trials were inconclusive or errored, the commonest reason first. None if no trial was."""
-    groups: dict[tuple[str, str], list[str]] = {}
-    for name, arm in zip(results.names, results.arms, strict=True):
-        for trial in arm.trials:
-            if trial.grade.verdict in ("inconclusive", "error"):
-                where = f"{trial.scenario}, trial {trial.number}" + f" of {name}" * (len(results.arms) > 1)
-                groups.setdefault((trial.grade.verdict, trial.grade.reason), []).append(where)
-    ordered = sorted(groups.items(), key=lambda group: -len(group[1]))
-    rows = [
-        [first + f" and {len(more):,} more" * bool(more), verdict, excerpt(reason, _LONGEST_LINE)]
-        for (verdict, reason), (first, *more) in ordered[:_MOST_REASONS]
-    ]
-    left_out = sum(len(trials) for _, trials in ordered[_MOST_REASONS:])
-    note = f"Left out: {count(left_out, 'more trial')}." * bool(left_out)
-    return table(["Open trials", "Verdict", "Why"], rows, note, words=True) if rows else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,8 @@
 
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports import charts, decision, setup
-from runback_replay.reports.failures import open_trials, regressions, regressions_title
+from runback_replay.reports.causes import causes
+from runback_replay.reports.failures import regressions, regressions_title
 from runback_replay.reports.notices import Notice, Weight, notices, stand_in_notice
 from runback_replay.reports.tables import Scored, costs, jobs, outcomes, reliability, sample, shortened, spend
 
@@ -37,7 +38,7 @@ class Report:
 
         self.regressions_title = regressions_title(results)
         self.regressions = regressions(results)
-        self.open_trials = open_trials(results)
+        self.causes = causes(results)
 
         prices = [own.dollars if own else None for own in results.costs]
         arms = list(zip(results.names, results.scores, prices, strict=True))

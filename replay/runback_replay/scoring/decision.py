@@ -110,13 +110,15 @@ class _Extremes:
 
 def _readings(pairs: Sequence[Pair], rates: Sequence[tuple[float, float]]) -> list[tuple[float, ...]]:
     """Each of `rates` is how often A's open trials pass, and how often B's do."""
+    ends = list(dict.fromkeys(rates))
+    for_errors = ends if any(p.a.errored or p.b.errored for p in pairs) else ends[:1]
     rows = (
         tuple(
             p.b.passes_if(unjudged_b, errored_b) / p.b.trials
             - p.a.passes_if(unjudged_a, errored_a) / p.a.trials
             for p in pairs
         )
-        for (unjudged_a, unjudged_b), (errored_a, errored_b) in product(dict.fromkeys(rates), repeat=2)
+        for (unjudged_a, unjudged_b), (errored_a, errored_b) in product(ends, for_errors)
     )
     return list(dict.fromkeys(rows))
 

@@ -80,7 +80,6 @@ def run(context: Context, name: str) -> Response:
         tables={
             "Reliability": report.reliability,
             "How the trials ended": report.outcomes,
-            "Why trials stayed open": report.open_trials,
             "Jobs": report.jobs,
             "Calls, cost and latency": report.costs,
             "What differs between the arms": report.differences,
