@@ -1,7 +1,7 @@
 """What every world offers to a trial, and how a real one can fail through no fault of the agent."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 from runback_proxy.jsontext import JsonObject
 
@@ -25,6 +25,13 @@ class World(Protocol):
     async def snapshot(self) -> JsonObject:
         """A copy of the state, which later calls do not change."""
         ...
+
+
+@runtime_checkable
+class Listener(Protocol):
+    """A world that can be told what the agent heard elsewhere, so as not to take an id in it for made up."""
+
+    def hear(self, text: str) -> None: ...
 
 
 class WorldError(Exception):

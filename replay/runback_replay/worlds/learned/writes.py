@@ -1,5 +1,6 @@
 """Answering a write, and carrying out what its rules do to the records."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from runback_proxy import jsontext
@@ -8,8 +9,11 @@ from runback_replay.basics import paths
 from runback_replay.basics.values import ids_in_text, same, show
 from runback_replay.basics.world import Answer
 from runback_replay.grading import diff
+from runback_replay.grading.arguments import stands_for
 from runback_replay.grading.diff import ABSENT
+from runback_replay.specs.expectation import ArgumentRule
 from runback_replay.worlds.learned import templates
+from runback_replay.worlds.learned.equivalent import with_own_arguments
 from runback_replay.worlds.learned.expressions import Guess, Scope
 from runback_replay.worlds.learned.history import Event, Record, Write, address_of, digest, records_in
 from runback_replay.worlds.learned.recorded import Recorded, call_key, compared
@@ -63,7 +67,10 @@ def repeated(before: Record, after: Record, record: Record) -> Record | None:
 class Writing:
     """One call of a write, as it is being answered and carried out."""
 
-    def __init__(self, world_state: WorldState, name: str, arguments: JsonObject) -> None:
+    def __init__(
+        self, world_state: WorldState, name: str, arguments: JsonObject, leeway: Sequence[ArgumentRule] = ()
+    ) -> None:
+        self._leeway = leeway
         self._world_state, self._name, self._arguments = world_state, name, arguments
         # The arguments that the history has this write under: the recording's, if only the wording differs.
         self._as_called = arguments
@@ -103,9 +110,7 @@ class Writing:
                     if name in tool.free_text
                 }
             )
-            answer = world_state.recorded(
-                recorded, sure=arguments is self._arguments or tool.trusted or not tool.key
-            )
+            answer = self._own(recorded, sure=arguments is self._arguments or tool.trusted or not tool.key)
             if not recorded.refused:
                 self._as_called = arguments
                 self._repeat(Recorded(self._name, self._arguments, answer.content, False, tool.result))
@@ -125,6 +130,7 @@ class Writing:
         after = self._ruled(scope)
         twin = next((entry for entry in twins if not entry.action.refused), None)
         if twin and (again := self._as_before(twin, after)) is not None:
+            again = with_own_arguments(again, tool, twin.action.arguments, self._arguments)
             after, sure = again, sure and same(templates.shown(after), again)
         self._commit(after, scope, sure=sure)
         if tool.answer is not None:
@@ -132,9 +138,30 @@ class Writing:
             hollow = templates.shown(value) is None
             if not hollow and (twin is None or after is not None or not templates.has_guess(value)):
                 return world_state.answer(value, sure=sure)
-        if twin and tool.place is None:
-            return Answer(twin.action.content, "guessed")
+        if (alike := twin or self._within_leeway()) and (tool.place is None or not after):
+            return self._own(alike.action, sure=False)
         return world_state.answer(after if after and tool.place is not None else "OK", sure=False)
+
+    def _own(self, recorded: Recorded, *, sure: bool) -> Answer:
+        """The recorded result, with this call's arguments in place of the recorded ones."""
+        value = with_own_arguments(recorded.value, self._tool, recorded.arguments, self._arguments)
+        if value == recorded.value:
+            return self._world_state.recorded(recorded, sure=sure)
+        return self._world_state.answer(value, sure=sure, refused=recorded.refused)
+
+    def _within_leeway(self) -> Event | None:
+        """The recording's call that differs from this one only in what the agent was free to choose."""
+        for entry in self._world_state.history.entries:
+            action = entry.action
+            if (
+                action.tool == self._name
+                and not action.refused
+                and stands_for(
+                    self._leeway, self._name, compared(self._tool, action.arguments), self._compared
+                )
+            ):
+                return entry
+        return None
 
     def note(self) -> None:
         """Enter a write that a bound function has carried out."""
@@ -194,7 +221,7 @@ class Writing:
             and all(entry.action.refused for entry in twins)
             and not world_state.accepts(self._tool, scope)
         ):
-            return Answer(twins[0].action.content, "guessed", refused=True)
+            return self._own(twins[0].action, sure=False)
         return None
 
     def _is_familiar(self) -> bool:

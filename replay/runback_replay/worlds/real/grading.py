@@ -3,6 +3,7 @@
 What a scenario expects of it is found by issuing the recording's actions again.
 """
 
+import dataclasses
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,9 +19,11 @@ from runback_replay.basics.values import Place, is_timestamp, same
 from runback_replay.basics.verdict import Evidence, Grade, Step, ToolTraits
 from runback_replay.basics.world import InvalidScenario
 from runback_replay.grading import diff, grader
+from runback_replay.grading.alternatives import best_grade
+from runback_replay.grading.arguments import as_called
 from runback_replay.grading.checks import spell_action
 from runback_replay.grading.diff import ABSENT, Differ, Difference
-from runback_replay.specs.expectation import ActionPattern, Expectation
+from runback_replay.specs.expectation import LOG, ActionPattern, Alternative, Expectation
 from runback_replay.specs.scenario import Scenario
 from runback_replay.worlds.learned.backend import LearnedBackend
 from runback_replay.worlds.learned.recorded import Recorded, recorded_actions
@@ -45,7 +48,7 @@ class Reference:
     """The expectation in the real shape. `aside` is what reads change, and `drift` may explain a failure.
 
     `unseen` counts the recording's writes by tool, for the tools whose work the snapshot does not show.
-    `optional` are the writes that a trial may make or leave.
+    `hidden` are those writes, which a trial must repeat. `optional` are the writes that it may make or leave.
     """
 
     expectation: Expectation
@@ -57,11 +60,19 @@ class Reference:
     notes: tuple[str, ...]
     drift: tuple[str, ...]
     optional: frozenset[str]
+    hidden: Sequence[ActionPattern] = ()
+    alternatives: Sequence[tuple[int, "Reference"]] = ()
 
     def grade(self, evidence: Evidence, moves: Sequence[Move]) -> Grade:
+        others = ((index, other.grade(evidence, moves)) for index, other in self.alternatives)
+        return best_grade(self._grade(evidence, moves), others)
+
+    def _grade(self, evidence: Evidence, moves: Sequence[Move]) -> Grade:
         evidence = with_links_masked(evidence) if self.masks_links else evidence
         free = [m for m in moves if m.tool in self.optional or self.traits.kind(m.tool) == "handoff"]
         expectation = self._allowing([change for move in free for change in move.changes], evidence)
+        calls = [as_called(expectation.arguments, call, evidence.steps) for call in self.hidden]
+        expectation = expectation.model_copy(update={"require": [*expectation.require, *calls]})
         grade = grader.grade(expectation, evidence, self.traits, recorded_handoff=self.handed_off)
         if grade.verdict == "pass":
             grade = self._with_unseen(grade, [move for move in moves if move not in free])
@@ -89,7 +100,7 @@ class Reference:
         """The state cannot show that a write was one too many when that write leaves no mark in it."""
         elsewhere = Differ(self.aside)
         seen = {move.tool for move in writes if not all(elsewhere.ignores(c.place) for c in move.changes)}
-        allowed = Counter(pattern.tool for pattern in self.expectation.require)
+        allowed = Counter(pattern.tool for pattern in (*self.expectation.require, *self.hidden))
         for tool, count in Counter(move.tool for move in writes).items():
             if tool in self.unseen and count > self.unseen[tool]:
                 reason = f"{tool} was done {count} times, and {self.unseen[tool]} in the recording"
@@ -121,20 +132,42 @@ async def find_reference(
     rehearse: Callable[[Sequence[Recorded]], Awaitable[Rehearsal]],
 ) -> Reference:
     """`rehearse` resets the backend and carries out actions. Raises `InvalidScenario`."""
+    own = await _reference(scenario, recording, learned, rehearse)
+    others = []
+    for index, alternative in enumerate(scenario.expect.alternatives):
+        try:
+            others.append((index, await _reference(scenario, recording, learned, rehearse, alternative)))
+        except InvalidScenario as error:
+            own = dataclasses.replace(own, drift=(*own.drift, f"alternatives[{index}] is left out: {error}"))
+    return dataclasses.replace(own, alternatives=others)
+
+
+async def _reference(
+    scenario: Scenario,
+    recording: Conversation | None,
+    learned: LearnedBackend,
+    rehearse: Callable[[Sequence[Recorded]], Awaitable[Rehearsal]],
+    alternative: Alternative | None = None,
+) -> Reference:
     rules, expect = learned.rules, scenario.expect
     actions = [a for a in recorded_actions(recording, rules) if not a.refused] if recording else []
     handed_off = any(rules.kind(action.tool) == "handoff" for action in actions) if recording else None
     optional = frozenset(name for name, tool in rules.tools.items() if tool.optional)
     actions = [a for a in actions if a.tool not in optional and rules.kind(a.tool) != "handoff"]
     written = added_to_mined(scenario, recording, learned)
-    if written is None:
-        written = dict(expect.state)
+    if written is None or alternative:
+        written = {} if alternative else dict(expect.state)
         actions = list(takewhile(lambda action: rules.kind(action.tool) != "write", actions))
+    if alternative:
+        actions += [Recorded(write.tool, write.arguments, "", False) for write in alternative.writes]
+        expect = expect.model_copy(update={"arguments": alternative.arguments})
     first = await rehearse(actions)
     played = first.evidence
     evidence = noise.with_links_masked(played)
     learned_start = await learned.open(scenario, recording).snapshot()
-    _require_places([*written, *(test.path for test in expect.assertions)], learned_start, evidence)
+    # An assertion on `writes` is tested on the calls themselves.
+    asserted = [test.path for test in expect.assertions if paths.parse(test.path)[0] != LOG]
+    _require_places([*written, *asserted], learned_start, evidence)
 
     moves = list(zip(first.steps, first.states, first.states[1:], strict=False))
     aside = {
@@ -172,7 +205,6 @@ async def find_reference(
         "state": {path: value for path, value in state.items() if path not in written} | written,
         "ignore": [*expect.ignore, *map(paths.spell, ignore)],
         "unordered": [paths.spell(pattern) for pattern in unordered],
-        "require": [*expect.require, *(_pattern(step, first, rules) for step in hidden)],
     }
     notes = [
         f"the snapshot does not show what {step.tool} did, so the call itself is required" for step in hidden
@@ -191,6 +223,7 @@ async def find_reference(
         tuple(dict.fromkeys(notes)),
         tuple(_drift(actions, first.steps, rules))[:1],
         optional,
+        [_pattern(step, first, rules) for step in hidden],
     )
 
 
@@ -210,7 +243,8 @@ def _require_places(written: Sequence[str], learned: JsonObject, real: Evidence)
 
 def _pattern(step: Step, rehearsal: Rehearsal, rules: Rules) -> ActionPattern:
     tool = rules.tool(step.tool)
-    loose = {*tool.free_text, *tool.unordered, *tool.defaults}
+    loose = {*tool.free_text, *tool.unordered}
+    loose |= {name for name, default in tool.defaults.items() if same(step.arguments.get(name), default)}
     made = [jsontext.dumps(value) for value in rehearsal.new_ids.values()]
     arguments = {
         name: value
