@@ -34,6 +34,9 @@ def test_grade_and_fidelity_on_a_mined_suite(cli, suite, tmp_path):
     # Every guest is another task's, so nothing that was held out can have leaked.
     assert tools["guestByEmail"]["first_reads"] == tools["guestByEmail"]["actions"]
     assert tools["guestByEmail"]["advice"] is None
-    left = report["actions"] - report["first_reads"]
-    assert f"got {report['right'] + report['guessed_right']} of {left} answers right" in report["reading"][1]
-    assert tools["jot"]["right"] == tools["jot"]["actions"]
+    # A tool that always says the same is always right, which is no credit to the world.
+    assert tools["jot"]["right"] == tools["jot"]["actions"] and tools["jot"]["constant"]
+    telling = [tool for tool in tools.values() if not tool["constant"]]
+    right = sum(tool["right"] + tool["guessed_right"] for tool in telling)
+    left = sum(tool["actions"] - tool["first_reads"] for tool in telling)
+    assert f"got {right} of {left} answers right" in report["reading"][1] and "jot" in report["reading"][2]

@@ -13,7 +13,7 @@ from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Conversation
 from runback_replay.basics.values import same
 from runback_replay.basics.verdict import Kind
-from runback_replay.basics.wording import count
+from runback_replay.basics.wording import count, listed
 from runback_replay.mining.tools.learner import learn
 from runback_replay.mining.tools.synthesis import doubts
 from runback_replay.worlds.learned import results, templates
@@ -25,6 +25,11 @@ from runback_replay.worlds.learned.world import world_after
 _FOLDS = 5
 _MOST_HELD_OUT = 1000
 _MOST_ACTIONS = 60
+_NEARLY_ALWAYS = 0.9
+GAPS_ADVICE = (
+    "What counts is the gaps that your own trials meet. After a replay or a pilot, `runback gaps last` ranks "
+    "them by the trials that they left open, and takes their answers from a file or a read-only backend."
+)
 
 
 class ToolFidelity(Struct, frozen=True):
@@ -34,6 +39,9 @@ class ToolFidelity(Struct, frozen=True):
 
     `first_reads` are the reads that other conversations could not answer, and that no write had touched. A
     replay takes those from the scenario's recording, so they are not counted as missed.
+
+    `commonest` counts the other actions that got the tool's commonest reply. A tool is `constant` if getting
+    its reply right takes no knowledge: it only acknowledges, or nearly always says the same.
     """
 
     tool: str
@@ -45,6 +53,8 @@ class ToolFidelity(Struct, frozen=True):
     silent: int = 0
     first_reads: int = 0
     advice: str | None = None
+    commonest: int = 0
+    constant: bool = False
 
     @property
     def actions(self) -> int:
@@ -70,22 +80,29 @@ class Fidelity(Struct, frozen=True):
     @property
     def reading(self) -> list[str]:
         """What the counts mean for a replay, in plain sentences."""
-        first, wrong, guessed = map(self.total, ("first_reads", "wrong", "guessed_right"))
-        left, sure = self.total("actions") - first, self.total("right") + wrong
+        telling = Fidelity(self.conversations, tuple(tool for tool in self.tools if not tool.constant))
+        wrong, guessed, commonest = map(telling.total, ("wrong", "guessed_right", "commonest"))
+        left, sure = telling.total("actions") - telling.total("first_reads"), telling.total("right") + wrong
+        first = self.total("first_reads")
         said = ["An agent that makes its recording's calls gets the recorded answers, whatever these counts."]
         if left:
-            right = left - self.total("missed")
+            right = left - telling.total("missed")
             said.append(
                 f"Off the recording, the world got {right:,} of {left:,} answers right "
                 f"({right / left:.0%}), {guessed:,} of them marked as guesses, as is any answer with a "
-                f"made-up id or time. It was sure of {sure:,}, and wrong about {wrong:,} of those."
+                f"made-up id or time. It was sure of {sure:,}, and wrong about {wrong:,} of those. "
+                f"Always giving each tool's commonest reply would get {commonest / left:.0%} right."
+            )
+        if constant := [tool for tool in self.tools if tool.constant]:
+            said.append(
+                f"Calls of {listed([tool.tool for tool in constant])} are not counted here, since their "
+                f"replies hardly vary ({count(sum(tool.actions for tool in constant), 'call')})."
             )
         if first:
             said.append(
                 f"That leaves out {count(first, 'first read')} that only their own recording could answer. "
                 "An agent that asks for what its recording did not will often get no answer, or a guess, "
-                "and a failure after that is inconclusive. Bind a read only if replays are often "
-                "inconclusive for want of it."
+                "and a failure after that is inconclusive."
             )
         return said
 
@@ -99,6 +116,7 @@ def measure_fidelity(
     That is where a trial stands when it leaves its recording. `traffic` is called once for each pass.
     """
     counts: dict[str, Counter[str]] = defaultdict(Counter)
+    replies: dict[str, Counter[str]] = defaultdict(Counter)
     tools: dict[str, ToolRules] = {}
     groups = sorted({_group(conversation) for conversation in traffic()}, key=_shuffled)
     if len(groups) < 2:
@@ -115,18 +133,27 @@ def measure_fidelity(
             held_out += 1
             actions = recorded_actions(conversation, backend.rules)[:_MOST_ACTIONS]
             for index, action in enumerate(actions):
-                counts[action.tool][_judge(backend, actions[:index], action)] += 1
+                column = _judge(backend, actions[:index], action)
+                counts[action.tool][column] += 1
+                replies[action.tool][action.content] += column != "first_reads"
                 if action.tool in backend.rules.tools or action.tool not in tools:
                     tools[action.tool] = backend.rules.tool(action.tool)
     if not counts:
         raise RunbackError(
             "These conversations hold no tool call with a result, so there is no world to test."
         )
-    rows = [
-        ToolFidelity(name, tools[name].kind, advice=_advice(tools[name], tally), **tally)
-        for name, tally in counts.items()
-    ]
+    rows = [_row(name, tools[name], tally, replies[name]) for name, tally in counts.items()]
     return Fidelity(held_out, tuple(sorted(rows, key=lambda row: (-row.missed, row.tool))))
+
+
+def _row(name: str, tool: ToolRules, tally: Counter[str], replies: Counter[str]) -> ToolFidelity:
+    # A reply that came once could not have been learned from the others.
+    commonest = most if (most := max(replies.values())) > 1 else 0
+    only_acknowledges = tool.kind in ("echo", "handoff", "routing")
+    constant = only_acknowledges or commonest >= _NEARLY_ALWAYS * tally.total()
+    return ToolFidelity(
+        name, tool.kind, advice=_advice(tool, tally), commonest=commonest, constant=constant, **tally
+    )
 
 
 def _group(conversation: Conversation) -> str:

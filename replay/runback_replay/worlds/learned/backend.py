@@ -146,7 +146,7 @@ class LearnedBackend:
         world_state = WorldState(
             self.rules, self.memory, self._history(recording), scenario.world, scenario.time
         )
-        return LearnedWorld(world_state, bound, ask)
+        return LearnedWorld(world_state, bound, ask, partial(self.supplied.find, scenario.id))
 
     def grade(self, scenario: Scenario, recording: Conversation | None, evidence: Evidence) -> Grade:
         history = self._history(recording) if recording else None

@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +15,8 @@ from runback_replay.basics.world import Answer
 from runback_replay.basics.yamlfile import Section
 from runback_replay.specs.expectation import Value
 from runback_replay.worlds.learned import results
-from runback_replay.worlds.learned.recorded import call_key
+from runback_replay.worlds.learned.recorded import Recorded, call_key
+from runback_replay.worlds.learned.rules import Rules
 from runback_replay.worlds.learned.state import WorldState
 
 FILE = "gaps.yaml"
@@ -41,6 +43,15 @@ class SuppliedAnswer(Section):
     @property
     def call(self) -> str:
         return call_key(self.tool, self.arguments)
+
+    def action(self, rules: Rules) -> Recorded:
+        """As if it had been recorded. A result that is not text is written as its tool would write it."""
+        form = rules.tool(self.tool).result
+        text = form.write(self.result, self.arguments) if form and not isinstance(self.result, str) else None
+        content = results.write(self.result, rules.style) if text is None else text
+        refused = results.sounds_refused(content, self.arguments)
+        found = Recorded(self.tool, self.arguments, content, refused).in_format(form)
+        return found if self.refused is None else replace(found, refused=self.refused)
 
 
 class AnswersFile(Section):
@@ -116,8 +127,8 @@ def with_supplied(world_state: WorldState, own: Answer, answers: Sequence[Suppli
     if not fitting:
         return own
     best = max(fitting, key=lambda answer: len(answer.after))
-    content = results.write(best.result, world_state.rules.style)
-    refused = results.sounds_refused(content, best.arguments) if best.refused is None else best.refused
+    action = best.action(world_state.rules)
+    content, refused = action.content, action.refused
     if not best.guess and set(writes_before(world_state, best.tool, best.arguments, content)) <= {
         *best.after
     }:

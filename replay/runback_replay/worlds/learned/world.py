@@ -19,6 +19,7 @@ from runback_replay.worlds.learned.records import is_collection
 from runback_replay.worlds.learned.routing import route
 from runback_replay.worlds.learned.rules import LOG, Rules
 from runback_replay.worlds.learned.state import WorldState
+from runback_replay.worlds.learned.supplied import SuppliedAnswer, with_supplied
 from runback_replay.worlds.learned.writes import Writing
 
 # One model call, which gives the reply's text.
@@ -54,15 +55,20 @@ class LearnedWorld:
     """One trial's world, which answers from the recording and the learned rules."""
 
     def __init__(
-        self, world_state: WorldState, bound: Mapping[str, Bound] | None = None, ask: Ask | None = None
+        self,
+        world_state: WorldState,
+        bound: Mapping[str, Bound] | None = None,
+        ask: Ask | None = None,
+        supplied: Callable[[str, JsonObject], list[SuppliedAnswer]] | None = None,
     ) -> None:
         self.world_state = world_state
+        self._supplied = supplied
         self._bound = bound or {}
         self._ask = ask
         self._filled: dict[str, str] = {}
 
     def answer(self, tool: str, arguments: JsonObject) -> Answer:
-        """From the recording and the rules alone."""
+        """From the recording, the rules and the answers that a team supplied."""
         world_state = self.world_state
         if not is_shallow(arguments):
             return world_state.answer(
@@ -75,7 +81,10 @@ class LearnedWorld:
         call = (Writing if world_state.rules.kind(tool) == "write" else Reading)(
             world_state, tool, _copy(arguments)
         )
-        return self._given(call.answer())
+        answer = call.answer()
+        if self._supplied and isinstance(call, Reading) and answer.source in ("unknown", "guessed"):
+            answer = with_supplied(world_state, answer, self._supplied(tool, arguments))
+        return self._given(answer)
 
     def _given(self, answer: Answer) -> Answer:
         if not answer.refused:
