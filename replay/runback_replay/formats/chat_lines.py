@@ -12,10 +12,13 @@ from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Api, Message, ToolSpec, Verbatim
 from runback_proxy.traffic import Call, Conversation
 from runback_proxy.wire.chat.messages import decode_message, decode_tool, encode_message, encode_tool
+from runback_replay.basics.endings import Ending, ending_named, ending_tags
 from runback_replay.formats.labels import parse_outcome
 from runback_replay.formats.records import Record, calls_of, content_id, decode_each, in_utc
 
 VERSION = 1
+# Where a line may say how its conversation ended. `export --run` writes the first two.
+_ENDING_KEYS = ("ended", "failure", "termination_reason")
 _Split = tuple[Literal["train", "test"] | None, str]
 
 
@@ -61,7 +64,8 @@ def recognises(document: JsonObject) -> bool:
 def read(place: str, document: JsonObject) -> Record:
     _check_version(document)
     line = msgspec.convert(document, _Line, strict=False)
-    if not line.messages and line.runback is None:
+    ending = _ending(document)
+    if not line.messages and line.runback is None and ending is None:
         raise ValueError("`messages` is empty")
     messages = decode_each("message", decode_message, line.messages)
     task = None if line.task in (None, "") else str(line.task)
@@ -78,7 +82,7 @@ def read(place: str, document: JsonObject) -> Record:
         instruction=line.instruction,
         outcome="unknown" if line.outcome in (None, "") else parse_outcome(str(line.outcome)),
         agent=line.agent,
-        tags=tuple(dict.fromkeys(filter(None, map(str.strip, tags)))),
+        tags=tuple(dict.fromkeys(filter(None, [*map(str.strip, tags), *ending_tags(ending)]))),
         started=started,
         model=line.model,
         parameters=line.parameters or {},
@@ -88,6 +92,18 @@ def read(place: str, document: JsonObject) -> Record:
         conversation = _restore(conversation, line, line.runback)
     known, split = bool(line.tools or line.runback), line.runback.split if line.runback else None
     return Record(conversation, place, named=bool(given_id), tools_known=known, split=split)
+
+
+def _ending(document: JsonObject) -> Ending | None:
+    """Any `error` is a mark, whatever it says, while a reason for ending may be an ordinary one."""
+    reasons = (document.get(key) for key in _ENDING_KEYS)
+    named = next(filter(None, (ending_named(each) for each in reasons if isinstance(each, str))), None)
+    error = document.get("error")
+    if error and str(error).strip().lower() not in ("", "none", "null", "false"):
+        told = ending_named(str(error))
+        return (told or "agent-error") if named in (None, "agent-error") else named
+    # Runback 0.1 exported a run's trials without `ended`.
+    return named or ("outage" if "ended" not in document and document.get("verdict") == "error" else None)
 
 
 def _check_version(document: JsonObject) -> None:

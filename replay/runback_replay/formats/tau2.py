@@ -12,6 +12,7 @@ from runback_proxy import jsontext
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Message, Part, Role, Text, ToolCall, ToolResult, ToolSpec, Usage, Verbatim
 from runback_proxy.traffic import Call, Conversation
+from runback_replay.basics.endings import ending_named, ending_tags
 from runback_replay.formats.records import Record, content_id, in_utc, reading
 from runback_replay.formats.tau_original import hands_off, outcome_of
 
@@ -133,6 +134,9 @@ def read(place: str, document: JsonObject) -> Iterator[Record]:
             reward = simulation.reward_info.reward if simulation.reward_info else None
             outage = simulation.termination_reason == "infrastructure_error"
             outcome = "unknown" if outage else outcome_of(reward)
+            ending = ending_named(simulation.termination_reason or "")
+            # Older loaders know no word for an outage, so it is written as an agent's error with no reward.
+            ending = "outage" if ending == "agent-error" and reward is None else ending
             messages, calls = _dialogue(simulation, _opening(results.info, task), agent.llm)
             conversation = Conversation(
                 id=content_id(str(task.id), simulation.trial, agent.llm, raw.get("id"), raw.get("messages")),
@@ -142,6 +146,7 @@ def read(place: str, document: JsonObject) -> Iterator[Record]:
                 trial=simulation.trial,
                 instruction=task.instruction,
                 outcome=outcome,
+                tags=ending_tags(ending),
                 started=simulation.start_time and in_utc(simulation.start_time),
                 model=agent.llm,
                 parameters=parameters,

@@ -10,6 +10,7 @@ from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Message
 from runback_proxy.traffic import Conversation, Outcome
 from runback_proxy.wire.chat.messages import decode_message
+from runback_replay.basics.endings import Ending, ending_tags
 from runback_replay.formats.records import Record, calls_of, content_id, decode_each
 
 HAND_OFF = "transfer_to_human_agents"
@@ -35,6 +36,12 @@ class _Task(Struct):
 class _Info(Struct):
     task: _Task | None = None
     error: str | None = None
+    # The harness computes a reward only once the conversation is over, and writes null if it never was.
+    reward_info: Any = msgspec.UNSET
+
+    @property
+    def ending(self) -> Ending | None:
+        return "outage" if self.error else "step-limit" if self.reward_info is None else None
 
 
 class _Trial(Struct):
@@ -62,6 +69,7 @@ def read(place: str, document: JsonObject) -> Record:
         trial=trial.trial,
         instruction=info.task.instruction if info.task else None,
         outcome=outcome,
+        tags=ending_tags(info.ending),
         calls=calls_of(messages, None),
     )
     return Record(conversation, place, errored=outcome == "unknown", handed_off=hands_off(messages))

@@ -3,16 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.traffic import Conversation
 from runback_replay.basics import paths
+from runback_replay.basics.endings import ending_of
 from runback_replay.basics.values import field_name, ids_in_text, is_id, is_shallow, leaves
 from runback_replay.basics.verdict import Evidence, Grade, Step
 from runback_replay.basics.world import WorldError
+from runback_replay.grading.endings import UNGRADED, as_ended
 from runback_replay.scoring.task_ids import check_instructions
 from runback_replay.specs.request_pattern import without_given
 from runback_replay.specs.scenario import Scenario
@@ -132,8 +134,13 @@ def _shape(token: str) -> str:
 
 
 async def reissue_all(suite: ScenarioSet, pairing: Pairing) -> AsyncIterator[Reissued]:
+    """Unlike `reissue`, this also counts how each conversation ended."""
     for scenario, conversation in pairing.pairs:
+        if (ending := ending_of(conversation)) in UNGRADED:
+            yield Reissued(scenario, conversation, (), UNGRADED[ending])
+            continue
         try:
-            yield await reissue(suite, scenario, conversation)
+            done = await reissue(suite, scenario, conversation)
+            yield replace(done, grade=as_ended(done.grade, ending))
         except WorldError as error:
             yield Reissued(scenario, conversation, (), Grade("error", str(error)))
