@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from runback_replay.api.functions import bench, mine, pilot, replay
     from runback_replay.api.results import MineResult, PilotResult, RunResult
     from runback_replay.models.settings import ModelSettings
+    from runback_replay.suites.python_checks import FinishedTrial
     from runback_replay.suites.suite import load_suite
     from runback_replay.worlds.real.calling import Refused
     from runback_replay.worlds.real.session import TrialInfo
 
 __all__ = [
     "AgentTurn",
+    "FinishedTrial",
     "MineResult",
     "ModelSettings",
     "PilotResult",
@@ -35,6 +37,7 @@ __all__ = [
 
 _HOMES = {
     "AgentTurn": "runback_replay.agents.guest",
+    "FinishedTrial": "runback_replay.suites.python_checks",
     "ModelSettings": "runback_replay.models.settings",
     "Refused": "runback_replay.worlds.real.calling",
     "RunbackError": "runback_proxy.errors",

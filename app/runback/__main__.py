@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from runback.cli.commands import demo, results, running, suites, traffic, transfer
+from runback.cli.commands import demo, results, running, settle, suites, traffic, transfer
 from runback.cli.flags import (
     Command,
     Commands,
@@ -76,7 +76,14 @@ _COMMANDS: dict[str, list[Any]] = {
     "Record and review": [traffic.serve, traffic.conversations, traffic.show, traffic.label, ui],
     "Build a suite": [suites.jobs, suites.mine, suites.fidelity, suites.grade],
     "Run trials": [running.replay, running.pilot, running.bench, running.worker],
-    "Read results": [results.runs, results.score, results.compare, results.report, results.leaderboard],
+    "Read results": [
+        results.runs,
+        results.score,
+        results.compare,
+        results.report,
+        settle.settle,
+        results.leaderboard,
+    ],
     "Move and delete data": [transfer.import_, transfer.export, transfer.traces, transfer.prune],
 }
 

@@ -24,16 +24,18 @@ import typer
 from runback.cli.commands import running
 from runback.cli.flags import given_options, with_flags
 from runback_proxy import jsontext
+from runback_proxy.config import DEFAULT_FILE
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
 from runback_replay.api.options import DEFAULT_DB, ReplayOptions, named_suite, store_of
+from runback_replay.api.settings import world_settings
 from runback_replay.basics.wording import printable
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports.decision import decisions
 from runback_replay.reports.failures import outcome
 from runback_replay.reports.notices import notices
 from runback_replay.runs.results import RunResults, load_run
-from runback_replay.suites.suite import load_suite
+from runback_replay.suites.suite import Suite as LoadedSuite
 
 _REFUSED = {
     "scenarios": "choose scenarios with pytest's -k, not --scenario",
@@ -54,6 +56,7 @@ class Replay:
     split: str | None
     db: str
     notes: Path
+    has_backend: bool
 
     def run_once(self, scenarios: Sequence[str], say: Callable[[str], None]) -> None:
         """No `scenarios` means all. Whoever comes second waits for the first, and does not run again."""
@@ -135,7 +138,9 @@ def parse_replay(line: str, start: Path, notes: Path) -> Replay:
     if folder is None:
         raise RunbackError('name the suite, as in --runback "suite --customer script"')
     db = db if "://" in db else str(start / Path(db).expanduser())
-    return Replay(arguments, start, start / folder, given.get("split"), db, notes)
+    config = start / given.get("config", DEFAULT_FILE)
+    has_backend = world_settings(given, config if config.is_file() else None).kind != "learned"
+    return Replay(arguments, start, start / folder, given.get("split"), db, notes, has_backend)
 
 
 class SuiteTests:
@@ -203,9 +208,9 @@ class Suite(pytest.Collector):
     _has_run = False
 
     def collect(self) -> Iterator["Scenario"]:
-        """Without a world, loading a suite runs no code."""
+        """Without a world, loading a suite runs no code. So a backend's tools are unknown until the run."""
         try:
-            suite = load_suite(self.replay.folder)
+            suite = LoadedSuite(self.replay.folder, None, check_names=not self.replay.has_backend)
         except RunbackError as error:
             raise self.CollectError(printable(str(error))) from None
         scenarios = [scenario for scenario in suite.scenarios if self.replay.split in (None, scenario.split)]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from runback.cli.terminal import print_table, say
+from runback_replay.basics.settlement import describe_effects
 from runback_replay.basics.wording import count, dollars, percent
 from runback_replay.bench.ranking import Board, Ranking, Standing
 from runback_replay.bench.regrading import Regraded
@@ -172,6 +173,11 @@ def _board_notes(board: Board) -> list[str]:
         f"{standing.run} has {percent(standing.coverage)} coverage: its errors count as not passed."
         for standing in standings
         if standing.coverage < 1
+    ]
+    notes += [
+        f"In {standing.run}, people {done}."
+        for standing in board.standings
+        if (done := describe_effects(standing.people))
     ]
     return notes
 

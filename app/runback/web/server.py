@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from runback.web import guard
-from runback.web.pages import conversations, runs, scenarios, traffic
+from runback.web.pages import conversations, runs, scenarios, settling, traffic
 from runback.web.request_context import RequestContext
 from runback.web.site import Settings, Site
 from runback_proxy.errors import RunbackError
@@ -33,7 +33,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     app.state.site = site
-    for page in (traffic, conversations, scenarios, runs, guard):
+    for page in (traffic, conversations, scenarios, runs, settling, guard):
         app.include_router(page.router)
     shared = stylesheet()
     app.add_api_route("/static/shared.css", lambda: Response(shared, media_type="text/css"))

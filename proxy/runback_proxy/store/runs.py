@@ -14,6 +14,8 @@ from runback_proxy.store.store import Store
 from runback_proxy.store.tables import pilots, runs, trials
 
 _NEWEST_PILOTS = select(pilots.c.record).order_by(pilots.c.created.desc())
+# A person's verdict counts in place of the grader's.
+_VERDICT = func.coalesce(trials.c.settled_verdict, trials.c.verdict)
 
 
 class StoredRun(NamedTuple):
@@ -33,6 +35,7 @@ class StoredTrial(NamedTuple):
     verdict: str
     summary: str
     transcript: bytes
+    settlement: str | None = None
 
 
 class RunStore:
@@ -52,9 +55,7 @@ class RunStore:
         with self._database.writing() as write:
             _touch(write.connection, run, record=record)
             if drop_verdict:
-                write.connection.execute(
-                    delete(trials).where(trials.c.run == run, trials.c.verdict == drop_verdict)
-                )
+                write.connection.execute(delete(trials).where(trials.c.run == run, drop_verdict == _VERDICT))
 
     def delete(self, run: str) -> None:
         with self._database.writing() as write:
@@ -88,11 +89,24 @@ class RunStore:
                 statement = dialect.insert(trials).on_conflict_do_nothing()
                 write.connection.execute(statement, [{"run": run, **row._asdict()} for row in rows])
 
-    def summaries(self, run: str) -> list[str]:
-        query = select(trials.c.scenario, trials.c.number, trials.c.summary).where(trials.c.run == run)
+    def settle(
+        self, run: str, scenario: str, number: int, verdict: str | None, settlement: str | None
+    ) -> bool:
+        """Sets a person's verdict, or with None takes it back. False if there is no such trial."""
+        statement = update(trials).where(
+            trials.c.run == run, trials.c.scenario == scenario, trials.c.number == number
+        )
+        with self._database.writing() as write:
+            done = write.connection.execute(statement.values(settled_verdict=verdict, settlement=settlement))
+            return done.rowcount > 0
+
+    def summaries(self, run: str) -> list[tuple[str, str | None]]:
+        """Each trial's summary and settlement."""
+        columns = (trials.c.scenario, trials.c.number, trials.c.summary, trials.c.settlement)
+        query = select(*columns).where(trials.c.run == run)
         with self._database.reading() as connection:
             # Sorted here, since the two databases collate differently.
-            return [summary for _, _, summary in sorted(map(tuple, connection.execute(query)))]
+            return [row[2:] for row in sorted(map(tuple, connection.execute(query)))]
 
     def trial(self, run: str, scenario: str, number: int) -> StoredTrial | None:
         query = select(*(trials.c[name] for name in StoredTrial._fields)).where(
@@ -103,7 +117,7 @@ class RunStore:
         return StoredTrial(*row) if row else None
 
     def _read(self, query: Query) -> list[StoredRun]:
-        keys = (trials.c.run, trials.c.verdict)
+        keys = (trials.c.run, _VERDICT)
         counting = select(*keys, func.count()).where(among(trials.c.run)).group_by(*keys)
         verdicts: defaultdict[str, dict[str, int]] = defaultdict(dict)
         with self._database.reading() as connection:

@@ -317,7 +317,7 @@ class RunRow(_Base, table=True):
 
 
 class TrialRow(_Base, table=True):
-    """A finished trial of a run."""
+    """A finished trial of a run. A person's verdict is in its row, so it goes when the trial does."""
 
     __tablename__ = "trials"
 
@@ -327,6 +327,8 @@ class TrialRow(_Base, table=True):
     verdict: str = _of(AnyText)
     summary: str = _of(AnyText)
     transcript: bytes
+    settled_verdict: str | None = _of(AnyText)
+    settlement: str | None = _of(AnyText)
 
 
 class PilotRow(_Base, table=True):

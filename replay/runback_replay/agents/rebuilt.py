@@ -1,7 +1,7 @@
 """The recorded agent, rebuilt as a plain loop over its prompt, tools and parameters."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -73,8 +73,8 @@ class RebuiltAgent:
         self._seen = int(bool(setup.prompt))
         recording = trial.recording
         self._actions = recording.actions if recording else []
-        self._closing_tools = _closing_tools(recording)
-        self._answering_tools = _answering_tools(recording)
+        self._closing_tools = _closing_tools(recording, trial.recorded_name)
+        self._answering_tools = _answering_tools(recording, trial.recorded_name)
         self._used: Counter[str] = Counter()
         self._turn, self._calls = -1, 0
 
@@ -215,7 +215,7 @@ class RebuiltAgent:
         return bool(replies) and any(call.parsed() is None for call in replies[-1].tool_calls)
 
 
-def _closing_tools(recording: Conversation | None) -> Counter[str]:
+def _closing_tools(recording: Conversation | None, recorded: Callable[[str], str]) -> Counter[str]:
     """The tools after which the recorded agent never called its model again, such as a hand-off.
 
     The rebuilt agent stops at the same point: once it has used each of them as often as the recording did.
@@ -226,16 +226,18 @@ def _closing_tools(recording: Conversation | None) -> Counter[str]:
     last = next((m for m in reversed(recording.messages) if m.role in ("assistant", "user")), None)
     closing = {call.name for call in last.tool_calls} if last else set()
     used = Counter(action.call.name for action in recording.actions)
-    if any(kind_from_name(name) not in ("handoff", None) for name in closing):
+    if any(kind_from_name(recorded(name)) not in ("handoff", None) for name in closing):
         return used
     return Counter({name: used[name] for name in closing})
 
 
-def _answering_tools(recording: Conversation | None) -> set[str]:
+def _answering_tools(recording: Conversation | None, recorded: Callable[[str], str]) -> set[str]:
     """The tools that always ended the recorded agent's turn, such as one for structured output."""
     followed = set(followers(recording)) if recording else set()
     return {
-        name for name, _ in followed if (name, "assistant") not in followed and kind_from_name(name) is None
+        name
+        for name, _ in followed
+        if (name, "assistant") not in followed and kind_from_name(recorded(name)) is None
     }
 
 

@@ -12,6 +12,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import cast
 
+from msgspec.structs import replace
+
 from runback_proxy.errors import RunbackError, needs_extra
 from runback_proxy.store.store import Store
 from runback_proxy.telemetry.settings import load_telemetry
@@ -46,7 +48,6 @@ from runback_replay.runs.scheduler import Observer, Scheduler, execute
 from runback_replay.scoring.comparison import DEFAULT_MARGIN
 from runback_replay.specs.bench_settings import BenchSource
 from runback_replay.specs.run_settings import RunSettings, SuiteSource
-from runback_replay.suites.suite import load_suite
 from runback_replay.tau.benchmark import Benchmark
 
 # A resumed run keeps the prices and the world that it began with, so `config` would do nothing.
@@ -180,11 +181,9 @@ def _plan_resume(stopped: PilotResults, options: RunOptions, suite: Path | None 
     """`suite` is where the run's suite is now, if it has moved."""
     began = stopped.arms[0].run.settings
     source = began.source
-    scenarios = (
-        load_suite(suite, source.world)
-        if suite and isinstance(source, SuiteSource)
-        else load_scenarios(source)
-    )
+    if suite and isinstance(source, SuiteSource):
+        source = replace(source, folder=str(suite))
+    scenarios = load_scenarios(source)
     return running.plan_resume(stopped, settings.limits_of(options, began.limits), scenarios)
 
 

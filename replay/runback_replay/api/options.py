@@ -102,6 +102,13 @@ def _binding(text: str) -> tuple[str, str]:
     return tool, ref
 
 
+def _renaming(text: str) -> tuple[str, str]:
+    old, equals, new = (part.strip() for part in text.partition("="))
+    if not (old and equals and new):
+        raise RunbackError(f"--rename is written RECORDED=NEW, as in get_order=find_order, not {text!r}.")
+    return old, new
+
+
 def _arm(text: str) -> tuple[str, "AgentOptions"]:
     """`NAME` or `NAME:KEY=VALUE,…`. A key such as `params.temperature` sets one generation parameter."""
     name, _, rest = (part.strip() for part in text.partition(":"))
@@ -114,8 +121,9 @@ def _arm(text: str) -> tuple[str, "AgentOptions"]:
         key, _, value = (part.strip() for part in pair.partition("="))
         if key.startswith("params."):
             keys.setdefault("params", {}).update([_parameter(f"{key.removeprefix('params.')}={value}")])
-        elif key.startswith("headers."):
-            keys.setdefault("headers", {})[key.removeprefix("headers.")] = value
+        elif key.startswith(("headers.", "rename.")):
+            table, _, entry = key.partition(".")
+            keys.setdefault(table, {})[entry] = value
         else:
             keys[key.lower().replace("-", "_")] = value.split(",") if key in ("price", "live") else value
     return name, checked(AgentOptions, keys, f"--arm {name}")
@@ -230,7 +238,16 @@ class OwnAgentOptions(ModelOptions, total=False):
     ]
 
 
-class AgentOptions(OwnAgentOptions, total=False):
+class RenameOptions(TypedDict, total=False):
+    """An agent's own names for recorded tools."""
+
+    rename: Annotated[
+        Mapping[str, str],
+        Flag(AGENT, "--rename RECORDED=NEW", "The agent has this tool under a new name.", _renaming),
+    ]
+
+
+class AgentOptions(OwnAgentOptions, RenameOptions, total=False):
     """The agent of a replay, or one arm of a pilot. With none of these, it is the recorded agent."""
 
     prompt: Annotated[
@@ -368,6 +385,9 @@ class SuiteOptions(WorldOptions, total=False):
     ]
     world_model: Annotated[
         str, Flag(WORLD, "--world-model NAME", "A model that guesses what the learned world lacks.")
+    ]
+    judge_answers: Annotated[
+        bool, Flag(JUDGE, "--judge-answers", "Have it hold each trial's answers against the recording's.")
     ]
 
 

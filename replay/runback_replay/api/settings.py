@@ -45,6 +45,7 @@ from runback_replay.specs.run_settings import (
     SuiteSource,
 )
 from runback_replay.specs.world_settings import WorldSettings, configured_world
+from runback_replay.suites.python_checks import configured_checks
 
 _PILOT_FILE = Path("pilot.toml")
 # The tables of a pilot file that stand for options, with the option that each key fills.
@@ -52,6 +53,7 @@ _TABLES = {
     party: {key: f"{party}_{key}" for key in declared(ModelOptions)} for party in ("customer", "judge")
 }
 _TABLES["customer"] |= {"strategy": "customer", "personas": "personas"}
+_TABLES["judge"] |= {"answers": "judge_answers"}
 # For each option that a pilot file gave, the folder from which its paths start.
 Folders = Mapping[str, Path]
 
@@ -66,6 +68,7 @@ def run_settings(
         agent=agent,
         customer=customer,
         judge=judge_settings(options, agent.model),
+        judge_answers=bool(options.get("judge_answers")),
         trials=options.get("trials", 1 if customer.strategy == "human" else 4),
         seed=None if seed is False else int(seed),
         # A benchmark counts steps in its own way, so its source holds the limit.
@@ -101,6 +104,8 @@ def pilot_settings(options: PilotOptions, folders: Folders) -> tuple[RunSettings
             raise RunbackError(
                 "A pilot runs on a suite or on [bench], not on both. [bench] has its own world."
             )
+        if options.get("judge_answers"):
+            raise RunbackError("--judge-answers needs a suite's recordings, and [bench] has none.")
         tasks = {**options["bench"], "split": "test", "max_steps": options.get("max_steps")}
         source = task_source(cast("BenchOptions", tasks))
     elif "suite" in options:
@@ -224,6 +229,7 @@ def agent_settings(
         options.get("gateway_check", True),
         options.get("prompt"),
     )
+    rename = {old.strip(): new.strip() for old, new in options.get("rename", {}).items()}
     if not named:
         if served or not check:
             raise RunbackError(
@@ -231,7 +237,7 @@ def agent_settings(
                 "Name it with --agent, --agent-command or --agent-url."
             )
         return RebuiltAgentSettings(
-            model, _prompt((folder or Path()) / prompt) if prompt else None, live=live
+            model, _prompt((folder or Path()) / prompt) if prompt else None, live=live, rename=rename
         )
     if len(named) > 1:
         raise RunbackError("Give only one of --agent, --agent-command and --agent-url.")
@@ -248,6 +254,7 @@ def agent_settings(
         served=served,
         live=live,
         check=check,
+        rename=rename,
     )
 
 
@@ -315,7 +322,7 @@ def _suite_source(
         model = replace(model, model=name or model.model, prices=agent.model.prices)
     elif name:
         model = model_settings({"model": name}, beside=agent.model)
-    return SuiteSource(str(suite.resolve()), replace(world, model=model))
+    return SuiteSource(str(suite.resolve()), replace(world, model=model), configured_checks(config))
 
 
 def is_pilot_file(target: File) -> bool:

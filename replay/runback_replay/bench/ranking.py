@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Usage
 from runback_proxy.store.store import Store
+from runback_replay.basics.settlement import Effect
 from runback_replay.formats.leaderboard import Leaderboard, PublishedScore
 from runback_replay.formats.records import content_id
 from runback_replay.models.metering import Spend, add_spends, cost_of
@@ -40,6 +41,7 @@ class Standing(Struct, frozen=True, kw_only=True):
     interval: tuple[float, float]
     pass_hat_k: dict[int, float]
     coverage: float
+    people: dict[Effect, int]
     cost_per_pass: float | None
     price: tuple[float, float] | None
     published_price: bool
@@ -170,6 +172,7 @@ def _standing(results: RunResults, k: int, published: Sequence[PublishedScore]) 
         interval=(estimate.low, estimate.high),
         pass_hat_k=score.pass_hat_k,
         coverage=score.coverage,
+        people=score.people,
         cost_per_pass=cost / passes if cost is not None and passes else None,
         price=known or borrowed,
         published_price=borrowed is not None,

@@ -10,6 +10,7 @@ from msgspec import Struct
 from runback_proxy.errors import RunbackError
 from runback_proxy.traffic import Outcome
 from runback_replay.basics.open_rule import OpenRule
+from runback_replay.basics.settlement import Settlement
 from runback_replay.basics.verdict import VERDICTS, Verdict
 from runback_replay.formats.reader import decode
 from runback_replay.formats.records import Record, read_documents, reading
@@ -30,6 +31,7 @@ class _VerdictLine(Struct):
     trusted: bool = True
     handed_off: bool | None = None
     open_rule: OpenRule | None = None
+    settled: Settlement | None = None
 
 
 def read_results(path: Path) -> Results:
@@ -70,6 +72,7 @@ def _from_verdict(line: _VerdictLine) -> TrialResult:
         trial=line.trial,
         trusted=line.trusted,
         handed_off=line.handed_off,
+        by_person=line.settled.effect if line.settled else None,
     )
 
 

@@ -65,10 +65,20 @@ def current_judge() -> Judge | None:
 
 async def unmet(assertions: Sequence[str], messages: Sequence[Message], judge: Judge) -> list[str]:
     """A line for each assertion that does not hold. Raises `JudgeError`."""
-    conversation = "\n".join(json.dumps(line, ensure_ascii=False) for line in _lines(messages))
+    conversation = "\n".join(json.dumps(line, ensure_ascii=False) for line in dialogue_lines(messages))
     statements = "\n".join(f"{number}. {' '.join(text.split())}" for number, text in enumerate(assertions, 1))
     question = f"<conversation>\n{conversation}\n</conversation>\n\nStatements:\n{statements}"
-    asked: tuple[Message, ...] = (Message.of("system", _INSTRUCTIONS), Message.of("user", question))
+    rulings = await rulings_on(assertions, _INSTRUCTIONS, question, judge)
+    return [
+        " ".join(f'the judge denies "{assertion}": {ruling.reason}'.split()).removesuffix(":")
+        for assertion, ruling in zip(assertions, rulings, strict=True)
+        if not ruling.met
+    ]
+
+
+async def rulings_on(assertions: Sequence[str], prompt: str, question: str, judge: Judge) -> list[Ruling]:
+    """One for each assertion, in order. A judge that falls short is asked again. Raises `JudgeError`."""
+    asked: tuple[Message, ...] = (Message.of("system", prompt), Message.of("user", question))
     for _ in range(_ATTEMPTS):
         written = (await judge(asked)).choices[0].text
         rulings = sorted(_rulings(written), key=lambda ruling: ruling.number)
@@ -79,11 +89,7 @@ async def unmet(assertions: Sequence[str], messages: Sequence[Message], judge: J
             problem = "repeated an assertion in place of evidence for it"
             again = _NO_EVIDENCE
         else:
-            return [
-                " ".join(f'the judge denies "{assertion}": {ruling.reason}'.split()).removesuffix(":")
-                for assertion, ruling in zip(assertions, rulings, strict=True)
-                if not ruling.met
-            ]
+            return rulings
         asked += (Message.of("assistant", written or "(nothing)"), Message.of("user", f"{again} {_AGAIN}"))
     raise JudgeError(f"the judge {problem}: it wrote {written[:80]!r}")
 
@@ -115,7 +121,7 @@ def _only_repeats(ruling: Ruling, assertion: str) -> bool:
     return ruling.met and re.findall(r"\w+", ruling.reason.lower()) == re.findall(r"\w+", assertion.lower())
 
 
-def _lines(messages: Sequence[Message]) -> Iterator[dict[str, str]]:
+def dialogue_lines(messages: Sequence[Message]) -> Iterator[dict[str, str]]:
     for message in messages:
         if message.text and message.role in ("assistant", "user"):
             yield {"agent" if message.role == "assistant" else "customer": message.text}

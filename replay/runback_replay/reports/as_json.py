@@ -10,6 +10,7 @@ from runback_replay.models.metering import Caller, Spend
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports.charts import trials_by_scenario
 from runback_replay.reports.model import Report
+from runback_replay.reports.second_opinions import judge_record
 from runback_replay.reports.tables import failure_kinds
 from runback_replay.runs.results import RunResults
 from runback_replay.scoring.comparison import Arm, Comparison
@@ -50,6 +51,7 @@ def report_json(results: PilotResults) -> dict[str, object]:
             s.id: {"job": s.job, "cluster": s.cluster, "trusted": s.trusted, "do_nothing": s.do_nothing}
             for s in run.scenarios
         },
+        "judge": judge_record(results),
         "caveats": [{"title": notice.title, "text": notice.text} for notice in report.notices],
     }
 
@@ -91,6 +93,7 @@ def run_json(results: RunResults) -> dict[str, object]:
         "do_nothing": results.do_nothing,
         "do_nothing_scenarios": [scenario.id for scenario in run.scenarios if scenario.do_nothing],
         "traffic_share": results.traffic_share,
+        "judge": judge_record(PilotResults.of_run(results)),
         "failures": dict(failure_kinds(results)),
         "sources": dict(results.sources),
         "customer_faults": dict(results.blamed),
@@ -119,6 +122,8 @@ def _summary_json(trial: TrialSummary) -> dict[str, object]:
         "scenario": trial.scenario,
         "trial": trial.number,
         **msgspec.structs.asdict(trial.grade),
+        "ended": trial.ended,
+        "settled": trial.settled,
         "customer_faults": trial.blamed,
         "seconds": round(trial.duration, 3),
         "spend": spend_json(trial.spend),
@@ -129,6 +134,7 @@ def score_json(score: Score) -> dict[str, object]:
     """The fields of `score --json`. A command may add its own."""
     return _curve_json(score.curve) | {
         "verdicts": score.verdicts,
+        "people": score.people,
         "coverage": score.coverage,
         "inconclusive_rate": score.inconclusive_rate,
         "hand_off_rate": score.hand_off_rate,

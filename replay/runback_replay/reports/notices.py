@@ -11,6 +11,7 @@ from enum import IntEnum
 
 from runback_replay.basics.wording import count, excerpt, listed, percent
 from runback_replay.pilots.results import PilotResults
+from runback_replay.reports.second_opinions import judge_record, judge_text, people_text
 from runback_replay.reports.setup import models_of
 from runback_replay.runs.results import RunResults
 from runback_replay.specs.bench_settings import BenchSource
@@ -220,6 +221,25 @@ def _references(results: PilotResults) -> Iterator[Notice]:
         else "It passes none of the scenarios."
     )
     yield Notice(f"An agent that does nothing scores {arm.do_nothing:.3f}", text)
+
+
+@_topic
+def _graders(results: PilotResults) -> Iterator[Notice]:
+    if text := people_text(results):
+        yield Notice("People decided some trials", text, Weight.WARNING)
+    source = results.arms[0].run.settings.source
+    if isinstance(source, SuiteSource) and source.checks:
+        yield Notice("Your own checks took part", f"Every trial had to pass {listed(list(source.checks))}.")
+    if record := judge_record(results):
+        advice = f'"runback settle {results.pilot.id} --which judged" asks for your own verdicts.'
+        yield Notice("A model judged the answers", judge_text(results, record), Weight.WARNING, advice)
+        return
+    if isinstance(source, SuiteSource) and results.arms[0].run.provenance.version > 1:
+        yield Notice(
+            "No judge read the answers",
+            "Of what the agent said, only what a scenario lists was checked. A wrong explanation can pass.",
+            advice="--judge-answers has a model hold them against the recording's.",
+        )
     if any("judge" in own.spend for own in results.arms):
         yield Notice("A model judged some checks", "Nothing here measures how often that judge is right.")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
+from pathlib import Path
 
 from runback_proxy.errors import RunbackError
 from runback_replay.agents.real import open_real_agents
@@ -19,7 +20,7 @@ from runback_replay.specs.run_settings import (
     SourceSettings,
 )
 from runback_replay.specs.scenario_set import ScenarioSet
-from runback_replay.suites.suite import load_suite
+from runback_replay.suites.suite import Suite
 from runback_replay.tau.benchmark import Benchmark
 from runback_replay.tau.customer import bench_customers
 from runback_replay.trials.protocols import AgentFactory, CustomerFactory
@@ -28,7 +29,7 @@ from runback_replay.trials.protocols import AgentFactory, CustomerFactory
 def load_scenarios(source: SourceSettings) -> ScenarioSet:
     if isinstance(source, BenchSource):
         return Benchmark(source)
-    return load_suite(source.folder, source.world)
+    return Suite(Path(source.folder), source.world, source.checks)
 
 
 @asynccontextmanager

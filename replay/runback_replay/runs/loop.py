@@ -6,6 +6,7 @@ from runback_proxy.jsontext import JsonObject
 from runback_replay.basics.verdict import Evidence, Grade
 from runback_replay.specs.scenario_set import ScenarioSet
 from runback_replay.trials.protocols import Agent, Customer
+from runback_replay.trials.renaming import renamed_messages, undone
 from runback_replay.trials.trial import AgentFault, StepLimit, Trial
 
 
@@ -31,7 +32,9 @@ async def play(
         await converse(trial, agent, customer)
     except (StepLimit, AgentFault) as error:
         breakdown = error
-    evidence = Evidence(start, await trial.world.snapshot(), trial.steps, trial.messages)
+        trial.ended = "step-limit" if isinstance(error, StepLimit) else "agent-error"
+    messages = renamed_messages(trial.messages, undone(trial.settings.agent.rename))
+    evidence = Evidence(start, await trial.world.snapshot(), trial.steps, messages)
     grade = await scenarios.grade(trial.scenario, evidence, trial.world)
 
     if isinstance(breakdown, AgentFault):

@@ -18,6 +18,7 @@ from runback_replay.specs.run_settings import RebuiltAgentSettings, RunSettings
 from runback_replay.specs.scenario import Scenario
 from runback_replay.specs.scenario_set import AgentSetup, ScenarioSet
 from runback_replay.trials.record import PlannedScenario, RunRecord
+from runback_replay.trials.renaming import check_renames
 
 _CHARACTERS_A_TOKEN = 4
 _CALLS_A_TURN = {"verify": 2, "reflection": 2}
@@ -25,6 +26,7 @@ _CALLS_A_TURN = {"verify": 2, "reflection": 2}
 
 async def plan_run(settings: RunSettings, scenarios: ScenarioSet, *, pilot: str | None = None) -> RunRecord:
     """Calls no model and stores nothing. A fault in a scenario's set-up shows before money is spent."""
+    check_renames(settings.agent.rename, scenarios)
     planned = []
     for scenario in select_scenarios(settings, scenarios):
         setup = scenarios.setup(scenario, settings.agent.prompt)

@@ -13,6 +13,7 @@ from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.runs import RunStore, StoredRun, StoredTrial
 from runback_proxy.store.store import Store
+from runback_replay.basics.settlement import Decided, Settlement
 from runback_replay.models.metering import Caller, Spend, add_spends
 from runback_replay.trials.record import (
     RECORD_VERSION,
@@ -79,15 +80,27 @@ class RunRepository:
 
     def summaries(self, run: RunRecord) -> list[TrialSummary]:
         """By scenario, then by number."""
-        return [_decode(text, TrialSummary) for text in self._rows.summaries(run.id)]
+        return [_summary(*texts) for texts in self._rows.summaries(run.id)]
 
     def trial(self, run: RunRecord, scenario: str, number: int) -> TrialRecord:
         row = self._rows.trial(run.id, scenario, number)
         if row is None:
             raise RunbackError(f"Run {run.id} has no trial {number} of {scenario}.")
         return TrialRecord(
-            _decode(row.summary, TrialSummary), _decode(zlib.decompress(row.transcript), Transcript)
+            _summary(row.summary, row.settlement), _decode(zlib.decompress(row.transcript), Transcript)
         )
+
+    def settle(self, run: RunRecord, trial: TrialSummary, verdict: Decided | None, note: str = "") -> None:
+        """Stores a person's verdict beside the grader's. None takes it back."""
+        text = None
+        if verdict:
+            original = trial.settled.original if trial.settled else trial.grade
+            note = " ".join(note.split())
+            text = jsontext.dumps(
+                Settlement(verdict=verdict, note=note, time=datetime.now(UTC), original=original)
+            )
+        if not self._rows.settle(run.id, trial.scenario, trial.number, verdict, text):
+            raise RunbackError("That trial is being run again, or was deleted.")
 
     def reopen(self, run: RunRecord) -> RunRecord:
         """Ready a run to go on. Its errored trials will be run again, and what they spent still counts."""
@@ -109,6 +122,14 @@ def _progress(row: StoredRun) -> RunProgress:
     except msgspec.ValidationError:
         pass  # A kind of agent or customer that this version does not have.
     raise RunbackError(f"Run {row.id} was stored by a newer Runback. Upgrade to read it.")
+
+
+def _summary(text: str, settlement: str | None) -> TrialSummary:
+    summary = _decode(text, TrialSummary)
+    if settlement is None:
+        return summary
+    settled = _decode(settlement, Settlement)
+    return replace(summary, grade=settled.grade, settled=settled)
 
 
 def _decode(text: str | bytes, shape: type[T]) -> T:

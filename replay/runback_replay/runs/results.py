@@ -37,6 +37,7 @@ class RunResults:
                 handed_off=trial.grade.handed_off,
                 instruction=scenario.instruction,
                 state=trial.end_state,
+                by_person=trial.settled.effect if trial.settled else None,
             )
             for trial in self.trials
         ]

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Verbatim
+from runback_replay.basics.endings import Ending
 from runback_replay.basics.usercode import describe_error
 from runback_replay.basics.verdict import Grade
 from runback_replay.basics.world import WorldError
@@ -27,6 +28,7 @@ from runback_replay.specs.scenario import Scenario
 from runback_replay.specs.scenario_set import ScenarioSet
 from runback_replay.trials.protocols import AgentFactory, CustomerFactory, CustomerFault
 from runback_replay.trials.record import RunRecord, Transcript, TrialRecord, TrialSummary
+from runback_replay.trials.renaming import renamed_conversation, renamed_setup
 from runback_replay.trials.trial import Trial
 
 _SPARE_REJECTIONS = 4
@@ -45,6 +47,12 @@ class _Attempt:
     changes: Verbatim | None = None
     blamed: str | None = None
     was_rejected: bool = False
+
+    @property
+    def ended(self) -> Ending | None:
+        if self.changes is None:
+            return "customer-error" if self.blamed else "outage"
+        return self.trial.ended if self.trial else None
 
 
 @dataclass(eq=False)
@@ -95,6 +103,7 @@ class Runner:
             sources=dict(Counter(step.source for step in steps)),
             blamed=tuple(blamed),
             adjusted=tuple(dict.fromkeys(note for call in calls for note in call.adjusted)),
+            ended=attempt.ended,
         )
         transcript = Transcript(
             messages=tuple(messages), steps=tuple(steps), calls=tuple(calls), changes=attempt.changes or {}
@@ -117,17 +126,18 @@ class Runner:
         self, scenario: Scenario, number: int, seed: int, calls: list[MeteredCall]
     ) -> _Attempt:
         settings = self.run.settings
-        deadline = asyncio.timeout(settings.trial_timeout)
+        deadline, rename = asyncio.timeout(settings.trial_timeout), settings.agent.rename
         trial = None
         try:
             async with deadline, self.scenarios.open_world(scenario) as world:
+                recording = self.scenarios.recording(scenario)
                 trial = Trial(
                     settings=settings,
                     scenario=scenario,
                     number=number,
                     seed=seed,
-                    setup=self.scenarios.setup(scenario, settings.agent.prompt),
-                    recording=self.scenarios.recording(scenario),
+                    setup=renamed_setup(self.scenarios.setup(scenario, settings.agent.prompt), rename),
+                    recording=recording and renamed_conversation(recording, rename),
                     world=world,
                     client=self.client,
                     calls=calls,

@@ -3,12 +3,22 @@
 import os
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from runback_proxy.errors import RunbackError
+from runback_replay.basics.settlement import count_effects, describe_effects
 from runback_replay.formats.results import read_results
 from runback_replay.scoring.scores import Results
 
 
 def find_results(reference: str, db: str) -> Results:
+    found = _find(reference, db)
+    if done := describe_effects(count_effects(trial.by_person for trial in found.trials)):
+        return replace(found, warnings=(*found.warnings, f"In {found.name}, people {done}."))
+    return found
+
+
+def _find(reference: str, db: str) -> Results:
     """Anything that is a file, or is spelled like one, is read as a file; that needs no store."""
     if os.path.isfile(reference) or "." in reference or os.sep in reference:  # noqa: PTH113 (it never raises)
         return read_results(Path(reference))

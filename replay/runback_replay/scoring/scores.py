@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from runback_proxy.errors import RunbackError
 from runback_replay.basics.open_rule import OpenRule
+from runback_replay.basics.settlement import Effect, count_effects
 from runback_replay.basics.verdict import VERDICTS, Verdict
 from runback_replay.scoring.intervals import Estimate, rate
 
@@ -22,7 +23,8 @@ class TrialResult(Struct, frozen=True, omit_defaults=True):
 
     `cluster` is the task or customer that the scenario belongs to. `trusted` is false when a pass means only
     "same result as recorded". `handed_off` is None where it is not known. `instruction` tells apart tasks
-    that share an id. `state` is a digest of the state that the trial left.
+    that share an id. `state` is a digest of the state that the trial left. `by_person` is set where the
+    verdict is a person's.
     """
 
     scenario: str
@@ -35,6 +37,7 @@ class TrialResult(Struct, frozen=True, omit_defaults=True):
     handed_off: bool | None = None
     instruction: str | None = None
     state: str | None = None
+    by_person: Effect | None = None
 
 
 class Results(Struct, frozen=True):
@@ -109,6 +112,7 @@ class Score(Struct, frozen=True):
     fewest_trials: int
     most_trials: int
     verdicts: dict[Verdict, int]
+    people: dict[Effect, int]
     coverage: float
     inconclusive_rate: float
     hand_off_rate: float | None
@@ -165,6 +169,7 @@ def summarise(results: Iterable[TrialResult], k: int | None = None) -> Score:
         fewest_trials=fewest,
         most_trials=most,
         verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
+        people=count_effects(result.by_person for result in results),
         coverage=1 - verdicts["error"] / len(results),
         inconclusive_rate=verdicts["inconclusive"] / len(results),
         hand_off_rate=sum(hand_offs) / len(hand_offs) if hand_offs else None,

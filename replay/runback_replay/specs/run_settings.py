@@ -37,6 +37,7 @@ class RealAgentSettings(Struct, frozen=True, kw_only=True, omit_defaults=True, t
     `model` is where the gateway sends the agent's calls. `served`: the agent runs its own tool loop against
     the trial's world, and is not sandboxed. `live` holds patterns for the tools that are left to the agent or
     the provider. `check`: the agent has to show that it calls the gateway before it meets a customer.
+    `rename` has this agent's name for each recorded tool that it calls otherwise.
     """
 
     form: Literal["python", "command", "http"]
@@ -46,6 +47,7 @@ class RealAgentSettings(Struct, frozen=True, kw_only=True, omit_defaults=True, t
     served: bool = False
     live: tuple[str, ...] = ()
     check: bool = True
+    rename: dict[str, str] = {}
 
     def __post_init__(self) -> None:
         if self.form == "command":
@@ -94,22 +96,25 @@ def _check_endpoint(url: str) -> None:
 
 
 class SuiteSource(Struct, frozen=True, tag="suite", tag_field="kind"):
-    """A suite as the source of a run's scenarios. `folder` is absolute."""
+    """A suite as the source of a run's scenarios. `folder` is absolute. `checks` names a team's own code."""
 
     folder: str
     world: WorldSettings = WorldSettings()
+    checks: dict[str, str] = {}
 
 
 class RebuiltAgentSettings(Struct, frozen=True, omit_defaults=True, tag="rebuilt", tag_field="kind"):
     """The recorded prompt, tools and parameters in a plain tool loop. `prompt` is a replacement's text.
 
     `live` holds patterns for the provider's own tools that may run, though they can reach a team's systems.
+    `rename` has the name under which a recorded tool is offered.
     """
 
     model: ModelSettings
     prompt: str | None = None
     strategy: Literal["tool-calling", "react", "act"] = "tool-calling"
     live: tuple[str, ...] = ()
+    rename: dict[str, str] = {}
 
 
 class CustomerSettings(Struct, frozen=True, kw_only=True, tag="brief", tag_field="kind"):
@@ -137,12 +142,14 @@ class RunSettings(Struct, frozen=True, kw_only=True):
 
     With a `seed`, each trial's own seed is also sent to the models. `max_steps` None is 100, or twice the
     recording's length if that is more. `trial_timeout` is in seconds. `name` is an arm's name.
+    With `judge_answers`, the judge also holds each trial's answers against the recording's.
     """
 
     source: SourceSettings
     agent: AgentSettings
     customer: AnyCustomerSettings
     judge: ModelSettings | None = None
+    judge_answers: bool = False
     scenarios: tuple[str, ...] = ()
     split: Literal["train", "test"] | None = None
     trials: int = 4

@@ -1,6 +1,6 @@
 """The tools, arguments and collections that a suite names. A check on a misspelt one would check nothing."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,6 +12,7 @@ from runback_replay.basics.values import Place
 from runback_replay.specs.scenario import Scenario
 from runback_replay.suites.layout import AgentFile, agent_file
 from runback_replay.suites.ledger import Ledger, read_corrections
+from runback_replay.suites.shared_checks import Entry
 from runback_replay.worlds.learned import templates
 from runback_replay.worlds.learned.rules import FILE, LOG, Effect, Rules, ToolRules
 
@@ -31,8 +32,10 @@ class _Use:
 class Names:
     """The tools, arguments and collections that a suite knows, against which its files are checked."""
 
-    def __init__(self, rules: Rules, agents: Sequence[AgentFile]) -> None:
+    def __init__(self, rules: Rules, agents: Sequence[AgentFile], offered: Collection[str] = ()) -> None:
+        """`offered` are a test backend's tools, which may be newer than the recordings."""
         self._rules = rules
+        self._has_schemas = any(agent.tools for agent in agents)
         self._arguments: dict[str, set[str]] = {}
         self._open: set[str] = set()
         for tool in (tool for agent in agents for tool in agent.tools):
@@ -41,7 +44,7 @@ class Names:
             self._arguments.setdefault(tool.name, set()).update(listed if isinstance(listed, dict) else ())
             if not listed or schema.get("additionalProperties", False) is not False:
                 self._open.add(tool.name)
-        self._tools = {*self._arguments, *rules.tools}
+        self._tools = {*self._arguments, *rules.tools, *offered}
         effects = [effect for tool in rules.tools.values() for effect in (tool, *tool.also)]
         self._collections = {LOG, *rules.collections, *(e.collection for e in effects if e.collection)}
 
@@ -69,9 +72,27 @@ class Names:
             if not self._knows(use) and not _was_recorded(use, recording()):
                 raise yamlfile.mistake(path, use.keys, self._cause(use, agent_file(scenario.agent)))
         known = self._collections | scenario.world.state.keys()
-        for keys, place in _paths(scenario) if is_learned else ():
-            if place[0] not in known and (hint := _nearest(str(place[0]), known, _NEARLY_THE_SAME)):
-                raise yamlfile.mistake(path, keys, f"the learned world has no collection {place[0]}.{hint}")
+        for keys, cause in _misspelt_collections(scenario, known) if is_learned else ():
+            raise yamlfile.mistake(path, keys, cause)
+
+    def check_entry(
+        self,
+        entry: Entry,
+        scenarios: Sequence[Scenario],
+        recordings: Callable[[], Iterable[Conversation | None]],
+        *,
+        is_learned: bool,
+    ) -> None:
+        """An entry of expect.yaml is checked as a scenario's `expect` is, with all that the suite knows."""
+        stand_in = scenarios[0].model_copy(update={"expect": entry.checks})
+        uses = [*_in_actions(stand_in), *(_in_log(stand_in) if is_learned else ())]
+        for use in uses if self._has_schemas else ():
+            if not self._knows(use) and not any(_was_recorded(use, each) for each in recordings()):
+                cause = self._cause(use, "its schema under agents/")
+                raise yamlfile.mistake(entry.path, (*entry.keys, *use.keys[1:]), cause)
+        known = self._collections.union(*(scenario.world.state for scenario in scenarios))
+        for keys, cause in _misspelt_collections(stand_in, known) if is_learned else ():
+            raise yamlfile.mistake(entry.path, (*entry.keys, *keys[1:]), cause)
 
     def _knows(self, use: _Use) -> bool:
         if use.argument is None:
@@ -125,6 +146,12 @@ def _paths(scenario: Scenario) -> Iterator[tuple[Place, Place]]:
     yield from ((("expect", "assert", i), paths.parse(a.path)) for i, a in enumerate(expect.assertions))
     for key, patterns in (("ignore", expect.ignore), ("unordered", expect.unordered)):
         yield from ((("expect", key, i), paths.parse(path)) for i, path in enumerate(patterns))
+
+
+def _misspelt_collections(scenario: Scenario, known: Collection[str]) -> Iterator[tuple[Place, str]]:
+    for keys, place in _paths(scenario):
+        if place[0] not in known and (hint := _nearest(str(place[0]), known, _NEARLY_THE_SAME)):
+            yield keys, f"the learned world has no collection {place[0]}.{hint}"
 
 
 def _in_log(scenario: Scenario) -> Iterator[_Use]:

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property, lru_cache, partial
 from itertools import chain, takewhile
@@ -16,6 +16,7 @@ from runback_proxy.traffic import Conversation
 from runback_replay.basics import yamlfile
 from runback_replay.basics.verdict import Evidence, Grade
 from runback_replay.basics.world import World
+from runback_replay.grading.answer_judge import with_answers_judged
 from runback_replay.grading.judge import judged
 from runback_replay.specs.request_pattern import RequestPattern
 from runback_replay.specs.scenario import Scenario
@@ -23,6 +24,8 @@ from runback_replay.specs.scenario_set import AgentSetup, Provenance
 from runback_replay.specs.world_settings import WorldSettings
 from runback_replay.suites import layout
 from runback_replay.suites.name_checks import Names
+from runback_replay.suites.python_checks import PythonChecks
+from runback_replay.suites.shared_checks import load_entries, require_jobs, with_shared_checks
 from runback_replay.suites.template import carry_over, fill
 from runback_replay.worlds.learned.backend import LearnedBackend
 from runback_replay.worlds.real.assisted import AssistedBackend
@@ -34,8 +37,18 @@ _RECORDINGS_HELD = 2048
 class Suite:
     """The scenarios of one folder, with the recorded agent and the world that they run in."""
 
-    def __init__(self, folder: Path, world: WorldSettings | None) -> None:
-        """With no `world` it is the learned one, though the suite may have been written for another."""
+    def __init__(
+        self,
+        folder: Path,
+        world: WorldSettings | None,
+        checks: Mapping[str, str] | None = None,
+        *,
+        check_names: bool = True,
+    ) -> None:
+        """With no `world` it is the learned one, though the suite may have been written for another.
+
+        `checks` names the team's own checks in Python.
+        """
         is_learned = world is not None and world.kind == "learned" and not world.bind
         world = world or WorldSettings()
         if folder.is_file():
@@ -55,11 +68,15 @@ class Suite:
         users = {scenario.agent: scenario for scenario in self._scenarios}
         self._recorded = {name: self._load_agent(user) for name, user in users.items()}
         self._recording = lru_cache(_RECORDINGS_HELD)(self._load_recording)
-        self._check_names(is_learned)
+        self._entries = load_entries(folder)
         tools = {tool.name for agent, _ in self._recorded.values() for tool in agent.tools}
         kind = AssistedBackend if world.kind == "learned" else RealBackend
         self._worlds = kind(world, self.backend, tools | self.backend.rules.tools.keys())
         self._world = world
+        if check_names:
+            self._check_names(is_learned)
+        self._scenarios = tuple(with_shared_checks(scenario, self._entries) for scenario in self._scenarios)
+        self._checks = PythonChecks(checks or {})
 
     @property
     def scenarios(self) -> Sequence[Scenario]:
@@ -80,7 +97,9 @@ class Suite:
     def has_scenarios_of(self, digest: str) -> bool:
         """Whether nothing has changed since a run stored this digest, except perhaps supplied answers."""
         rest = digest.partition("+")[0]
-        return rest == self.provenance.digest.partition("+")[0] or rest == self._digest_without_recordings()
+        if rest == self.provenance.digest.partition("+")[0]:
+            return True
+        return not (self._entries or self._checks.sources) and rest == self._digest_without_recordings()
 
     def in_learned_world(self) -> "Suite":
         """The same scenarios and checks, with no backend, bound tool or model to answer a tool."""
@@ -117,15 +136,22 @@ class Suite:
 
     async def grade(self, scenario: Scenario, evidence: Evidence, world: World) -> Grade:
         grade = await self._worlds.grade(scenario, self.recording(scenario), evidence, world)
-        return await judged(grade, scenario.expect.judge, evidence.messages)
+        grade = await self._checks.grade(grade, scenario, evidence)
+        grade = await judged(grade, scenario.expect.judge, evidence.messages)
+        return await with_answers_judged(grade, self.recording(scenario), evidence, self.backend.kind)
 
     def _check_names(self, is_learned: bool) -> None:
-        names = Names(self.backend.rules, [agent for agent, _ in self._recorded.values()])
+        offered = self._worlds.offered if isinstance(self._worlds, RealBackend) else ()
+        names = Names(self.backend.rules, [agent for agent, _ in self._recorded.values()], offered)
         names.check_rules(self.folder)
         for scenario in self._scenarios:
             agent = self._recorded[scenario.agent][0]
             recording = partial(self.recording, scenario)
             names.check_scenario(scenario, self.files[scenario.id], agent, recording, is_learned=is_learned)
+        require_jobs(self._entries, {*self.traffic.jobs, *(s.job for s in self._scenarios if s.job)})
+        recordings = partial(map, self.recording, self._scenarios)
+        for entry in self._entries:
+            names.check_entry(entry, self._scenarios, recordings, is_learned=is_learned)
 
     def _load_scenario(self, path: Path) -> Scenario:
         scenario = yamlfile.load(path, Scenario)
@@ -163,6 +189,7 @@ class Suite:
             (jsontext.dumps(file.model_dump(exclude_defaults=True)) for file in files),
             (prompt for _, prompt in self._recorded.values()),
             (read_text(path) if path.exists() else "" for path in paths),
+            self._checks.sources,
         ):
             digest.update(text.encode(errors="replace") + b"\0")
         return digest.hexdigest()[:16]

@@ -10,6 +10,8 @@ from msgspec import Struct
 
 from runback_proxy.messages import Api, Message, Verbatim
 from runback_proxy.traffic import Outcome
+from runback_replay.basics.endings import Ending
+from runback_replay.basics.settlement import Settlement
 from runback_replay.basics.verdict import Grade, Step
 from runback_replay.basics.world import Source
 from runback_replay.models.metering import Caller, MeteredCall, Spend
@@ -88,7 +90,9 @@ class TrialSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     `end_state` is equal for trials that changed the world in the same way, and None for one that broke off.
     `blamed` has the kind of each fault for which the customer was blamed; `spend` includes those attempts.
-    `adjusted` says what had to change for an endpoint to take its calls.
+    `adjusted` says what had to change for an endpoint to take its calls. `ended` says how it broke off.
+
+    Once a person has given a verdict, `settled` holds it with the original grade, and `grade` is theirs.
     """
 
     scenario: str
@@ -102,6 +106,8 @@ class TrialSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sources: dict[Source, int] = {}
     blamed: tuple[str, ...] = ()
     adjusted: tuple[str, ...] = ()
+    ended: Ending | None = None
+    settled: Settlement | None = None
 
 
 class Transcript(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Message, Reply, Request, ToolCall, ToolResult, ToolSpec
 from runback_proxy.traffic import Conversation
+from runback_replay.basics.endings import Ending
 from runback_replay.basics.world import World
 from runback_replay.models.client import ModelClient, Response
 from runback_replay.models.metering import Caller, MeteredCall
@@ -21,6 +22,7 @@ from runback_replay.specs.run_settings import RunSettings
 from runback_replay.specs.scenario import Scenario
 from runback_replay.specs.scenario_set import AgentSetup
 from runback_replay.trials.record import TimedStep
+from runback_replay.trials.renaming import undone
 
 _DEFAULT_MAX_STEPS = 100
 _current: ContextVar["Trial | None"] = ContextVar("trial", default=None)
@@ -46,6 +48,8 @@ class Trial:
     Its methods raise `StepLimit`, `ModelError`, `CapReached` and `RunbackError`. A handler that catches one
     has to get it raised from `Agent.respond`. `seed` depends on the run's seed, the scenario and `number`
     alone, so arms share it.
+
+    `setup`, `recording` and `messages` have the agent's names for the tools, and `steps` the recorded ones.
     """
 
     settings: RunSettings
@@ -60,6 +64,7 @@ class Trial:
     messages: list[Message] = field(default_factory=list)
     steps: list[TimedStep] = field(default_factory=list)
     malformed: list[str] = field(default_factory=list)
+    ended: Ending | None = None
     _steps_taken: int = 0
 
     def __post_init__(self) -> None:
@@ -84,6 +89,10 @@ class Trial:
         if self._steps_taken > limit:
             raise StepLimit(f"the conversation was still going after {limit} steps")
 
+    def recorded_name(self, tool: str) -> str:
+        """The name that the suite has for one of the agent's tools."""
+        return undone(self.settings.agent.rename).get(tool, tool)
+
     async def act(self, call: ToolCall, offered: Sequence[ToolSpec] = ()) -> ToolResult:
         """Perform the agent's tool call in the world, and put the result in the transcript.
 
@@ -97,11 +106,12 @@ class Trial:
             result = ToolResult(call.id, f"Error: {problem}", call.name, is_error=True)
         else:
             started, clock = datetime.now(UTC), time.perf_counter()
+            name = self.recorded_name(call.name)
             with self.active():
-                answer = await self.world.call(call.name, arguments)
+                answer = await self.world.call(name, arguments)
             self.steps.append(
                 TimedStep(
-                    call.name,
+                    name,
                     dict(arguments),
                     answer.content,
                     answer.source,

@@ -27,6 +27,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from runback_replay.api.options import (
+    RenameOptions,
     WorldOptions,
 )
 
@@ -206,6 +207,7 @@ def grade(
     suite: SuiteFlag = None,
     *,
     options: WorldOptions,
+    agent: RenameOptions,
     config: Config = None,
     as_json: AsJson = False,
 ) -> None:
@@ -213,17 +215,23 @@ def grade(
     import asyncio
 
     from runback_replay.api.settings import world_settings
-    from runback_replay.formats.reader import read_conversations
+    from runback_replay.basics.endings import marked_ending
+    from runback_replay.formats.reader import read_records
     from runback_replay.grading.reissue import pair_by_task
-    from runback_replay.suites.suite import load_suite
+    from runback_replay.suites.python_checks import configured_checks
+    from runback_replay.suites.suite import Suite
+    from runback_replay.trials.renaming import check_renames, renamed_conversation, undone
 
     if suite and file is None:
         folder, file = None, folder
     suite = named_suite(folder, suite)
     if suite is None or file is None:
         raise RunbackError("Name a suite and a file, as in `runback grade suite conversations.jsonl`.")
-    loaded = load_suite(suite, world_settings(options, config))
-    pairing = pair_by_task(loaded, read_conversations(file), str(file))
+    loaded = Suite(suite, world_settings(options, config), configured_checks(config))
+    check_renames(rename := agent.get("rename", {}), loaded)
+    read = (renamed_conversation(record.conversation, undone(rename)) for record in read_records(file))
+    # A trial that broke off before its first message is still a trial.
+    pairing = pair_by_task(loaded, [each for each in read if each.messages or marked_ending(each)], str(file))
     if pairing.warning:
         warn(pairing.warning)
     if pairing.unpaired:

@@ -33,7 +33,10 @@ class AssistedBackend:
         for tool in settings.bind:
             if tool not in tools:
                 known = ", ".join(sorted(tools))
-                raise RunbackError(f"Cannot bind {tool}: the suite has no such tool. It has {known}.")
+                raise RunbackError(
+                    f"Cannot bind {tool}: the suite has no such tool. It has {known}. "
+                    "If it is a new tool, list it in tools.yaml."
+                )
         self._bound = {
             tool: ToolFunction(tool, _load_function(tool, ref), learned.rules)
             for tool, ref in settings.bind.items()

@@ -76,7 +76,8 @@ class RealBackend:
         self._database = settings.database_address()
         if self._database:
             database.check_address(self._database)
-        self._connect = _connector(settings, learned, tools)
+        # `offered` has the backend's own tools, if it can tell without being connected to.
+        self._connect, self.offered = _connector(settings, learned, tools)
         shared_database = self._database is not None and TRIAL not in self._database
         # None until a reset has told.
         self._isolated: bool | None = None if settings.isolated and not shared_database else False
@@ -152,14 +153,17 @@ class RealBackend:
         return reference
 
 
-def _connector(settings: WorldSettings, learned: LearnedBackend, tools: Collection[str]) -> Connect:
+def _connector(
+    settings: WorldSettings, learned: LearnedBackend, tools: Collection[str]
+) -> tuple[Connect, set[str]]:
     settings.headers()
     if settings.kind == "python":
-        return FunctionBackend(settings.address, learned.rules, tools, settings.timeout).connect
+        functions = FunctionBackend(settings.address, learned.rules, tools, settings.timeout)
+        return functions.connect, set(functions.tools)
     if settings.kind == "http":
-        return partial(connect_http, settings, learned.rules.style)
+        return partial(connect_http, settings, learned.rules.style), set()
     try:
         from runback_replay.worlds.real.mcp import connect_mcp
     except ImportError:
         raise needs_extra("An MCP world", "mcp") from None
-    return partial(connect_mcp, settings)
+    return partial(connect_mcp, settings), set()

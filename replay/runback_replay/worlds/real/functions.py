@@ -38,6 +38,10 @@ class FunctionBackend:
         }
         if tools and not self.tools:
             raise RunbackError(f"{ref} has no function named as a tool: {', '.join(sorted(tools))}.")
+        # A candidate may have tools that were never recorded. A function that takes no state is not one.
+        for name in functions.keys() - self.tools.keys():
+            with suppress(RunbackError):
+                self.tools[name] = ToolFunction(name, functions[name], rules, refusals)
         self._timeout = timeout
         self._last_state: object = None
 
