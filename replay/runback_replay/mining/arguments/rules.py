@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runback_proxy.jsontext import JsonObject
-from runback_replay.basics.values import is_id, same, show
+from runback_replay.basics.values import is_id, same
 from runback_replay.mining.arguments import texts
 from runback_replay.mining.arguments.choices import Choices
 from runback_replay.mining.arguments.defaults import Defaults, inapplicable
@@ -79,13 +79,13 @@ class ArgumentEvidence:
             return _Draft(write, dictated=draft.dictated, why=why)
         arguments = write.action.arguments
         others = {name: value for name, value in arguments.items() if name not in (*worded, *draft.dictated)}
-        facts = self._texts.facts(write, job, "\n".join(worded.values()), others) if worded else {}
+        facts = (
+            self._texts.facts(write, job, "\n".join(worded.values()), others) if any(worded.values()) else {}
+        )
         if facts:
             draft.contains += [fact.value for fact in facts]
             draft.why["contains"] = "; ".join(
-                f"such an {fact.kind} as {show(fact.value)} was in the text in {count} such conversations"
-                if fact.kind != "link"
-                else f"such a link was in the text in {count} such conversations"
+                f"the text had the {fact.kind} from {fact.source.partition(' (')[0]} in {count} such calls"
                 for fact, count in facts.items()
             )
         for name in self._times.free(write):
@@ -94,8 +94,9 @@ class ArgumentEvidence:
         for name, reason in inapplicable(write):
             draft.free[name], draft.why[name] = "any value", reason
         for name, choices, count in self._choices.of(write):
-            draft.choices[name] = choices
-            draft.why[name] = f"it varied among {count} successes, and with nothing that was said or shown"
+            if name not in draft.loose:
+                draft.choices[name] = choices
+                draft.why[name] = f"it varied among {count} successes, with nothing that was said or shown"
         for name, default, reason in self._defaults.of(write):
             if name not in draft.loose:
                 draft.defaults[name], draft.why[name] = default, f"a default, since {reason}"
@@ -104,7 +105,8 @@ class ArgumentEvidence:
     def _read_texts(self, draft: _Draft) -> dict[str, str]:
         """Settles each text that the customer gave, and returns those that the agent worded."""
         write, worded = draft.write, {}
-        for name, text in write.action.arguments.items():
+        left_out = {name: "" for name in write.optional if write.action.arguments.get(name) is None}
+        for name, text in (dict(write.action.arguments) | left_out).items():
             if not isinstance(text, str) or name in write.tool.ignored:
                 continue
             if name in write.tool.free_text:

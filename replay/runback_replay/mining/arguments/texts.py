@@ -71,9 +71,10 @@ def is_customers_wording(write: SourcedWrite, name: str, text: str) -> bool:
 
 
 def _is_composed(write: SourcedWrite, name: str, text: str) -> bool:
-    several = sum(word.isalpha() for word in words_in(text)) >= 2
-    supplied = write.was_supplied(text) or has_words(write.prompt, text) or dictation(write, name, text)
-    return several and _is_open(write, name, text) and not supplied
+    several = " " in text.strip() and sum(word.isalpha() for word in words_in(text)) >= 2
+    if not several or not _is_open(write, name, text) or has_words(write.prompt, text):
+        return False
+    return not write.was_supplied(text) and dictation(write, name, text) is None
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +93,7 @@ def _in_text(text: str, source: str) -> Iterator[Fact]:
     for code in _CODE.findall(_EMAIL.sub(" ", text)):
         if not _NOT_A_CODE.fullmatch(code):
             # A customer gives several kinds of id, which only their shapes tell apart.
-            yield Fact("id", f"{source} {re.sub(r'[0-9]+', '#', code)[:4]}", code)
+            yield Fact("id", f"{source} ({re.sub(r'[0-9]+', '#', code)[:4]})", code)
     for dollars, euros in _PRICE.findall(text):
         amount = float(dollars.replace(",", "") or euros.replace(",", "."))
         yield Fact("amount", source, int(amount) if amount.is_integer() else amount)
@@ -106,7 +107,7 @@ def _available(write: SourcedWrite) -> Iterator[Fact]:
         if is_number(leaf) and leaf and not _MONEY.isdisjoint(parts):
             yield Fact("amount", name, leaf)
             if isinstance(leaf, int) and leaf >= 100:
-                yield Fact("amount", f"{name} in hundredths", leaf / 100)
+                yield Fact("amount", f"{name} (in hundredths)", leaf / 100)
         elif isinstance(leaf, int) and is_id(leaf, name) and leaf >= 1000:
             yield Fact("id", name, str(leaf))
         elif isinstance(leaf, str):
@@ -132,31 +133,40 @@ class Texts:
     def __init__(self) -> None:
         self._could: Counter[tuple[str, str, str, str]] = Counter()
         self._did: Counter[tuple[str, str, str, str]] = Counter()
-        self._novel: Counter[tuple[str, str, bool]] = Counter()
+        self._given: Counter[tuple[str, str]] = Counter()
+        self._composed: Counter[tuple[str, str]] = Counter()
+        # The distinct texts that had words of the agent's own in them.
         self._wordings: dict[tuple[str, str], set[int]] = {}
 
     def observe(self, write: SourcedWrite, job: str) -> None:
         tool = write.action.tool
         texts = {name: value for name, value in write.action.arguments.items() if isinstance(value, str)}
         for name, text in texts.items():
-            novel = name not in write.tool.free_text and _is_composed(write, name, text)
-            if novel:
+            self._given[tool, name] += bool(text)
+            if name not in write.tool.free_text and _is_composed(write, name, text):
+                self._composed[tool, name] += 1
                 known = set(words_in(f"{write.customer} {write.results} {write.prompt}"))
-                novel = 3 * sum(word not in known for word in words_in(text)) >= len(words_in(text))
-            self._novel[tool, name, novel] += 1
-            if novel:
-                self._wordings.setdefault((tool, name), set()).add(hash(text))
+                if 3 * sum(word not in known for word in words_in(text)) >= len(words_in(text)):
+                    self._wordings.setdefault((tool, name), set()).add(hash(text))
         if prose := "\n".join(text for text in texts.values() if not is_id(text) or LINK.match(text)):
             facts = set(_available(write))
             self._could.update({(job, tool, fact.kind, fact.source) for fact in facts})
             self._did.update({(job, tool, fact.kind, fact.source) for fact in _carried(facts, prose)})
 
     def is_agents_wording(self, write: SourcedWrite, name: str, text: str) -> bool:
-        """Whether a short text, such as a title, is one that the agent made up and could word otherwise."""
-        tool = write.action.tool
-        distinct, others = len(self._wordings.get((tool, name), ())), self._novel[tool, name, False]
-        varies = distinct >= _ENOUGH and 2 * distinct > others + self._novel[tool, name, True]
-        return (varies or not _TITLES.isdisjoint(words(name)[-1:])) and _is_composed(write, name, text)
+        """Whether a short text, such as a title, is one that the agent made up and could word otherwise.
+
+        An empty one is, if agents make up such texts and nobody spoke of this one.
+        """
+        key, last = (write.action.tool, name), words(name)[-1:]
+        distinct, given = len(self._wordings.get(key, ())), self._given[key]
+        # A reason that no schema, prompt or result lists is not one of a fixed few.
+        usual = (distinct >= _ENOUGH and 2 * distinct > given) or (
+            last == ["reason"] and 2 * self._composed[key] > given
+        )
+        if not text:
+            return usual and not has_words(write.customer, name)
+        return (usual or not _TITLES.isdisjoint(last)) and _is_composed(write, name, text)
 
     def facts(self, write: SourcedWrite, job: str, text: str, compared: Json) -> dict[Fact, str]:
         """The facts in the text that such texts nearly always carry, each with the count that shows it.

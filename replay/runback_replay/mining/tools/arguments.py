@@ -15,7 +15,7 @@ from runback_replay.worlds.learned.rules import ToolRules
 
 _PROSE_NAMES = frozenset(
     """body comment comments description details explanation feedback justification memo message note notes
-    rationale reason reasoning remarks subject summary text thought""".split()
+    rationale reason reasoning remarks resolution subject summary text thought""".split()
 )
 _SMALL_WORDS = frozenset(
     """a an and are as but for has i is it not of that the their to was wants will with""".split()
@@ -45,7 +45,11 @@ def required(spec: ToolSpec, calls: Sequence[Recorded]) -> list[str]:
 def optional_names(spec: ToolSpec) -> list[str]:
     """A schema that requires nothing has usually left that unsaid."""
     listed = (spec.parameters or {}).get("required")
-    return [name for name in properties(spec) if name not in listed] if isinstance(listed, list) else []
+    return (
+        [name for name in properties(spec) if name not in listed]
+        if listed and isinstance(listed, list)
+        else []
+    )
 
 
 def is_update(tool: str) -> bool:
