@@ -9,7 +9,10 @@ def test_the_demo_records_mines_replays_explains_a_failure_and_ends_in_a_pilot(c
     assert "stand-in" in shown and "Recorded 72 conversations" in shown
     assert re.search(r"pass\^4 +0\.\d+", shown)
     assert re.search(r"fail \(.*\): orders\.K\d+\.\S+: expected", shown)
-    assert "Gate regression: failed. pass^1 fell in this job: refund item." in shown
+    assert "harmless is no worse than today, within 10 points" in shown
+    assert "Gate regression for harmless: passed." in shown
+    assert re.search(r"\d+ trials: `refund_item`: wrong `orders\.\*\.refunds\.\*\.to`", shown)
+    assert "Gate regression for faulty: failed. pass^1 fell in this job: refund item." in shown
     assert "stand-in" in (tmp_path / ".runback/demo/report.html").read_text()
 
 

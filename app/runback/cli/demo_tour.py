@@ -31,6 +31,15 @@ _STAND_IN = (
     "figures show how Runback works, and say nothing about any real model."
 )
 _SHORT_PROMPT = "You are the support agent of a tea shop.\nDo what customers ask."
+_CANDIDATES = (
+    "Can we ship a cheaper model? Both candidates are scripted stand-ins: `harmless` makes the same slips as "
+    "today's, and `faulty` has a fault planted in one job."
+)
+_MARGIN = 0.1
+_WHY_THIS_MARGIN = (
+    "The gate tolerates a drop of 10 points, since the shop is small. Ruling out the usual 5 takes at least "
+    "56 scenarios, and often hundreds."
+)
 # A real model is paid for, so it serves each of the dozen jobs once.
 _REAL_CUSTOMERS = 12
 
@@ -57,17 +66,7 @@ def tour(folder: Path, given: Mapping[str, object] | None) -> None:
         with Store.open(db) as store:
             _mine(store, folder / "suite")
             _replay(store, db, settings)
-            if real:
-                change, candidate = "a two-line prompt", RebuiltAgentSettings(real, _SHORT_PROMPT)
-            else:
-                change = "a cheaper model, which has a fault planted in one job"
-                candidate = RebuiltAgentSettings(replace(model, model="stand-in-mini"))
-            _step("5. Pilot", f"Can we ship {change}? Both arms take the held-out scenarios.\n")
-            arms = {"today": settings.agent, "candidate": candidate}
-            with watching() as display:
-                plan = display.wait(plan_pilot(settings, arms, [Gate("regression")]))
-                results = driver.run(plan, {"db": db, "report": folder / "report.html"}, display, trace=False)
-            print_pilot(results)
+        _pilot(db, settings, folder / "report.html", is_real=bool(real))
     _step("Look around", "" if real else _STAND_IN)
     say(f"  The pilot's report: {(folder / 'report.html').resolve().as_uri()}")
     say(f"  The scenarios:      {folder / 'suite' / 'scenarios'}")
@@ -110,3 +109,20 @@ def _replay(store: Store, db: str, settings: RunSettings) -> None:
         _step("4. One failure", "")
         clearest = min(failed, key=lambda trial: trial.grade.failure != "wrong argument")
         print_trial(RunRepository(store).trial(results.run, clearest.scenario, clearest.number))
+
+
+def _pilot(db: str, settings: RunSettings, report: Path, *, is_real: bool) -> None:
+    model = settings.agent.model
+    arms = {"today": settings.agent}
+    if is_real:
+        arms["candidate"] = RebuiltAgentSettings(model, _SHORT_PROMPT)
+        question = "Can we ship a two-line prompt?"
+    else:
+        arms["harmless"] = RebuiltAgentSettings(replace(model, model="stand-in-lite"))
+        arms["faulty"] = RebuiltAgentSettings(replace(model, model="stand-in-mini"))
+        question = _CANDIDATES
+    _step("5. Pilot", f"{question} Every arm takes the held-out scenarios.\n{_WHY_THIS_MARGIN}\n")
+    with watching() as display:
+        plan = display.wait(plan_pilot(settings, arms, [Gate("regression")], _MARGIN))
+        results = driver.run(plan, {"db": db, "report": report}, display, trace=False)
+    print_pilot(results)

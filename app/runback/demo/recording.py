@@ -22,6 +22,7 @@ _PRICES = """\
 # Made-up prices for the stand-in, in dollars per million tokens.
 [prices]
 "stand-in" = { input = 2, output = 8 }
+"stand-in-lite" = { input = 1, output = 4 }
 "stand-in-mini" = { input = 0.4, output = 1.6 }
 """
 

@@ -31,7 +31,8 @@ class Habits:
 
 MODELS = {
     "stand-in": Habits(slips=0.1, refund_slips=0.1),
-    # The demo pilot's candidate, with a regression planted in one job.
+    # The demo pilot's candidates: one differs only in its price, and one has a regression planted in one job.
+    "stand-in-lite": Habits(slips=0.1, refund_slips=0.1),
     "stand-in-mini": Habits(slips=0.1, refund_slips=0.9),
     "stand-in-flawless": Habits(slips=0, refund_slips=0),
 }
