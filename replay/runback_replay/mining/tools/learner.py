@@ -20,6 +20,7 @@ from runback_replay.mining.tools.examples import Example, Traffic, by_tool, gath
 from runback_replay.mining.tools.layout import find_layout
 from runback_replay.mining.tools.refusals import Condition
 from runback_replay.mining.tools.rule_finding import learn_read, learn_write
+from runback_replay.mining.tools.search.learner import learn_searches
 from runback_replay.mining.tools.sharing import Sharing, following
 from runback_replay.worlds.learned import expressions, memory, results, templates
 from runback_replay.worlds.learned.backend import LearnedBackend
@@ -35,7 +36,7 @@ class Learner:
     def __init__(self, conversations: Iterable[Conversation], corrections: Mapping[str, JsonObject]) -> None:
         self._corrections = corrections
         self._tools: dict[str, dict[str, Any]] = {name: {"kind": "read"} for name in corrections}
-        self._rest: dict[str, Any] = {}
+        self._rest: dict[str, Any] = {"version": FORMAT_VERSION}
         listed = {
             name: {"kind": "read", "refuses": keys.get("refuses") or []} for name, keys in corrections.items()
         }
@@ -69,6 +70,8 @@ class Learner:
         for name, found in accepted.items():
             tool = rules.tools[name]
             self._tools[name]["trusted"] = _has_rules(tool) and is_borne_out(tool, found)
+        for name, keys in learn_searches(self._rules(), self._traffic.specs, self._sample).items():
+            self._tools[name] |= keys
         shared = self._share(rules)
         for name, writes in following(self._rules(), self._sample).items():
             self._tools[name]["follows"] = writes
@@ -119,6 +122,8 @@ class Learner:
                     "defaults": arguments.defaults(spec),
                     "requires": arguments.required(spec, calls),
                 }
+            elif rules.kind(name) == "read":
+                self._tools[name]["defaults"] = arguments.defaults(spec)
         styles = [
             style
             for calls in self._calls.values()

@@ -1,6 +1,6 @@
 """What a world can look up: the rows in any read's result, and the answers that conversations share."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -135,16 +135,21 @@ class Memory:
             _InFormat(**msgspec.structs.asdict(a), result=formats[a.tool]) if a.tool in formats else a
             for a in answers
         ]
-        self._made: dict[tuple[object, str], Any] = {}
+        self._kept: dict[Hashable, Any] = {}
+
+    def kept(self, name: Hashable, build: Callable[[], T]) -> T:
+        """Something that is built from these answers once, when a trial first needs it."""
+        if name not in self._kept:
+            self._kept[name] = build()
+        built: T = self._kept[name]
+        return built
+
+    def answers_of(self, tool: str) -> list[Shared]:
+        return self.kept(("answers", tool), lambda: [a for a in self._answers if a.tool == tool])
 
     def index(self, tool: str, make: Callable[[ToolRules, list[Shared]], T]) -> T:
-        """What `make` builds from one tool's answers. It is built once, for all trials."""
-        if (make, tool) not in self._made:
-            self._made[make, tool] = make(
-                self._rules.tool(tool), [a for a in self._answers if a.tool == tool]
-            )
-        made: T = self._made[make, tool]
-        return made
+        """What `make` builds from one tool's answers."""
+        return self.kept((make, tool), lambda: make(self._rules.tool(tool), self.answers_of(tool)))
 
     @cached_property
     def _by_call(self) -> dict[tuple[str, str], Shared]:
@@ -176,4 +181,4 @@ class Memory:
         return ReadRows([answer.action for answer in self._reads if self.is_sure(answer)])
 
     def examples(self, tool: str, most: int) -> list[Recorded]:
-        return [answer.action for answer in self._answers if answer.tool == tool][:most]
+        return [answer.action for answer in self.answers_of(tool)[:most]]

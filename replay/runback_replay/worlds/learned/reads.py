@@ -1,16 +1,19 @@
 """Answering a tool that changes nothing."""
 
+from dataclasses import replace
 from typing import Any
 
 from runback_proxy.jsontext import JsonObject
 from runback_replay.basics import paths
 from runback_replay.basics.values import is_id, same
-from runback_replay.basics.world import Answer
-from runback_replay.worlds.learned import templates
+from runback_replay.basics.world import Answer, Source
+from runback_replay.worlds.learned import similar, templates
 from runback_replay.worlds.learned.expressions import Scope, Unknown
+from runback_replay.worlds.learned.glimpses import from_glimpses
 from runback_replay.worlds.learned.history import Address, Record, address_of
 from runback_replay.worlds.learned.recorded import Recorded, call_key
 from runback_replay.worlds.learned.rules import ToolRules
+from runback_replay.worlds.learned.search.answering import Searching
 from runback_replay.worlds.learned.state import WorldState
 
 
@@ -23,13 +26,44 @@ class Reading:
         self._records = world_state.records
 
     def answer(self) -> Answer:
+        world_state, name, arguments = self._world_state, self._name, self._arguments
+        if self._tool.kind != "read":
+            return self._as_asked()
+        if not world_state.own_entries(name, arguments):
+            spelling = similar.respelled(world_state, name, arguments, any_case=False)
+            if spelling is not None and world_state.own_entries(name, spelling):
+                return self._as(spelling, "derived")
+        answer = self._as_asked()
+        if answer.source != "unknown":
+            return answer
+        # A key in another case is another key to most backends.
+        for any_case in (False,) if self._tool.key else (False, True):
+            spelling = similar.respelled(world_state, name, arguments, any_case=any_case)
+            if spelling is not None:
+                return self._as(spelling, "guessed" if any_case else "derived")
+        return (
+            from_glimpses(world_state, name, arguments)
+            or similar.from_other_options(world_state, name, arguments)
+            or answer
+        )
+
+    def _as(self, arguments: JsonObject, at_best: Source) -> Answer:
+        answer = Reading(self._world_state, self._name, arguments)._as_asked()
+        return replace(answer, source=at_best) if answer.source in ("recorded", "derived") else answer
+
+    def _as_asked(self) -> Answer:
         world_state = self._world_state
-        entry = world_state.own_entry(self._name, self._arguments)
-        if entry:
-            return world_state.recorded(entry.action)
         address = address_of(self._tool, Scope({"args": self._arguments}))
+        searching = self._searching(address)
+        entry = world_state.own_entry(self._name, self._arguments)
+        if entry and not (searching and searching.has_joined(entry.action.content, entry.writes_done)):
+            return world_state.recorded(entry.action)
         earlier, sure = self._earlier()
-        if earlier and self._still_holds(earlier, address):
+        holds = earlier is not None and self._still_holds(earlier, address)
+        known = earlier and holds and sure and not (searching and searching.has_joined(earlier.content, ()))
+        if searching and not known and (found := searching.answer()):
+            return found
+        if earlier and holds:
             return world_state.recorded(earlier, sure=sure)
         if self._tool.kind != "read":
             return self._from_arguments()
@@ -42,6 +76,13 @@ class Reading:
         if fresh == value:
             return Answer(earlier.content, "derived" if sure else "guessed", earlier.refused)
         return world_state.answer(fresh, sure=sure)
+
+    def _searching(self, address: Address | None) -> Searching | None:
+        """A call that gives nothing but a key is a read of that record, even if the record holds a list."""
+        search = self._tool.search
+        if search is None or self._tool.kind != "read" or (address and len(self._arguments) == 1):
+            return None
+        return Searching(self._world_state, self._name, self._arguments, search)
 
     def _earlier(self) -> tuple[Recorded | None, bool]:
         """What this call gave before any write that could matter, and whether that is certain."""

@@ -1,0 +1,1 @@
+"""Learning how a read picks, orders and pages its rows."""

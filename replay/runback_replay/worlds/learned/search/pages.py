@@ -1,0 +1,213 @@
+"""A search's recorded results as pages, and the pages of one list put together."""
+
+import base64
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from runback_proxy import jsontext
+from runback_proxy.jsontext import Json, JsonObject
+from runback_replay.basics import paths
+from runback_replay.worlds.learned import results, templates
+from runback_replay.worlds.learned.expressions import Scope
+from runback_replay.worlds.learned.recorded import Recorded
+from runback_replay.worlds.learned.search.filters import Row, filter_for, folded, is_unset, wanted_by
+from runback_replay.worlds.learned.search.rules import Paging, Search
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """One call, as a search reads it. `name` is the same for every page of one list.
+
+    Where there is a `cursor`, that says where the page starts.
+    """
+
+    name: str
+    wanted: dict[str, Json]
+    sorts: dict[str, str]
+    size: int | None
+    start: int
+    cursor: str | None
+
+
+def whole_number(value: Json) -> int | None:
+    text = folded(value)
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
+
+
+def query_of(search: Search, arguments: JsonObject, defaults: Mapping[str, Json]) -> Query:
+    paging = search.paging
+    given = {**defaults, **{name: value for name, value in arguments.items() if not is_unset(value)}}
+    size, offset, page = (whole_number(given.get(n or "")) for n in (paging.size, paging.offset, paging.page))
+    size = min(size, paging.largest or size) if size else search.most
+    start = offset or 0
+    if page is not None:
+        start += max(page - paging.first_page, 0) * (size or search.longest)
+    cursor = given.get(paging.cursor or "")
+    wanted = wanted_by(search, arguments, defaults)
+    sorts = {name: folded(given[name]) for name in search.sorts if name in given}
+    spelled = {name: v if filter_for(search, name).exact_case else folded(v) for name, v in wanted.items()}
+    name = jsontext.canonical([spelled, sorts])
+    return Query(name, wanted, sorts, size, start, None if cursor is None else str(cursor))
+
+
+def rows_of(shape: str, value: Any) -> list[Row] | None:
+    """A list's items as objects: a plain item is `value`, and an object's entry is `key` and `value`."""
+    if shape == "entries":
+        return [{"key": k, "value": v} for k, v in value.items()] if isinstance(value, dict) else None
+    if not isinstance(value, list):
+        return None
+    if shape == "values":
+        return [{"value": item} for item in value]
+    return value if all(isinstance(item, dict) for item in value) else None
+
+
+def as_listed(shape: str, rows: list[Row]) -> Any:
+    if shape == "entries":
+        return {row["key"]: row["value"] for row in rows}
+    return [row["value"] for row in rows] if shape == "values" else rows
+
+
+def key_of(search: Search, row: Row) -> str:
+    return str(row[search.key]) if search.key in row else jsontext.canonical(row)
+
+
+def spell_cursor(paging: Paging, last: Row, end: int, size: int | None) -> str | None:
+    """The backend's cursor after `end` rows, where it is known how it makes them."""
+    names = {"offset": end, "page": end // (size or end) + paging.first_page, "last": last}
+    made = templates.fill(paging.cursor_is, Scope(names))
+    if made is None or templates.has_guess(made):
+        return None
+    data = str(made).encode(errors="replace")
+    if paging.encoding == "base64url":
+        return base64.urlsafe_b64encode(data).decode().rstrip("=")
+    return base64.b64encode(data).decode() if paging.encoding else str(made)
+
+
+def page_names(search: Search, rows: list[Row], start: int, size: int | None, total: int, more: bool) -> Row:
+    """What a search's `answer` can say about a page, but for its cursor."""
+    step = size or max(search.longest, 1)
+    page = start // step + search.paging.first_page
+    return {
+        "records": as_listed(search.rows, rows),
+        "total": total,
+        "size": size,
+        "offset": start,
+        "page": page,
+        "pages": -(-total // step),
+        "more": more,
+        "next_offset": start + len(rows) if more else None,
+        "next_page": page + 1 if more else None,
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """One recorded result. `more` is None where nothing says whether the list goes on."""
+
+    query: Query
+    rows: list[Row]
+    value: Json
+    content: str
+    total: int | None
+    more: bool | None
+    next_cursor: str | None
+
+
+def page_of(search: Search, action: Recorded, defaults: Mapping[str, Json]) -> Page | None:
+    """None for an error, which says nothing about the rows."""
+    value, query = action.value, query_of(search, action.arguments, defaults)
+    told = {name: paths.get(value, place) for name, place in search.places.items()}
+    rows = rows_of(search.rows, told.get("records"))
+    if rows is None:
+        empty = search.none is not None and results.fits(search.none, value)
+        return Page(query, [], value, action.content, None, False, None) if empty else None
+    total = whole_number(told.get("total"))
+    cursor = None if is_unset(told.get("cursor")) else str(told["cursor"])
+    more: bool | None = None
+    if isinstance(flag := told.get("more"), bool):
+        more = flag
+    elif pointers := [told[name] for name in ("cursor", "next_offset", "next_page") if name in told]:
+        more = not all(map(is_unset, pointers))
+    elif total is not None and query.cursor is None:
+        more = query.start + len(rows) < total
+    elif not rows or len(rows) < min(query.size or search.longest, search.longest + 1):
+        more = False
+    return Page(query, rows, value, action.content, total, more, cursor)
+
+
+@dataclass(slots=True)
+class Listing:
+    """What the pages of one list showed. `cursors` has the one that was given for each position."""
+
+    query: Query
+    pages: list[Page] = field(default_factory=list)
+    positions: dict[int, Row] = field(default_factory=dict)
+    cursors: dict[int, str] = field(default_factory=dict)
+    total: int | None = None
+    sure: bool = True
+
+    @property
+    def head(self) -> list[Row]:
+        """The rows from the first, as far as none is missing."""
+        rows: list[Row] = []
+        while len(rows) in self.positions:
+            rows.append(self.positions[len(rows)])
+        return rows
+
+    @property
+    def complete(self) -> bool:
+        return self.total == len(self.head)
+
+    def add(self, page: Page, start: int, *, sure: bool) -> None:
+        end = start + len(page.rows)
+        self.pages.append(page)
+        self.positions |= dict(enumerate(page.rows, start))
+        self.sure &= sure
+        if page.next_cursor is not None:
+            self.cursors[end] = page.next_cursor
+        if page.total is not None:
+            self.total = page.total
+        elif page.more is False and (page.rows or start == 0 or start - 1 in self.positions):
+            self.total = end
+
+
+class Listings:
+    """Pages put together, by the list that they are of."""
+
+    def __init__(self, search: Search, pages: Iterable[tuple[Page, bool]]) -> None:
+        """Each page comes with whether it is sure. They may be in any order."""
+        self.by_name: dict[str, Listing] = {}
+        self._cursors: dict[str, dict[str, int]] = {}
+        waiting: dict[str, list[tuple[Page, bool]]] = {}
+        ready = []
+        for page, sure in pages:
+            if page.query.cursor is None:
+                ready.append((page, sure, page.query, page.query.start))
+            else:
+                waiting.setdefault(page.query.cursor, []).append((page, sure))
+        for page, sure, query, start in ready:
+            self.by_name.setdefault(query.name, Listing(query)).add(page, start, sure=sure)
+            # Some backends give no cursor, and take the key of the last row.
+            cursor = page.next_cursor or (key_of(search, page.rows[-1]) if page.rows else "")
+            end = start + len(page.rows)
+            self._cursors.setdefault(cursor, {})[query.name] = end
+            following, waiting[cursor] = waiting.get(cursor, []), []
+            for other, is_sure in following:
+                if continues(other.query, query):
+                    ready.append((other, is_sure, query, end))
+                else:
+                    waiting[cursor].append((other, is_sure))
+
+    def resume(self, query: Query) -> tuple[Query, int] | None:
+        """The list that the query's cursor was given for, and how far into it."""
+        places = self._cursors.get(query.cursor or "", {})
+        for name in [query.name] if query.name in places else reversed(places):
+            if continues(query, self.by_name[name].query):
+                return self.by_name[name].query, places[name]
+        return None
+
+
+def continues(query: Query, first: Query) -> bool:
+    """A call with a cursor may repeat the first call's filters, or leave them out."""
+    return all(folded(value) == folded(first.wanted.get(name)) for name, value in query.wanted.items())
