@@ -24,6 +24,8 @@ from runback_replay.api.settings import read_pilot_file
 from runback_replay.basics import yamlfile
 from runback_replay.specs.scenario import Scenario
 from runback_replay.specs.world_settings import configured_world
+from runback_replay.suites.python_checks import configured_checks
+from runback_replay.suites.shared_checks import load_entries
 from runback_replay.worlds.learned.rules import Rules
 from tests.support.proxy import wait_for
 from tests.support.servers import free_port
@@ -72,10 +74,13 @@ def test_python_examples_parse():
 
 
 @pytest.mark.parametrize("block", blocks("yaml"), ids=lambda block: block.split(":")[0].splitlines()[-1])
-def test_suite_examples_load(block):
+def test_suite_examples_load(block, tmp_path):
     document = yamlfile.parse(block, Path("example"))
     if "services" in document:
         assert document["services"].keys() <= yamlfile.read(ROOT / "docker-compose.yml")["services"].keys()
+    elif "all" in document:
+        (tmp_path / "expect.yaml").write_text(block)
+        assert len(load_entries(tmp_path)) == 1 + len(document["jobs"])
     elif "tools" in document:
         assert Rules.model_validate({"version": 1} | document).tools
     else:
@@ -96,6 +101,8 @@ def test_settings_examples_load(block, tmp_path, monkeypatch):
         assert load_settings(path, db=str(tmp_path / "db"), redact=False, **flags).upstreams
     elif "prices" in tables:
         assert len(read_prices(path)) == len(tables["prices"])
+    elif "checks" in tables:
+        assert configured_checks(path).keys() == tables["checks"].keys()
     elif "redact" in tables:
         assert read_table(path, "redact", RedactionSettings)
     else:

@@ -95,6 +95,8 @@ def _notes(report: BenchReport) -> Iterator[str]:
             f"Coverage is {percent(score.coverage)}. Errored and inconclusive trials count as not passed; "
             f"had they passed, pass^1 would be {score.curve[0].at_most.value:.3f}."
         )
+    if done := describe_effects(score.people):
+        yield f"People {done}."
     for name, number in report.stricter.items():
         yield f"In {number:,} of the passes, {STRICTER[name]}."
     for name, number in report.excuses.items():

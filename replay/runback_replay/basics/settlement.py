@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, get_args
 
 from msgspec import Struct
 
-from runback_replay.basics.verdict import Grade
+from runback_replay.basics.verdict import Cause, Grade
 from runback_replay.basics.wording import count, listed
 
 Decided: TypeAlias = Literal["pass", "fail"]
@@ -36,9 +36,13 @@ class Settlement(Struct, frozen=True, kw_only=True):
         if self.effect == "confirmed":
             return was
         done = "settled this as" if self.effect == "settled" else "overruled the grader with"
+        reason = f"a person {done} a {self.verdict}" + f": {self.note}" * bool(self.note)
+        is_failure = self.verdict == "fail"
         return Grade(
             self.verdict,
-            f"a person {done} a {self.verdict}" + f": {self.note}" * bool(self.note),
+            reason,
+            differences=(reason,) * is_failure,
+            cause=Cause("fail", "a person said that it failed") if is_failure else None,
             notes=(f"the grader's verdict was {was.verdict}: {was.reason}", *was.notes),
             handed_off=was.handed_off,
             checks=was.checks,

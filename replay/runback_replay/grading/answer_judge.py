@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from runback_proxy.messages import Message
 from runback_proxy.traffic import Conversation
-from runback_replay.basics.verdict import Evidence, Grade, Kind, Step
+from runback_replay.basics.verdict import Cause, Evidence, Grade, Kind, Step
+from runback_replay.grading.causes import of_gap
 from runback_replay.grading.checks import spell_action
 from runback_replay.grading.judge import JudgeError, current_judge, dialogue_lines, rulings_on
 from runback_replay.trials.trial import current_trial
@@ -18,6 +19,7 @@ from runback_replay.trials.trial import current_trial
 # Under this name, `Grade.checks` keeps what the judge said, for holding it against people's verdicts.
 JUDGED = "answers, by the judge"
 
+_REJECTED = "the judge rejects the answers"
 _STATEMENT = "In the trial, the customer is answered as well as in the recording."
 _INSTRUCTIONS = f"""\
 You compare two conversations in which a support agent served the same customer. In the recording, the \
@@ -57,12 +59,15 @@ async def with_answers_judged(
     grade = replace(grade, checks=grade.checks | {JUDGED: ruling.met})
     if ruling.met:
         return replace(grade, reason=f"{grade.reason}, and the judge accepts the answers")
-    fault = " ".join(f"the judge rejects the answers: {ruling.reason}".split()).removesuffix(":")
+    fault = " ".join(f"{_REJECTED}: {ruling.reason}".split()).removesuffix(":")
+    grade = replace(grade, differences=(fault,))
     if gap := _gap(evidence.steps, recording, kind):
         lacked = "had no answer to" if gap.source == "unknown" else "guessed its answer to"
         reason = f"the world {lacked} {spell_action(gap)}, which may be why {fault}"
-        return replace(grade, verdict="inconclusive", reason=reason, differences=(fault,))
-    return replace(grade, verdict="fail", reason=fault, failure="value not told", differences=(fault,))
+        return replace(grade, verdict="inconclusive", reason=reason, cause=of_gap(gap))
+    return replace(
+        grade, verdict="fail", reason=fault, failure="value not told", cause=Cause("fail", _REJECTED)
+    )
 
 
 def _lack(recording: Conversation) -> str | None:

@@ -29,6 +29,7 @@ from runback_replay.worlds.learned.backend import LearnedBackend
 
 _SUITE_HEADER = """\
 A Runback suite. Edit any file, and keep the whole folder in git: `runback mine` leaves your edits alone.
+To add or skip a check for a whole job or suite, create expect.yaml beside this file.
 These counts are of all the traffic that was there to mine, so that reports can say what the suite covers.
 `open` is how pilots count trials that could not be judged. `alike` assumes that they go alike in both arms,
 and says so in the report. `worst` assumes nothing, and seldom decides once 5% of trials are open."""

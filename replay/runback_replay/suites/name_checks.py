@@ -9,6 +9,7 @@ from typing import Any
 from runback_proxy.traffic import Conversation
 from runback_replay.basics import paths, yamlfile
 from runback_replay.basics.values import Place
+from runback_replay.specs.expectation import ArgumentRule
 from runback_replay.specs.scenario import Scenario
 from runback_replay.suites.layout import AgentFile, agent_file
 from runback_replay.suites.ledger import Ledger, read_corrections
@@ -85,7 +86,11 @@ class Names:
     ) -> None:
         """An entry of expect.yaml is checked as a scenario's `expect` is, with all that the suite knows."""
         stand_in = scenarios[0].model_copy(update={"expect": entry.checks})
-        uses = [*_in_actions(stand_in), *(_in_log(stand_in) if is_learned else ())]
+        uses = [
+            *_in_actions(stand_in),
+            *_in_argument_rules(stand_in),
+            *(_in_log(stand_in) if is_learned else ()),
+        ]
         for use in uses if self._has_schemas else ():
             if not self._knows(use) and not any(_was_recorded(use, each) for each in recordings()):
                 cause = self._cause(use, "its schema under agents/")
@@ -138,6 +143,22 @@ def _in_actions(scenario: Scenario) -> Iterator[_Use]:
     for keys, pattern in patterns:
         yield _Use(("expect", *keys), pattern.tool)
         yield from (_Use(("expect", *keys, "arguments", a), pattern.tool, a) for a in pattern.arguments)
+
+
+def _in_argument_rules(scenario: Scenario) -> Iterator[_Use]:
+    expect = scenario.expect
+    rules: dict[Place, ArgumentRule] = {("expect", "arguments", i): r for i, r in enumerate(expect.arguments)}
+    for index, other in enumerate(expect.alternatives):
+        place = ("expect", "alternatives", index)
+        rules |= {(*place, "arguments", i): rule for i, rule in enumerate(other.arguments)}
+        for i, write in enumerate(other.writes):
+            yield from (_Use((*place, "writes", i), write.tool, a) for a in (None, *write.arguments))
+    for keys, rule in rules.items():
+        yield _Use(keys, rule.tool)
+        for key, named in rule:
+            yield from (
+                _Use((*keys, key, a), rule.tool, a) for a in (named if isinstance(named, dict) else ())
+            )
 
 
 def _paths(scenario: Scenario) -> Iterator[tuple[Place, Place]]:

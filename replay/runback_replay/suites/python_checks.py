@@ -16,7 +16,7 @@ from runback_proxy.config import DEFAULT_FILE, read_table
 from runback_proxy.errors import RunbackError
 from runback_proxy.wire.chat.messages import encode_messages
 from runback_replay.basics.usercode import anchored, load_object
-from runback_replay.basics.verdict import Evidence, Grade, Step
+from runback_replay.basics.verdict import Cause, Evidence, Grade, Step
 from runback_replay.basics.world import WorldError
 from runback_replay.specs.scenario import Scenario
 from runback_replay.worlds.real.calling import Caller
@@ -79,9 +79,13 @@ class PythonChecks:
             else:
                 held[name] = not found
                 faults += found
-        grade = replace(grade, checks=grade.checks | held, differences=(*grade.differences, *faults))
+        earlier = grade.differences
+        grade = replace(grade, checks=grade.checks | held, differences=(*earlier, *faults))
         if faults and grade.verdict != "fail":
-            grade = replace(grade, verdict="fail", reason=faults[0])
+            cause = Cause("fail", f"the check {next(name for name in held if not held[name])} failed")
+            grade = replace(
+                grade, verdict="fail", reason=faults[0], differences=(*faults, *earlier), cause=cause
+            )
         if errors and grade.verdict != "fail":
             grade = replace(grade, verdict="error", reason=errors.pop(0))
         return replace(grade, notes=(*grade.notes, *errors))

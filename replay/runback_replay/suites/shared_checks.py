@@ -1,6 +1,6 @@
 """expect.yaml: checks for all of a suite's scenarios, or for a job's. Mining never writes this file.
 
-Nothing here names a check, so a new key of `Expectation` can be added and skipped as soon as it exists.
+Keys are merged by their types, so a new key of `Expectation` can be added and skipped as soon as it exists.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BeforeValidator
 from runback_proxy.errors import RunbackError
 from runback_replay.basics import yamlfile
 from runback_replay.basics.values import Place
+from runback_replay.basics.wording import listed
 from runback_replay.basics.yamlfile import Section
 from runback_replay.specs.expectation import Expectation
 from runback_replay.specs.scenario import Scenario
@@ -39,11 +40,21 @@ class SharedChecks(Expectation):
         BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys),
     ] = []
 
+    @property
+    def summary(self) -> str:
+        """As in `skips tell, adds forbid and order`."""
+        keys = {"skips": self.skip, "adds": self.model_fields_set}
+        named = {verb: [k for k, name in _FIELD_OF_KEY.items() if name in own] for verb, own in keys.items()}
+        return ", ".join(f"{verb} {listed(own)}" for verb, own in named.items() if own) or "empty"
+
     def laid_over(self, own: Expectation) -> Expectation:
         values = {name: _FIELDS[name].get_default(call_default_factory=True) for name in self.skip}
         if "state" in values:
             # An empty `state` alone would say that nothing may change.
             values["ignore"] = [*values.get("ignore", own.ignore), "*"]
+        if self.state:
+            # An alternative passes in place of `state`, and so would pass without what is added to it.
+            values["alternatives"] = []
         for name in self.model_fields_set & _FIELDS.keys():
             earlier = values.get(name, getattr(own, name))
             values[name] = _joined(earlier, getattr(self, name), _FIELDS[name].annotation)

@@ -64,7 +64,9 @@ async def test_a_skipped_state_is_not_compared_rather_than_frozen(folder):
 
 
 def test_lists_are_added_to_and_one_value_replaces_another():
-    own = Expectation(state={"a.x": [1], "a.y": 2}, tell=["one"], handoff="required")
+    own = Expectation(
+        state={"a.x": [1], "a.y": 2}, tell=["one"], handoff="required", alternatives=[{"writes": []}]
+    )
     added = {"state": {"a.x": [3]}, "tell": ["one", "two"], "handoff": None}
     merged = SharedChecks.model_validate(added).laid_over(own)
     assert merged == Expectation(state={"a.x": [3], "a.y": 2}, tell=["one", "two"])
@@ -91,6 +93,10 @@ def test_every_key_of_expect_can_be_skipped(name):
             r"line 4: jobs.hand off.require.0.arguments.rental: .* mean rental_id\?",
         ),
         ("all:\n  ignore: [rental.*.depot]", r"line 2: .* mean rentals\?"),
+        (
+            "all:\n  arguments:\n  - {tool: cancel_rental, free: {rental: any value}}",
+            r"line 3: .* rental_id\?",
+        ),
         ("all:\n  forbidd: [get_rental]", "line 2: all.forbidd: unknown key"),
         ("all:\n  skip: [tel]", r"line 2: all.skip.0: .* mean tell\?"),
         ("forbid: [get_rental]", "line 1: forbid: unknown key"),

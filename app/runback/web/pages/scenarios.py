@@ -21,6 +21,7 @@ from runback_replay.basics import yamlfile
 from runback_replay.reports.transcripts import transcript_entries
 from runback_replay.specs.scenario import Scenario
 from runback_replay.suites.ledger import digest
+from runback_replay.suites.shared_checks import load_entries
 from runback_replay.worlds.learned.backend import LearnedBackend
 
 WHOLE = "file"
@@ -172,8 +173,10 @@ def _form(
     conflict: list[str] | None = None,
 ) -> Response:
     suite, scenario = context.site.suite, file.scenario
-    recording, strange = None, []
+    recording, strange, shared = None, [], []
     try:
+        if scenario:
+            shared = [entry for entry in load_entries(suite.folder) if entry.covers(scenario.job)]
         if scenario and (recording := suite.recording(scenario.id)):
             known = LearnedBackend.load(suite.folder).rules.tools if "made" in context.query else None
             used = {action.call.name for action in recording.actions}
@@ -192,6 +195,7 @@ def _form(
         unsaved=status != 200,
         entries=transcript_entries(recording.messages, longest=20_000) if recording else None,
         strange=strange,
+        shared=shared,
         personal=sorted(find_personal_data(recording)) if recording and is_exposed else [],
     )
 
