@@ -92,6 +92,7 @@ class ToolRules(Effect, _Heading):
     also: list[Effect] = []
     answer: Template = None
     requires: list[str] = []
+    refers: list[str] = since_version_2([])
     formats: dict[str, str] = {}
     refuses: list[RefusalRule] = []
     assumes: list[Expression] = []
