@@ -126,7 +126,7 @@ def _in_rules(name: str, tool: ToolRules) -> Iterator[_Use]:
         "assumes": [templates.hole(test) for test in tool.assumes],
     }
     named: dict[str, Collection[str]] = {key: templates.arguments_in(value) for key, value in made.items()}
-    for key in ("requires", "formats", "free_text", "unordered", "defaults", "logged"):
+    for key in ("requires", "refers", "formats", "free_text", "unordered", "defaults", "logged"):
         named[key] = getattr(tool, key) or ()
     for key, arguments in named.items():
         yield from (_Use(("tools", name, key), name, argument) for argument in sorted(arguments))
@@ -140,6 +140,13 @@ def _in_actions(scenario: Scenario) -> Iterator[_Use]:
         *((("order", i, "first"), order.first) for i, order in enumerate(expect.order)),
         *((("order", i, "then"), order.then) for i, order in enumerate(expect.order)),
     ]
+    rules = [(("arguments", i), rule) for i, rule in enumerate(expect.arguments)]
+    for n, other in enumerate(expect.alternatives):
+        rules += [(("alternatives", n, "arguments", i), rule) for i, rule in enumerate(other.arguments)]
+    for keys, rule in rules:
+        yield _Use(("expect", *keys), rule.tool)
+        for part in ("where", "free", "choices", "defaults", "dictated"):
+            yield from (_Use(("expect", *keys, part, a), rule.tool, a) for a in getattr(rule, part))
     for keys, pattern in patterns:
         yield _Use(("expect", *keys), pattern.tool)
         yield from (_Use(("expect", *keys, "arguments", a), pattern.tool, a) for a in pattern.arguments)
