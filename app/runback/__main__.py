@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from runback.cli.commands import demo, results, running, settle, suites, traffic, transfer
+from runback.cli.commands import audit, demo, gaps, results, running, settle, suites, traffic, transfer
 from runback.cli.flags import (
     Command,
     Commands,
@@ -74,8 +74,8 @@ def ui(
 _COMMANDS: dict[str, list[Any]] = {
     "Start here": [demo.demo],
     "Record and review": [traffic.serve, traffic.conversations, traffic.show, traffic.label, ui],
-    "Build a suite": [suites.jobs, suites.mine, suites.fidelity, suites.grade],
-    "Run trials": [running.replay, running.pilot, running.bench, running.worker],
+    "Build a suite": [suites.jobs, suites.mine, audit.audit, suites.fidelity, suites.grade],
+    "Run trials": [running.replay, running.pilot, gaps.gaps, running.bench, running.worker],
     "Read results": [
         results.runs,
         results.score,

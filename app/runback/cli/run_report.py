@@ -10,6 +10,7 @@ from runback_replay.pilots.gates import Check
 from runback_replay.pilots.results import PilotResults, differences
 from runback_replay.pilots.running import Plan
 from runback_replay.reports import tables
+from runback_replay.reports.audit import audit_warnings, caught_sentence, faults_table, review_tables
 from runback_replay.reports.charts import trials_by_scenario
 from runback_replay.reports.decision import Decision, compared, floor_sentence, lettered
 from runback_replay.reports.failures import describe_grade, outcome, remarks
@@ -20,6 +21,7 @@ from runback_replay.reports.tables import Scored, Table
 from runback_replay.runs.results import RunResults
 from runback_replay.scoring.comparison import Comparison
 from runback_replay.scoring.scores import Score
+from runback_replay.specs.audit import Audit
 from runback_replay.trials.record import TrialRecord
 
 _MOST_CASES = 5
@@ -99,6 +101,20 @@ def print_plan(plan: Plan, as_json: bool) -> None:
     else:
         say(describe_plan(plan))
         _print(differences_table(plan.runs))
+
+
+def print_audit(audit: Audit, most: int | None) -> None:
+    say(caught_sentence(audit), style="bold")
+    _print(faults_table(audit))
+    for view in review_tables(audit, most):
+        say(f"\n{view.columns[0]}, with the faults caught", style="bold")
+        for name, caught, example in view.rows:
+            say(f"  {name} ({caught})")
+            say(f"    {example}", style="yellow")
+        if view.note:
+            say(f"  {view.note} --all lists every one.", style="dim")
+    for warning in audit_warnings(audit):
+        say(f"\n{warning}", style="yellow")
 
 
 def print_checks(checks: Sequence[Check]) -> None:

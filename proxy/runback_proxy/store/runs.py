@@ -50,10 +50,15 @@ class RunStore:
                 insert(runs).values(id=run, created=created, updated=created, record=record)
             )
 
-    def update(self, run: str, record: str, *, drop_verdict: str | None = None) -> None:
-        """`drop_verdict` also deletes the run's trials that have it."""
+    def update(
+        self, run: str, record: str, *, drop_verdict: str | None = None, drop: Sequence[tuple[str, int]] = ()
+    ) -> None:
+        """Also deletes the run's trials that have `drop_verdict`, and those that `drop` names."""
         with self._database.writing() as write:
             _touch(write.connection, run, record=record)
+            for scenario, number in drop:
+                named = (trials.c.run == run, trials.c.scenario == scenario, trials.c.number == number)
+                write.connection.execute(delete(trials).where(*named))
             if drop_verdict:
                 write.connection.execute(delete(trials).where(trials.c.run == run, drop_verdict == _VERDICT))
 

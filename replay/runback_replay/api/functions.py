@@ -41,13 +41,16 @@ def mine(folder: File | None = None, /, **options: Unpack[MineOptions]) -> MineR
     """Write a suite of scenarios from recorded conversations, as `runback mine` does."""
     from runback_replay.api.mining import mine_suite
 
-    suite, mined, _ = mine_suite(folder, checked(MineOptions, options, "runback.mine"), _listener())
+    suite, mined, _, audit = mine_suite(folder, checked(MineOptions, options, "runback.mine"), _listener())
     return MineResult(
         suite=suite,
         conversations=mined.conversations,
         scenarios=tuple(mined.scenarios),
         added=mined.added,
         tools=mined.tools,
+        faults_planted=audit.planted if audit else 0,
+        faults_caught=audit.caught if audit else 0,
+        for_review=tuple(audit.for_review if audit else ()),
     )
 
 

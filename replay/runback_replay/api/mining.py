@@ -7,6 +7,7 @@ from typing import Any
 from runback_proxy.errors import RunbackError
 from runback_proxy.redaction.redactor import redactor_for
 from runback_proxy.store.store import Store
+from runback_replay.api.auditing import audit_folder
 from runback_replay.api.listener import Listener
 from runback_replay.api.options import (
     File,
@@ -24,12 +25,13 @@ from runback_replay.formats.selection import require_conversations, selection_of
 from runback_replay.mining.miner import Mined, mine
 from runback_replay.mining.model_briefs import Distilled, distil_briefs
 from runback_replay.mining.sampling import Sampling
+from runback_replay.specs.audit import Audit
 
 
 def mine_suite(
     folder: File | None, options: MineOptions, listener: Listener
-) -> tuple[Path, Mined, Distilled | None]:
-    """Gives the suite's folder, what was mined, and what came of having a model write the briefs."""
+) -> tuple[Path, Mined, Distilled | None, Audit | None]:
+    """Gives the suite's folder, what was mined, what came of a model writing the briefs, and an audit."""
     suite, db, config = named_suite(folder, options.get("suite")), store_of(options), config_of(options)
     if suite is None:
         raise RunbackError("Name the suite's folder, as in `runback mine suite`.")
@@ -60,4 +62,9 @@ def mine_suite(
     distilled = listener.wait(distil_briefs(suite, mined.scenarios, writer)) if writer else None
     for scenario, problem in distilled.refused.items() if distilled else ():
         listener.warn(f"{scenario} keeps the brief that was built without a model: {problem}")
-    return suite, mined, distilled
+    try:
+        return suite, mined, distilled, audit_folder(suite, config, listener)
+    except RunbackError as error:
+        # The suite is written. A mistake in one of its edited files is for a person to mend.
+        listener.warn(f"The suite was not audited: {error}")
+        return suite, mined, distilled, None

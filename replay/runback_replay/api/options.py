@@ -144,6 +144,8 @@ OTLP = Flag(
 KEY_ENV = Flag(MODEL, "--key-env NAME", "The variable that holds its key. By default, the API's usual one.")
 BASE_URL = Flag(MODEL, "--base-url URL", "Its endpoint. By default, $OPENAI_BASE_URL.")
 SUITE = Flag(SCENARIOS, "--suite DIR", "The suite, in place of the argument.")
+REPORT = Flag(RESULTS, "--report FILE", "Write the report: .html, .md, .json or .xml.")
+QUEUE = Flag(RUNNING, "--queue", "Leave the trials to `runback worker`, and wait. Needs PostgreSQL.")
 _AS_THE_AGENT = "By default, the agent's."
 _AS_THE_AGENT_THERE = "By default, the agent's if the endpoint is the same."
 
@@ -328,13 +330,11 @@ class LimitOptions(TypedDict, total=False):
 class DriverOptions(ProjectOptions, total=False):
     """How one call or command goes about it. A pilot file cannot hold these."""
 
-    report: Annotated[Files, Flag(RESULTS, "--report FILE", "Write the report: .html, .md, .json or .xml.")]
+    report: Annotated[Files, REPORT]
     resume: Annotated[
         str, Flag(RUNNING, "--resume ID", "Finish what was stopped, given by its id or as `last`.")
     ]
-    queue: Annotated[
-        bool, Flag(RUNNING, "--queue", "Leave the trials to `runback worker`, and wait. Needs PostgreSQL.")
-    ]
+    queue: Annotated[bool, QUEUE]
     otlp: Annotated[str, OTLP]
 
 
@@ -395,6 +395,28 @@ class ReplayOptions(SuiteOptions, AgentOptions, RunOptions, total=False):
     """The options of `replay`."""
 
     split: Annotated[Literal["train", "test"], Flag(SCENARIOS, "--split", "Only this side of the split.")]
+
+
+class GapsOptions(LimitOptions, ProjectOptions, total=False):
+    """The options of `gaps`."""
+
+    template: Annotated[File, Flag(WORLD, "--template FILE", "Write the gaps to a YAML file, to fill in.")]
+    answers: Annotated[File, Flag(WORLD, "--answers FILE", "Keep the answers in a file that was filled in.")]
+    world: Annotated[
+        File,
+        Flag(
+            WORLD,
+            "--world BACKEND",
+            "Ask this backend, in a form that `replay` takes. Only reads are called.",
+        ),
+    ]
+    rerun: Annotated[bool, Flag(RUNNING, "--rerun", "Redo the trials that the suite's answers concern.")]
+    only_keep: Annotated[bool, Flag(RUNNING, "--only-keep", "Keep the answers, and call no model.")]
+    queue: Annotated[bool, QUEUE]
+    suite: Annotated[File, Flag(SCENARIOS, "--suite DIR", "Where the run's suite is now, if it has moved.")]
+    gates: Annotated[Words, Flag(RESULTS, "--gate GATE", "As for `replay`. A pilot keeps its own gates.")]
+    report: Annotated[Files, REPORT]
+    redact: Annotated[bool, REDACT]
 
 
 class TaskOptions(TypedDict, total=False):

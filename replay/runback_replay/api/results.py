@@ -21,13 +21,19 @@ from runback_replay.scoring.comparison import Decision
 
 @dataclass(frozen=True, kw_only=True)
 class MineResult:
-    """A mined suite. `scenarios` has the ids of those written or kept, and `tools` each tool's kind."""
+    """A mined suite. `scenarios` has the ids of those written or kept, and `tools` each tool's kind.
+
+    `for_review` has the scenarios that missed a planted fault or fail their recording, the most urgent first.
+    """
 
     suite: Path
     conversations: int
     scenarios: tuple[str, ...] = field(repr=False)
     added: int
     tools: dict[str, str]
+    faults_planted: int = 0
+    faults_caught: int = 0
+    for_review: tuple[str, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)

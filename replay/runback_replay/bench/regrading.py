@@ -10,13 +10,13 @@ from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Message, Reply
 from runback_proxy.traffic import Outcome
+from runback_replay.audit.auditor import audit_for_run
 from runback_replay.basics.verdict import Grade
 from runback_replay.bench.report import BenchReport, report_on
 from runback_replay.formats.records import read_documents
 from runback_replay.grading.judge import Judge, judge_request
 from runback_replay.models.client import ModelClient, ModelError
 from runback_replay.models.settings import Limits, ModelSettings
-from runback_replay.runs.planning import passes_doing_nothing
 from runback_replay.scoring.task_ids import check_instructions
 from runback_replay.specs.bench_settings import BenchSource
 from runback_replay.tau.benchmark import Benchmark, TaskSetup
@@ -95,7 +95,8 @@ async def regrade(
         pairs = [(r, entries[task]) for r in recordings if (task := r.record.conversation.task) in entries]
         conversations = await asyncio.gather(*(one(*pair) for pair in pairs))
 
-    idle = {s.id for s in benchmark.scenarios if await passes_doing_nothing(s, benchmark)}
+    audits = await audit_for_run(benchmark, benchmark.scenarios)
+    idle = {name for name, audit in audits.items() if audit.passes_silence}
     model = recordings[0].record.conversation.model or path.stem
     report = report_on(benchmark, model, [(c.scenario, c.grade) for c in conversations], idle)
     return Regrading(conversations, report, warnings)

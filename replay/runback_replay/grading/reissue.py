@@ -29,6 +29,7 @@ class Reissued:
     conversation: Conversation
     steps: Sequence[Step]
     grade: Grade
+    end: JsonObject | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +94,8 @@ async def reissue(suite: ScenarioSet, scenario: Scenario, conversation: Conversa
                 Step(action.call.name, dict(arguments), answer.content, answer.source, answer.refused)
             )
         evidence = Evidence(start, await world.snapshot(), steps, conversation.messages)
-        return Reissued(scenario, conversation, steps, await suite.grade(scenario, evidence, world))
+        grade = await suite.grade(scenario, evidence, world)
+        return Reissued(scenario, conversation, steps, grade, evidence.end)
 
 
 class _Ids:

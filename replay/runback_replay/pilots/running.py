@@ -60,10 +60,10 @@ async def plan_pilot(
     check_margin(margin)
     scenarios = scenarios or load_scenarios(shared.source)
     name = f"{PREFIX}{secrets.token_hex(4)}"
-    runs = [
-        await plan_run(replace(shared, name=arm, agent=agent, split="test"), scenarios, pilot=name)
-        for arm, agent in arms.items()
-    ]
+    runs: list[RunRecord] = []
+    for arm, agent in arms.items():
+        settings = replace(shared, name=arm, agent=agent, split="test")
+        runs.append(await plan_run(settings, scenarios, pilot=name, like=runs[0] if runs else None))
     refuse_shared_deployments(runs)
     pilot = PilotRecord(
         id=name,

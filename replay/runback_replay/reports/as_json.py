@@ -8,6 +8,7 @@ from runback_proxy.wire.chat.messages import encode_messages
 from runback_replay.basics.verdict import VERDICTS
 from runback_replay.models.metering import Caller, Spend
 from runback_replay.pilots.results import PilotResults
+from runback_replay.reports.audit import audit_json
 from runback_replay.reports.charts import trials_by_scenario
 from runback_replay.reports.model import Report
 from runback_replay.reports.second_opinions import judge_record
@@ -47,6 +48,7 @@ def report_json(results: PilotResults) -> dict[str, object]:
         "runback": run.runback,
         "traffic_share": first.traffic_share,
         "do_nothing": first.do_nothing,
+        "audit": first.audit and audit_json(first.audit),
         "scenarios": {
             s.id: {"job": s.job, "cluster": s.cluster, "trusted": s.trusted, "do_nothing": s.do_nothing}
             for s in run.scenarios
@@ -92,6 +94,7 @@ def run_json(results: RunResults) -> dict[str, object]:
         **score,
         "do_nothing": results.do_nothing,
         "do_nothing_scenarios": [scenario.id for scenario in run.scenarios if scenario.do_nothing],
+        "audit": results.audit and audit_json(results.audit),
         "traffic_share": results.traffic_share,
         "judge": judge_record(PilotResults.of_run(results)),
         "failures": dict(failure_kinds(results)),

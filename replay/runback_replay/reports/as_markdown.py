@@ -51,6 +51,7 @@ def _blocks(repository: RunRepository, report: Report) -> Iterator[str]:
         yield _folded("Jobs", _table(jobs))
     yield _folded("Calls, cost and latency", _table(report.costs), _table(report.spend))
     yield _folded(report.regressions_title, *_regressions(report))
+    yield _folded(report.audit_title or "", *map(_table, report.audit))
     yield _folded("Set-up", *_setup(repository, report))
     yield "### What this can't tell you"
     yield "\n".join(f"- **{escape(caveat.title)}.** {escape(caveat.body)}" for caveat in report.caveats)

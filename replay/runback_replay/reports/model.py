@@ -2,10 +2,13 @@
 
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports import charts, decision, setup
+from runback_replay.reports.audit import caught_sentence, faults_table, review_tables
 from runback_replay.reports.causes import causes
 from runback_replay.reports.failures import regressions, regressions_title
 from runback_replay.reports.notices import Notice, Weight, notices, stand_in_notice
 from runback_replay.reports.tables import Scored, costs, jobs, outcomes, reliability, sample, shortened, spend
+
+_MOST_TO_REVIEW = 10
 
 
 class Report:
@@ -39,6 +42,10 @@ class Report:
         self.regressions_title = regressions_title(results)
         self.regressions = regressions(results)
         self.causes = causes(results)
+
+        audit = results.arms[0].audit
+        self.audit_title = audit and caught_sentence(audit).rstrip(".")
+        self.audit = [faults_table(audit), *review_tables(audit, _MOST_TO_REVIEW)] if audit else []
 
         prices = [own.dollars if own else None for own in results.costs]
         arms = list(zip(results.names, results.scores, prices, strict=True))

@@ -11,6 +11,7 @@ from enum import IntEnum
 
 from runback_replay.basics.wording import count, excerpt, listed, percent
 from runback_replay.pilots.results import PilotResults
+from runback_replay.reports.audit import audit_warnings, caught_sentence
 from runback_replay.reports.second_opinions import judge_record, judge_text, people_text
 from runback_replay.reports.setup import models_of
 from runback_replay.runs.results import RunResults
@@ -104,6 +105,13 @@ def unlabelled_notices(unlabelled: int, scenarios: int, *, compared: bool) -> It
 def _resume(results: PilotResults) -> str:
     run = results.arms[0].run
     return f'"runback pilot --resume {run.pilot}"' if run.pilot else f'"runback replay --resume {run.id}"'
+
+
+def _gaps_advice(results: PilotResults) -> str:
+    trials = (trial for arm in results.arms for trial in arm.trials if trial.grade.verdict == "inconclusive")
+    if not any(trial.sources.keys() & {"unknown", "guessed"} for trial in trials):
+        return ""
+    return f'"runback gaps {results.pilot.id}" lists what the world lacked, and takes your answers.'
 
 
 def _by_arm(results: PilotResults, say: Callable[[RunResults], str]) -> str:
@@ -245,6 +253,33 @@ def _graders(results: PilotResults) -> Iterator[Notice]:
 
 
 @_topic
+def _audit(results: PilotResults) -> Iterator[Notice]:
+    if audit := results.arms[0].audit:
+        warnings = audit_warnings(audit)
+        text = " ".join(warnings) or "A pass says nothing about a fault that its scenario would miss."
+        yield Notice(caught_sentence(audit).rstrip("."), text, Weight.WARNING if warnings else Weight.DETAIL)
+
+
+@_topic
+def _redone(results: PilotResults) -> Iterator[Notice]:
+    redone = [arm.run for arm in results.arms if arm.run.redone]
+    if not redone:
+        return
+    text = f"{_by_arm(results, lambda arm: count(arm.run.redone, 'trial'))}, whatever their verdicts."
+    is_afresh = not all(run.can_continue_trials for run in redone)
+    if is_afresh:
+        text += (
+            " Some had to start again, and may not have met the gap the second time. That favours trials "
+            "that stay close to the recording, so take a final figure from a new run."
+        )
+    else:
+        text += " Each went on from the call whose answer had changed."
+    yield Notice(
+        "Trials were redone once their gaps had answers", text, Weight.WARNING if is_afresh else Weight.DETAIL
+    )
+
+
+@_topic
 def _world(results: PilotResults) -> Iterator[Notice]:
     source = results.arms[0].run.settings.source
     if not isinstance(source, SuiteSource):
@@ -287,7 +322,7 @@ def _open_trials(results: PilotResults) -> Iterator[Notice]:
         elif len(results.arms) > 1:
             text += " The decision allows for both."
         reason = excerpt(reasons.most_common(1)[0][0], _LONGEST_REASON)
-        advice = f"{_resume(results)} runs them again." * (verdict == "error")
+        advice = f"{_resume(results)} runs them again." if verdict == "error" else _gaps_advice(results)
         yield Notice(title, f"{text} For example: {reason.rstrip('.')}.", Weight.WARNING, advice)
 
 

@@ -10,8 +10,7 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Message, ToolResult, Usage
 from runback_proxy.traffic import Conversation
 from runback_replay.agents.rebuilt import refuse_unsafe_setup
-from runback_replay.basics.verdict import Evidence
-from runback_replay.basics.world import WorldError
+from runback_replay.audit.auditor import audit_for_run
 from runback_replay.customers.prompts import instructions
 from runback_replay.models.metering import cost_of
 from runback_replay.specs.run_settings import RebuiltAgentSettings, RunSettings
@@ -24,11 +23,18 @@ _CHARACTERS_A_TOKEN = 4
 _CALLS_A_TURN = {"verify": 2, "reflection": 2}
 
 
-async def plan_run(settings: RunSettings, scenarios: ScenarioSet, *, pilot: str | None = None) -> RunRecord:
-    """Calls no model and stores nothing. A fault in a scenario's set-up shows before money is spent."""
+async def plan_run(
+    settings: RunSettings, scenarios: ScenarioSet, *, pilot: str | None = None, like: RunRecord | None = None
+) -> RunRecord:
+    """Calls no model and stores nothing. A fault in a scenario's set-up shows before money is spent.
+
+    `like` is another arm of the same pilot, whose audit of the scenarios then serves this one too.
+    """
     check_renames(settings.agent.rename, scenarios)
-    planned = []
-    for scenario in select_scenarios(settings, scenarios):
+    chosen, planned = select_scenarios(settings, scenarios), []
+    known = {each.id: each.audit for each in (like.scenarios if like else ()) if each.audit}
+    audits = known or await audit_for_run(scenarios, chosen)
+    for scenario in chosen:
         setup = scenarios.setup(scenario, settings.agent.prompt)
         model = settings.agent.model.model or setup.model
         if model is None:
@@ -49,8 +55,9 @@ async def plan_run(settings: RunSettings, scenarios: ScenarioSet, *, pilot: str 
                 instruction=recording.instruction if recording else scenario.customer.goal,
                 trusted=scenario.source.trusted,
                 outcome=scenario.source.outcome,
-                do_nothing=await passes_doing_nothing(scenario, scenarios),
+                do_nothing=audits[scenario.id].passes_silence,
                 estimate=estimate_trial(settings, scenario, setup, recording),
+                audit=audits[scenario.id],
             )
         )
     return RunRecord(
@@ -75,17 +82,6 @@ def select_scenarios(settings: RunSettings, scenarios: ScenarioSet) -> list[Scen
         if not any(_matches(scenario, pattern) for scenario in chosen):
             raise RunbackError(f"No scenario in {name} has an id, job, task or tag that matches {pattern!r}.")
     return [s for s in chosen if any(_matches(s, pattern) for pattern in settings.scenarios or ("*",))]
-
-
-async def passes_doing_nothing(scenario: Scenario, scenarios: ScenarioSet) -> bool:
-    try:
-        async with scenarios.open_world(scenario) as world:
-            start = await world.snapshot()
-            grade = await scenarios.grade(scenario, Evidence(start, start, (), ()), world)
-    except WorldError:
-        # The scenario's own trials will meet the fault, and report it.
-        return False
-    return grade.verdict == "pass"
 
 
 def _matches(scenario: Scenario, pattern: str) -> bool:

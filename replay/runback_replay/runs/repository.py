@@ -1,7 +1,7 @@
 """Runs and trials in the store."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
@@ -14,7 +14,7 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.store.runs import RunStore, StoredRun, StoredTrial
 from runback_proxy.store.store import Store
 from runback_replay.basics.settlement import Decided, Settlement
-from runback_replay.models.metering import Caller, Spend, add_spends
+from runback_replay.models.metering import Caller, Spend, add_spends, spend_by_caller
 from runback_replay.trials.record import (
     RECORD_VERSION,
     RunRecord,
@@ -102,16 +102,23 @@ class RunRepository:
         if not self._rows.settle(run.id, trial.scenario, trial.number, verdict, text):
             raise RunbackError("That trial is being run again, or was deleted.")
 
+    def drop_trials(self, run: RunRecord, trials: Sequence[tuple[str, int]]) -> None:
+        """Stores the record, and in the same transaction deletes these trials, by scenario and number."""
+        self._rows.update(run.id, jsontext.dumps(run), drop=trials)
+
     def reopen(self, run: RunRecord) -> RunRecord:
         """Ready a run to go on. Its errored trials will be run again, and what they spent still counts."""
-        errored = (trial.spend for trial in self.summaries(run) if trial.grade.verdict == "error")
-        run = replace(run, status="running", abandoned=add_spends([run.abandoned, *errored]))
+        trials = self.summaries(run)
+        errored = (trial.spend for trial in trials if trial.grade.verdict == "error")
+        abandoned = add_spends([run.abandoned, *errored])
+        run = replace(run, status="running", abandoned=abandoned, beginnings=run.waiting(trials))
         self._rows.update(run.id, jsontext.dumps(run), drop_verdict="error")
         return run
 
 
-def total_spend(run: RunRecord, trials: Iterable[TrialSummary]) -> dict[Caller, Spend]:
-    return add_spends([run.abandoned, *(trial.spend for trial in trials)])
+def total_spend(run: RunRecord, trials: Sequence[TrialSummary]) -> dict[Caller, Spend]:
+    waiting = (spend_by_caller(beginning.calls) for beginning in run.waiting(trials))
+    return add_spends([run.abandoned, *waiting, *(trial.spend for trial in trials)])
 
 
 def _progress(row: StoredRun) -> RunProgress:

@@ -12,6 +12,8 @@ from runback_replay.basics.world import Source
 from runback_replay.models.metering import Caller, Spend
 from runback_replay.runs.repository import RunRepository, total_spend
 from runback_replay.scoring.scores import TrialResult
+from runback_replay.specs.audit import Audit
+from runback_replay.specs.run_settings import SuiteSource
 from runback_replay.trials.record import RunRecord, TrialSummary
 
 
@@ -69,6 +71,15 @@ class RunResults:
     def do_nothing(self) -> float:
         """The score, at every k, of an agent that does nothing."""
         return sum(scenario.do_nothing for scenario in self.run.scenarios) / len(self.run.scenarios)
+
+    @property
+    def audit(self) -> Audit | None:
+        """None for a benchmark, and for a run of Runback 0.1. A judge of answers may catch what it missed."""
+        run = self.run
+        found = {scenario.id: scenario.audit for scenario in run.scenarios if scenario.audit}
+        if not found or not isinstance(run.settings.source, SuiteSource):
+            return None
+        return Audit(found, run.provenance.version, is_judged=run.settings.judge_answers)
 
     @property
     def known_wrong(self) -> list[str]:

@@ -26,6 +26,8 @@ from runback_replay.runs import factories
 from runback_replay.runs.loop import play
 from runback_replay.specs.scenario import Scenario
 from runback_replay.specs.scenario_set import ScenarioSet
+from runback_replay.suites.suite import Suite
+from runback_replay.trials.continuing import Beginning
 from runback_replay.trials.protocols import AgentFactory, CustomerFactory, CustomerFault
 from runback_replay.trials.record import RunRecord, Transcript, TrialRecord, TrialSummary
 from runback_replay.trials.renaming import renamed_conversation, renamed_setup
@@ -68,6 +70,7 @@ class Runner:
 
     def __post_init__(self) -> None:
         self._by_id = {scenario.id: scenario for scenario in self.scenarios.scenarios}
+        self._beginnings = {(each.scenario, each.number): each for each in self.run.beginnings}
         # How many trials have ended in a bad request. None once a trial has had a verdict.
         self._rejected: int | None = 0
 
@@ -75,20 +78,23 @@ class Runner:
         """Raises only what stops the whole run: `RunbackError`, `CapReached` or a cancellation."""
         scenario = self._by_id[scenario_id]
         started, clock = datetime.now(UTC), time.perf_counter()
-        calls: list[MeteredCall] = []
-        blamed = []
+        kept = self._beginnings.get((scenario_id, number)) or Beginning(scenario=scenario_id, number=number)
+        beginning: Beginning | None = kept
+        calls, blamed = list(kept.calls), list(kept.blamed)
         try:
-            for index in range(self.run.settings.customer.reruns + 1):
-                # A position means nothing once its attempt's transcript is gone.
-                calls[:] = [replace(call, position=None) for call in calls]
+            for index in range(len(blamed), self.run.settings.customer.reruns + 1):
+                if beginning is None:
+                    # A position means nothing once its attempt's transcript is gone.
+                    calls[:] = [replace(call, position=None) for call in calls]
                 seed = trial_seed(self.run.settings.seed, scenario_id, number, index)
-                attempt = await self._attempt(scenario, number, seed, calls)
+                attempt = await self._attempt(scenario, number, seed, calls, beginning)
+                beginning = None
                 if attempt.blamed is None:
                     break
                 blamed.append(attempt.blamed)
             self._stop_if_all_rejected(attempt)
         except BaseException:
-            self.abandoned += calls
+            self.abandoned += calls[len(kept.calls) :]
             raise
         messages, steps = (attempt.trial.messages, attempt.trial.steps) if attempt.trial else ([], [])
         summary = TrialSummary(
@@ -123,7 +129,12 @@ class Runner:
                 )
 
     async def _attempt(
-        self, scenario: Scenario, number: int, seed: int, calls: list[MeteredCall]
+        self,
+        scenario: Scenario,
+        number: int,
+        seed: int,
+        calls: list[MeteredCall],
+        beginning: Beginning | None,
     ) -> _Attempt:
         settings = self.run.settings
         deadline, rename = asyncio.timeout(settings.trial_timeout), settings.agent.rename
@@ -141,6 +152,7 @@ class Runner:
                     world=world,
                     client=self.client,
                     calls=calls,
+                    beginning=beginning,
                 )
                 with trial.active():
                     async with self.agents(trial) as agent:
@@ -172,11 +184,17 @@ async def open_runner(
 
 
 def require_unchanged(run: RunRecord, scenarios: ScenarioSet) -> None:
-    if not scenarios.has_digest(run.provenance.digest):
+    if scenarios.has_digest(run.provenance.digest):
+        return
+    if isinstance(scenarios, Suite) and scenarios.has_scenarios_of(run.provenance.digest):
         raise RunbackError(
-            f"{scenarios.provenance.name} has changed since run {run.id} began, and one score cannot mix two "
-            "versions of it. Undo the change, or start a new run."
+            f"The answers to gaps in {scenarios.provenance.name} have changed since run {run.id} began. "
+            f"`runback gaps {run.pilot or run.id} --rerun` redoes the trials that they concern."
         )
+    raise RunbackError(
+        f"{scenarios.provenance.name} has changed since run {run.id} began, and one score cannot mix two "
+        "versions of it. Undo the change, or start a new run."
+    )
 
 
 def _innermost(error: Exception) -> Exception:

@@ -28,6 +28,7 @@ from runback_replay.suites.python_checks import PythonChecks
 from runback_replay.suites.shared_checks import load_entries, require_jobs, with_shared_checks
 from runback_replay.suites.template import carry_over, fill
 from runback_replay.worlds.learned.backend import LearnedBackend
+from runback_replay.worlds.learned.supplied import Supplied
 from runback_replay.worlds.real.assisted import AssistedBackend
 from runback_replay.worlds.real.backend import RealBackend
 
@@ -100,6 +101,10 @@ class Suite:
         if rest == self.provenance.digest.partition("+")[0]:
             return True
         return not (self._entries or self._checks.sources) and rest == self._digest_without_recordings()
+
+    def reload_supplied(self) -> None:
+        self.backend.supplied = Supplied.load(self.folder)
+        self.__dict__.pop("provenance", None)
 
     def in_learned_world(self) -> "Suite":
         """The same scenarios and checks, with no backend, bound tool or model to answer a tool."""

@@ -3,6 +3,7 @@
 These Structs are stored as JSON. A field may be added if it has a default; none may be renamed.
 """
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, TypeAlias
 
@@ -15,8 +16,10 @@ from runback_replay.basics.settlement import Settlement
 from runback_replay.basics.verdict import Grade, Step
 from runback_replay.basics.world import Source
 from runback_replay.models.metering import Caller, MeteredCall, Spend
-from runback_replay.specs.run_settings import RunSettings
+from runback_replay.specs.audit import ScenarioAudit
+from runback_replay.specs.run_settings import RebuiltAgentSettings, RunSettings
 from runback_replay.specs.scenario_set import Provenance
+from runback_replay.trials.continuing import Beginning
 
 RECORD_VERSION = 1
 Status: TypeAlias = Literal["running", "finished", "interrupted", "capped", "stopped"]
@@ -26,7 +29,7 @@ class PlannedScenario(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What a report needs of a scenario once its suite has moved on.
 
     `api` is the recording's. `trusted`: a pass means "correct". `do_nothing`: an agent that does nothing
-    passes. `estimate` is in dollars a trial.
+    passes. `estimate` is in dollars a trial. `audit` is of the scenario as it was when the run began.
     """
 
     id: str
@@ -40,6 +43,7 @@ class PlannedScenario(Struct, frozen=True, kw_only=True, omit_defaults=True):
     outcome: Outcome = "unknown"
     do_nothing: bool = False
     estimate: float | None = None
+    audit: ScenarioAudit | None = None
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
@@ -48,7 +52,8 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     `pilot` ties together the arms that ran interleaved. `runback` is the version that started the run.
 
     `abandoned` is what was spent on trials that have no stored result: cut off by a stop, or run again after
-    an error.
+    an error. `redone` counts the trials that ran again once their gaps had answers, and `beginnings` has
+    what they go on from, until they have a result.
     """
 
     version: int = RECORD_VERSION
@@ -61,10 +66,23 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     pilot: str | None = None
     status: Status = "running"
     abandoned: dict[Caller, Spend] = {}
+    redone: int = 0
+    beginnings: tuple[Beginning, ...] = ()
 
     @property
     def planned(self) -> int:
         return len(self.scenarios) * self.settings.trials
+
+    @property
+    def can_continue_trials(self) -> bool:
+        """A team's own agent has state and model calls that a transcript lacks, and so has a person."""
+        settings = self.settings
+        return isinstance(settings.agent, RebuiltAgentSettings) and settings.customer.strategy != "human"
+
+    def waiting(self, trials: Iterable["TrialSummary"]) -> tuple[Beginning, ...]:
+        """The beginnings of the trials that are not among these."""
+        finished = {(trial.scenario, trial.number) for trial in trials}
+        return tuple(each for each in self.beginnings if (each.scenario, each.number) not in finished)
 
     @property
     def estimate(self) -> float | None:

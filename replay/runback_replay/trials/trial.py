@@ -21,6 +21,7 @@ from runback_replay.models.settings import ModelSettings
 from runback_replay.specs.run_settings import RunSettings
 from runback_replay.specs.scenario import Scenario
 from runback_replay.specs.scenario_set import AgentSetup
+from runback_replay.trials.continuing import Beginning
 from runback_replay.trials.record import TimedStep
 from runback_replay.trials.renaming import undone
 
@@ -65,6 +66,7 @@ class Trial:
     steps: list[TimedStep] = field(default_factory=list)
     malformed: list[str] = field(default_factory=list)
     ended: Ending | None = None
+    beginning: Beginning | None = None
     _steps_taken: int = 0
 
     def __post_init__(self) -> None:
@@ -127,6 +129,8 @@ class Trial:
 
     async def ask(self, caller: Caller, model: ModelSettings, request: Request, *, draw: int = 0) -> Reply:
         """A counted model call, with retries. The reply has a message. Another `draw` has another seed."""
+        if self.beginning and (reply := self.beginning.reply(caller, self.messages)):
+            return reply
         seed = None if self.settings.seed is None else self.seed ^ draw
         meter = partial(self._count, len(self.messages))
         return await self.client.ask(

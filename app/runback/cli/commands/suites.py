@@ -19,6 +19,7 @@ from runback_replay.formats.selection import require_conversations, selection_of
 
 if TYPE_CHECKING:
     from runback_replay.mining.miner import Mined
+    from runback_replay.specs.audit import Audit
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -104,15 +105,18 @@ def mine(folder: SuiteArgument = None, *, options: MineOptions, as_json: AsJson 
     """Write a suite of scenarios from recorded conversations. Mining again keeps your edits."""
     from runback_replay.api.listener import Listener
     from runback_replay.api.mining import mine_suite
+    from runback_replay.reports.audit import audit_json
 
-    suite, mined, distilled = mine_suite(folder, options, Listener(warn))
+    suite, mined, distilled, audit = mine_suite(folder, options, Listener(warn))
     if as_json:
         figures = ("conversations", "added", "edited", "deleted", "duplicates", "tools")
         print_json(
-            {"suite": str(suite), "scenarios": len(mined.scenarios)} | {f: getattr(mined, f) for f in figures}
+            {"suite": str(suite), "scenarios": len(mined.scenarios)}
+            | {f: getattr(mined, f) for f in figures}
+            | {"audit": audit and audit_json(audit)}
         )
         return
-    _print_mined(mined, suite)
+    _print_mined(mined, suite, audit)
     if distilled:
         from runback.cli.run_report import print_spend
         from runback_replay.models.metering import spend_by_caller
@@ -121,7 +125,9 @@ def mine(folder: SuiteArgument = None, *, options: MineOptions, as_json: AsJson 
         print_spend(spend_by_caller(distilled.calls))
 
 
-def _print_mined(mined: "Mined", out: Path) -> None:
+def _print_mined(mined: "Mined", out: Path, audit: "Audit | None") -> None:
+    from runback_replay.reports.audit import audit_warnings, caught_sentence
+
     say(
         f"{out}: {count(len(mined.scenarios), 'scenario')} from {count(mined.conversations, 'conversation')} "
         f"({mined.added:,} new; {mined.sides['train']:,} train, {mined.sides['test']:,} test).",
@@ -141,6 +147,13 @@ def _print_mined(mined: "Mined", out: Path) -> None:
         for kind in dict.fromkeys(["write", *mined.tools.values()]):
             names = ", ".join(tool for tool, own in mined.tools.items() if own == kind)
             say(f"  {kind:<8} {names or '(none)'}")
+    if audit:
+        say(
+            f"\n{caught_sentence(audit)}"
+            + f" `runback audit {out}` shows what they miss." * bool(audit.for_review)
+        )
+        for warning in audit_warnings(audit):
+            say(warning, style="yellow")
     say(f"\nNext: runback replay {out} --base-url URL")
 
 
@@ -158,7 +171,7 @@ def fidelity(
     from msgspec.structs import asdict
 
     from runback_proxy.store.store import Store
-    from runback_replay.mining.fidelity import measure_fidelity
+    from runback_replay.mining.fidelity import GAPS_ADVICE, measure_fidelity
     from runback_replay.suites.ledger import Ledger, read_corrections
     from runback_replay.worlds.learned.rules import FILE
 
@@ -174,14 +187,20 @@ def fidelity(
         totals = {column: measured.total(column) for column in _COLUMNS}
         tools = [asdict(tool) | {"actions": tool.actions} for tool in measured.tools]
         totals |= {"conversations": measured.conversations}
-        print_json({**totals, "reading": measured.reading, "tools": tools})
+        print_json({**totals, "advice": GAPS_ADVICE, "reading": measured.reading, "tools": tools})
     else:
         _print_fidelity(measured)
 
 
 def _print_fidelity(measured: "Fidelity") -> None:
+    from runback_replay.mining.fidelity import GAPS_ADVICE
+
+    say(f"{GAPS_ADVICE}\n", style="bold")
     headings = [column.replace("_", " ") for column in _COLUMNS]
-    rows = [[t.tool, t.kind, *(f"{getattr(t, column):,}" for column in _COLUMNS)] for t in measured.tools]
+    rows = [
+        [t.tool, t.kind + ", constant" * t.constant, *(f"{getattr(t, column):,}" for column in _COLUMNS)]
+        for t in measured.tools
+    ]
     rows.append(["all", "", *(f"{measured.total(column):,}" for column in _COLUMNS)])
     print_table(["tool", "kind", *headings], rows, right=headings)
     say(

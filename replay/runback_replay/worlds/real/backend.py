@@ -77,7 +77,7 @@ class RealBackend:
         if self._database:
             database.check_address(self._database)
         # `offered` has the backend's own tools, if it can tell without being connected to.
-        self._connect, self.offered = _connector(settings, learned, tools)
+        self._connect, self.offered = connector(settings, learned, tools)
         shared_database = self._database is not None and TRIAL not in self._database
         # None until a reset has told.
         self._isolated: bool | None = None if settings.isolated and not shared_database else False
@@ -153,9 +153,10 @@ class RealBackend:
         return reference
 
 
-def _connector(
-    settings: WorldSettings, learned: LearnedBackend, tools: Collection[str]
+def connector(
+    settings: WorldSettings, learned: LearnedBackend, tools: Collection[str], *, only_reads: bool = False
 ) -> tuple[Connect, set[str]]:
+    """With `only_reads`, no trial runs there, so an MCP server need not offer a reset or a snapshot."""
     settings.headers()
     if settings.kind == "python":
         functions = FunctionBackend(settings.address, learned.rules, tools, settings.timeout)
@@ -166,4 +167,4 @@ def _connector(
         from runback_replay.worlds.real.mcp import connect_mcp
     except ImportError:
         raise needs_extra("An MCP world", "mcp") from None
-    return partial(connect_mcp, settings), set()
+    return partial(connect_mcp, settings, only_reads=only_reads), set()

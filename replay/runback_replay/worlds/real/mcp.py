@@ -24,14 +24,16 @@ _TRIAL_KEY = "runback/trial"
 
 
 @asynccontextmanager
-async def connect_mcp(settings: WorldSettings, trial: TrialInfo) -> AsyncIterator[BackendSession]:
+async def connect_mcp(
+    settings: WorldSettings, trial: TrialInfo, *, only_reads: bool = False
+) -> AsyncIterator[BackendSession]:
     """A connection for each trial, and over stdio that is a process of its own."""
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         session = _McpSession(settings, trial.id, log)
         # The SDK cancels the task that opened a connection when it breaks, and that must not be the trial's.
         holder = asyncio.create_task(session.hold())
         try:
-            await session.reset(trial)
+            await session.reset(trial, only_reads)
             yield session
         finally:
             session.finished.set()
@@ -83,7 +85,7 @@ class _McpSession:
         )
         return stdio_client(server, errlog=cast(TextIO, self._log))
 
-    async def reset(self, trial: TrialInfo) -> None:
+    async def reset(self, trial: TrialInfo, only_reads: bool) -> None:
         settings = self._settings
         try:
             await asyncio.wait_for(self._settled.wait(), settings.timeout)
@@ -91,6 +93,8 @@ class _McpSession:
             raise Unreachable(f"the MCP server did not start: {self._explain(error)}") from None
         if self.client is None:
             raise Unreachable(f"the MCP server did not start: {self._explain(self._breakdown)}")
+        if only_reads:
+            return
         for name, key in ((settings.reset_tool, "reset_tool"), (settings.snapshot_tool, "snapshot_tool")):
             if name not in self._tools:
                 raise RunbackError(

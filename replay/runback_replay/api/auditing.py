@@ -1,0 +1,21 @@
+"""Auditing a suite's folder, as `audit`, `mine` and the web app do."""
+
+from pathlib import Path
+
+from runback_replay.api.listener import Listener
+from runback_replay.api.settings import world_settings
+from runback_replay.audit.auditor import audit_suite
+from runback_replay.specs.audit import Audit
+from runback_replay.suites.python_checks import configured_checks
+from runback_replay.suites.suite import Suite
+
+
+def audit_folder(folder: Path, config: Path | None, listener: Listener, world: str | None = None) -> Audit:
+    """The project's own backend and bound tools are left alone, since an audit makes wrong writes."""
+    named = world_settings({"world": world}, config) if world else None
+    backend = named if named and named.kind != "learned" else None
+    # A name that only the team's backend knows is a mistake in a run on the learned world, and not here.
+    suite = Suite(
+        folder, backend, configured_checks(config), check_names=world_settings({}, config).kind == "learned"
+    )
+    return listener.wait(audit_suite(suite))
