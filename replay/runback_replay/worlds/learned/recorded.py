@@ -102,7 +102,9 @@ def compared(tool: ToolRules, arguments: JsonObject) -> dict[str, Json]:
     kept = {
         name: value
         for name, value in wanted.items()
-        if name not in tool.free_text and value is not None and value != tool.defaults.get(name)
+        if name not in (*tool.free_text, *tool.preview)
+        and value is not None
+        and value != tool.defaults.get(name)
     }
     lists = {name: value for name in tool.unordered if isinstance(value := kept.get(name), list)}
     # Lists of one length may pair up, as old and new items do, so they are put in order together.

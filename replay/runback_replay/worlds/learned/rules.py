@@ -74,8 +74,11 @@ class _Heading(Section):
     doubt: str = since_version_2("")
     # The values of an argument that make a call a preview. Null stands for leaving the argument out.
     preview: dict[str, list[Value]] = since_version_2({})
-    # A write that is neither demanded nor held against a trial, unless the scenario names it in an action.
+    # A write that is neither demanded nor held against a trial, unless the scenario asks for it.
     optional: bool = since_version_2(False)
+    # Mining demands an optional write where the customer used one of these words, or beside these tools.
+    asked_by: list[str] = since_version_2([])
+    needed_with: list[str] = since_version_2([])
 
 
 class ToolRules(Effect, _Heading):
