@@ -12,6 +12,8 @@ from runback_proxy.jsontext import Json
 Place: TypeAlias = tuple[str | int, ...]
 
 DEEPEST = 40
+# The characters of scripts that put no space between words, for a class in a pattern.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _DATE_OR_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|\d\d?:\d\d.*|\d\d?/\d\d?/\d{2,4}")
 TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?")
 _ID = re.compile(r"(?=\S*[\d@])\S{2,80}|[A-Z]{5,12}")

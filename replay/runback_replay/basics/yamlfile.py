@@ -65,7 +65,9 @@ class _Representer(SafeRepresenter):
     def text(self, text: str) -> Node:
         # libyaml cannot write a lone surrogate; the suite's recordings keep the exact text.
         text = text.encode("utf-8", "replace").decode()
-        return self.represent_scalar(_STR, text, style="|" if "\n" in text else None)
+        # In a block, a line break with no text before it is hard to see.
+        style = None if "\n" not in text else '"' if text.startswith("\n") else "|"
+        return self.represent_scalar(_STR, text, style=style)
 
     def mapping(self, value: dict[str, object]) -> Node:
         # Given as pairs, the keys keep their order.

@@ -1,6 +1,6 @@
 """From traffic to rules, step by step. Whatever a person corrected is taken as given at every step."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,9 +19,12 @@ from runback_replay.mining.tools.checking import is_borne_out
 from runback_replay.mining.tools.examples import Example, Traffic, by_tool, gather
 from runback_replay.mining.tools.layout import find_layout
 from runback_replay.mining.tools.refusals import Condition
+from runback_replay.mining.tools.retrieval import find_retrieval, only_filters, without_private
 from runback_replay.mining.tools.rule_finding import learn_read, learn_write
 from runback_replay.mining.tools.search.learner import learn_searches
+from runback_replay.mining.tools.several import find_several
 from runback_replay.mining.tools.sharing import Sharing, following
+from runback_replay.mining.tools.texts.result_formats import distinct_calls, put_in_formats
 from runback_replay.worlds.learned import expressions, memory, results, templates
 from runback_replay.worlds.learned.backend import LearnedBackend
 from runback_replay.worlds.learned.expressions import Scope
@@ -40,9 +43,15 @@ class Learner:
         listed = {
             name: {"kind": "read", "refuses": keys.get("refuses") or []} for name, keys in corrections.items()
         }
-        self._traffic = Traffic.of(conversations, _validated({"tools": listed}))
+        self._tasks: list[str | None] = []
+        self._traffic = Traffic.of(self._noting_tasks(conversations), _validated({"tools": listed}))
         self._sample = self._traffic.sample()
         self._calls = by_tool(self._sample)
+
+    def _noting_tasks(self, conversations: Iterable[Conversation]) -> Iterator[Conversation]:
+        for conversation in conversations:
+            self._tasks.append(conversation.task)
+            yield conversation
 
     def _rules(self, *, only: Sequence[str] | None = None) -> Rules:
         merged = {
@@ -54,6 +63,7 @@ class Learner:
 
     def learn(self) -> tuple[Rules, list[Shared]]:
         self._learn_kinds()
+        self._learn_results()
         rules = self._rules(only=("kind", "free_text", "unordered"))
         examples, accepted = self._examples()
         for name, found in accepted.items():
@@ -72,6 +82,7 @@ class Learner:
             self._tools[name]["trusted"] = _has_rules(tool) and is_borne_out(tool, found)
         for name, keys in learn_searches(self._rules(), self._traffic.specs, self._sample).items():
             self._tools[name] |= keys
+        self._learn_reads()
         shared = self._share(rules)
         for name, writes in following(self._rules(), self._sample).items():
             self._tools[name]["follows"] = writes
@@ -86,7 +97,35 @@ class Learner:
         }
         for name in sharing.varying() - inventive:
             self._tools[name]["varies"] = True
-        return sharing.answers(inventive)
+        return without_private(
+            self._rules(), sharing.answers(inventive), self._traffic.conversations, self._tasks
+        )
+
+    def _learn_results(self) -> None:
+        """Records that are found in text are new evidence of what each tool is."""
+        rules = self._rules()
+        reads = {name for name, tool in rules.tools.items() if tool.kind == "read"}
+        given = {name: tool.result for name, tool in rules.tools.items() if tool.result}
+        formats = put_in_formats(self._traffic.conversations, reads, given)
+        if formats:
+            self._sample = self._traffic.sample()
+            self._calls = by_tool(self._sample)
+            self._learn_kinds()
+        for name, result in formats.items():
+            self._tools[name]["result"] = result
+
+    def _learn_reads(self) -> None:
+        rules = self._rules()
+        for name, calls in distinct_calls(self._sample).items():
+            tool = rules.tools[name]
+            if tool.kind != "read":
+                continue
+            if several := find_several(self._calls.get(name, [])):
+                self._tools[name] |= {"several": several, "search": None}
+                continue
+            retrieval = None if tool.key else find_retrieval(self._traffic.specs[name], calls)
+            if retrieval and (tool.search is None or not only_filters(retrieval, calls)):
+                self._tools[name] |= {"retrieves": retrieval, "search": None}
 
     def _examples(self) -> tuple[dict[str, list[Example]], dict[str, list[Example]]]:
         """Each tool's examples, and those of them that were accepted."""

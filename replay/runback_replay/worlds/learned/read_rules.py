@@ -2,12 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from runback_replay.basics import paths
 from runback_replay.basics.values import Place
 from runback_replay.basics.yamlfile import Section
-from runback_replay.specs.expectation import Pattern
+from runback_replay.specs.expectation import Pattern, Value
+from runback_replay.worlds.learned import templates
 
 
 def _place(at: str) -> Place:
@@ -36,14 +37,15 @@ class Several(Section):
 class Retrieval(Section):
     """A read that ranks passages for the free text in `query`. Without `at`, a result is one passage.
 
-    It gives at `most` so many, or as many as the argument `limit` says. With `public`, every passage may be
-    shown to any customer. Without it, only those may that two customers were seen to get.
+    It gives at `most` so many, or as many as the argument `limit` says, and `none` when it finds nothing.
+    With `public`, any passage may be shown to any customer. Without it, only one that several of them got.
     """
 
     query: str
     at: Literal["."] | Pattern | None = None
     most: Annotated[int, Field(ge=1)] = 1
     limit: str | None = None
+    none: Annotated[Value, AfterValidator(templates.check)] = None
     public: bool = False
 
     @property

@@ -12,8 +12,10 @@ from runback_replay.worlds.learned.expressions import Scope, Unknown
 from runback_replay.worlds.learned.glimpses import from_glimpses
 from runback_replay.worlds.learned.history import Address, Record, address_of
 from runback_replay.worlds.learned.recorded import Recorded, call_key
+from runback_replay.worlds.learned.retrieval import retrieve
 from runback_replay.worlds.learned.rules import ToolRules
 from runback_replay.worlds.learned.search.answering import Searching
+from runback_replay.worlds.learned.several import Composing
 from runback_replay.worlds.learned.state import WorldState
 
 
@@ -34,6 +36,8 @@ class Reading:
             if spelling is not None and world_state.own_entries(name, spelling):
                 return self._as(spelling, "derived")
         answer = self._as_asked()
+        if self._tool.several and answer.source in ("guessed", "unknown"):
+            answer = Composing(world_state, name, arguments, self._tool.several).answer() or answer
         if answer.source != "unknown":
             return answer
         # A key in another case is another key to most backends.
@@ -44,6 +48,7 @@ class Reading:
         return (
             from_glimpses(world_state, name, arguments)
             or similar.from_other_options(world_state, name, arguments)
+            or retrieve(world_state, name, arguments)
             or answer
         )
 

@@ -66,7 +66,7 @@ def sounds_refused(content: str, arguments: JsonObject) -> bool:
         value = read(content) if len(content) < 2000 else None
         if not isinstance(value, str):
             return isinstance(value, dict) and _object_sounds_refused(value)
-    if _ERROR_WORD.match(content):
+    if names_an_error(content):
         return True
     # The agent's own words may come back in an acknowledgement: "Noted: cannot log in".
     for _, leaf in leaves(arguments):
@@ -74,6 +74,10 @@ def sounds_refused(content: str, arguments: JsonObject) -> bool:
             content = content.replace(leaf, "")
     clause = _FIRST_CLAUSE.split(content, 1)[0]
     return len(content) < 400 and "success" not in clause.lower() and _SAYS_NO.search(clause) is not None
+
+
+def names_an_error(content: str) -> bool:
+    return _ERROR_WORD.match(content) is not None
 
 
 def refuses_in_format(content: str, arguments: JsonObject, result: ResultFormat) -> bool:
@@ -86,7 +90,7 @@ def refuses_in_format(content: str, arguments: JsonObject, result: ResultFormat)
     body = result.body(content) or ""
     # A template with few fields may fit a refusal by chance.
     is_telling = sum(leaf is not None for _, leaf in leaves(value)) >= 3
-    return _ERROR_WORD.match(body) is not None if is_telling else sounds_refused(body, arguments)
+    return names_an_error(body) if is_telling else sounds_refused(body, arguments)
 
 
 def _object_sounds_refused(value: dict[str, Json]) -> bool:

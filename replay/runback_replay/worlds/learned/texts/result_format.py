@@ -20,7 +20,7 @@ LONGEST = 200_000
 
 
 class ResultFormat(Section):
-    """`before` and `after` are fixed text around the value. With `quoted`, it is a JSON string between them.
+    """`before` and `after` are the text around the value. With `quoted`, it is a JSON string between them.
 
     `none` is what the tool says in place of an empty list. `spelled` has the quotes or the class of a field.
     """
@@ -39,10 +39,8 @@ class ResultFormat(Section):
     @model_validator(mode="after")
     def _has_sound_templates(self) -> Self:
         Reader(self.text)
-        if template.fields(self.none or ""):
-            raise ValueError(
-                "`none` stands for an empty list, so it can hold arguments only, as {args.query}"
-            )
+        if template.fields([self.none or "", self.before, self.after]):
+            raise ValueError("`none`, `before` and `after` can hold only {#count} and {args.NAME}")
         return self
 
     def __hash__(self) -> int:
@@ -50,11 +48,15 @@ class ResultFormat(Section):
 
     @cached_property
     def _key(self) -> str:
-        return self.model_dump_json()
+        return repr(self)
 
     @cached_property
     def _readers(self) -> tuple[Reader, Reader | None]:
         return Reader(self.text), None if self.none is None else Reader(self.none)
+
+    @cached_property
+    def _frame(self) -> Reader:
+        return Reader(self.before + "{.:lines}" + self.after.rstrip())
 
     def read(self, content: str) -> Json:
         """The value in a result, or None where the result is not in this format."""
@@ -62,10 +64,14 @@ class ResultFormat(Section):
 
     def body(self, content: str) -> str | None:
         """What is between `before` and `after`."""
-        if not content.startswith(self.before) or not content.rstrip().endswith(self.after.rstrip()):
-            return None
-        inner = content[len(self.before) :]
-        inner = inner.removesuffix(self.after if inner.endswith(self.after) else self.after.rstrip())
+        if self.before or self.after.strip():
+            try:
+                inner = str(self._frame.read(content.rstrip() if self.after.strip() else content))
+            except ValueError:
+                return None
+        else:
+            inner = content
+        inner = inner.removesuffix(self.after) if self.after.isspace() else inner
         if not self.quoted:
             return inner
         text = jsontext.parse_or_text(inner) if inner.startswith('"') else None
@@ -74,12 +80,12 @@ class ResultFormat(Section):
     def parse(self, content: str, spellings: list[Spelling]) -> Json:
         """`read`, which also notes how the fields were spelled."""
         body = self.body(content)
-        if body is None:
-            return None
         reader, none = self._readers
         with suppress(ValueError):
-            if none and none.read(body) == {}:
+            if none and none.read(body if self.quoted and body else content) == {}:
                 return []
+        if body is None:
+            return None
         with suppress(ValueError):
             if self.syntax == "text":
                 return reader.read(body)
@@ -99,13 +105,15 @@ class ResultFormat(Section):
 
     def write(self, value: Json, arguments: Mapping[str, Json]) -> str | None:
         """The result that has this value, or None where the format cannot spell it."""
+        if value == [] and self.none is not None and not self.quoted:
+            return template.write(self.none, {}, arguments)
         try:
             body = self._body_of(value, arguments)
         except ValueError:
             return None
-        return (
-            self.before + (json.dumps(body, ensure_ascii=self.escaped) if self.quoted else body) + self.after
-        )
+        count = len(value) if isinstance(value, list) else 0
+        before, after = (template.around(text, count, arguments) for text in (self.before, self.after))
+        return before + (json.dumps(body, ensure_ascii=self.escaped) if self.quoted else body) + after
 
     def _body_of(self, value: Json, arguments: Mapping[str, Json]) -> str:
         if value == [] and self.none is not None:

@@ -94,6 +94,12 @@ def write(text: Text, value: Json, arguments: Mapping[str, Json], position: int 
     )
 
 
+def around(text: str, count: int, arguments: Mapping[str, Json]) -> str:
+    """A template with no fields, for a list of `count` items."""
+    known = {ARGUMENT + name: given for name, given in arguments.items()}
+    return _filled(text, known | {COUNT: count}, arguments)
+
+
 def _filled(text: Text, record: Mapping[str, Any], arguments: Mapping[str, Json]) -> str:
     made = []
     for part in _parts(text):
