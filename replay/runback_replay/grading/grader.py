@@ -1,6 +1,7 @@
 """The verdict: a pure function of what was expected and what a trial left, in any world."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -10,8 +11,10 @@ from runback_replay.basics import paths
 from runback_replay.basics.values import Place, is_shallow, leaves, same
 from runback_replay.basics.verdict import Evidence, FailureType, Grade, Step, ToolTraits
 from runback_replay.grading import causes, checks, diff
+from runback_replay.grading.answers import Dialogue, check_answers, unasked
 from runback_replay.grading.checks import Finding
 from runback_replay.grading.diff import ABSENT, UNKNOWN, Differ, Difference
+from runback_replay.grading.excuses import Excuses, Need
 from runback_replay.grading.generated import Generated, mentions, renamed
 from runback_replay.specs.expectation import Expectation
 
@@ -29,21 +32,25 @@ def grade(
     *,
     recorded_handoff: bool | None = None,
     beyond_rules: Callable[[Place], bool] | None = None,
+    needs: Sequence[Need] | None = None,
 ) -> Grade:
     """`recorded_handoff` says whether the recording ended in a hand-off, where there is a recording.
 
     `beyond_rules` says whether the trial's writes may have changed a place that the world cannot change.
+    `needs` are the recording's look-ups, by which to tell what a gap could have caused.
     """
     steps = [s if is_shallow(s.arguments) else replace(s, arguments=_TOO_DEEP) for s in evidence.steps]
     evidence = Evidence(evidence.start, evidence.end, steps, evidence.messages)
     handoffs = [i for i, step in enumerate(steps) if traits.kind(step.tool) == "handoff" and not step.refused]
     expected = diff.apply(evidence.start, expectation.state)
+    dialogue = Dialogue(evidence.messages, traits.kind)
     findings = [
         *_check_state(expectation, expected, evidence, traits),
         *(found for test in expectation.assertions for found in checks.check_assertion(test, evidence)),
         *checks.check_actions(expectation, steps),
         *checks.check_handoff(expectation, handoffs[0] if handoffs else None),
         *checks.check_told(expectation, evidence),
+        *check_answers(expectation, dialogue),
     ]
     if beyond_rules:
         findings = [_excused(finding, evidence, beyond_rules) for finding in findings]
@@ -52,34 +59,37 @@ def grade(
         for step in steps
         if step.refused and step.source == "guessed" and traits.kind(step.tool) == "write"
     ]
+    notes += unasked(expectation, dialogue)
     if expectation.handoff is None and recorded_handoff not in (None, bool(handoffs)):
         who, other = ("the agent", "the recording") if handoffs else ("the recording", "the agent")
         notes.append(f"{who} handed off, and {other} did not")
+    excuses = Excuses(steps, expected, traits, needs)
+    verdict = partial(Grade, notes=tuple(notes), handed_off=bool(handoffs))
     if not findings:
+        # Changing nothing proves little if the world kept the agent from finding out what to do or to say.
+        proven = expectation.state or expectation.require or handoffs or dialogue.told_a_value(expectation)
+        if not proven and (gap := excuses.unanswered()):
+            reason = f"{_lacked(gap)}, so the customer's question may have gone unanswered"
+            return verdict("inconclusive", reason, cause=causes.of_gap(gap))
         reason = "the state is as expected" if expectation.state else "nothing changed that should not have"
-        return Grade("pass", reason, notes=tuple(notes), handed_off=bool(handoffs))
+        answered = bool(expectation.answers) and dialogue.told_a_value(expectation)
+        return verdict("pass", f"{reason}, and the customer was answered" if answered else reason)
 
-    gaps = [index for index, step in enumerate(steps) if _is_gap(step, expected, traits)]
-    # A missing answer is the better lead, where the world also guessed.
-    gaps.sort(key=lambda index: steps[index].source != "unknown")
-
-    def cause(finding: Finding) -> int | None:
-        return next((gap for gap in gaps if finding.step is None or gap < finding.step), None)
-
-    def is_certain(finding: Finding) -> bool:
-        return not finding.unsure and cause(finding) is None
-
-    findings.sort(key=lambda finding: (not is_certain(finding), finding.unsure))
+    findings.sort(key=lambda finding: (finding.unsure or excuses.cause(finding) is not None, finding.unsure))
     first, differences = findings[0], tuple(finding.text for finding in findings)
     reason = first.text + (f" (and {len(findings) - 1} more)" if len(findings) > 1 else "")
-    why = causes.of_finding(first, steps, certain=is_certain(first))
-    if is_certain(first):
-        return Grade("fail", reason, first.failure, differences, tuple(notes), bool(handoffs), cause=why)
-    if (gap := cause(first)) is not None:
-        lacked = "had no answer to" if steps[gap].source == "unknown" else "guessed its answer to"
-        reason = f"the world {lacked} {checks.spell_action(steps[gap])}, which may be why {reason}"
-        why = causes.of_gap(steps[gap])
-    return Grade("inconclusive", reason, None, differences, tuple(notes), bool(handoffs), cause=why)
+    if gap := excuses.cause(first):
+        reason = f"{_lacked(gap)}, which may be why {reason}"
+        return verdict("inconclusive", reason, None, differences, cause=causes.of_gap(gap))
+    why = causes.of_finding(first, steps, certain=not first.unsure)
+    if first.unsure:
+        return verdict("inconclusive", reason, None, differences, cause=why)
+    return verdict("fail", reason, first.failure, differences, cause=why)
+
+
+def _lacked(gap: Step) -> str:
+    lacked = "had no answer to" if gap.source == "unknown" else "guessed its answer to"
+    return f"the world {lacked} {checks.spell_action(gap)}"
 
 
 def _excused(finding: Finding, evidence: Evidence, beyond_rules: Callable[[Place], bool]) -> Finding:
@@ -88,22 +98,6 @@ def _excused(finding: Finding, evidence: Evidence, beyond_rules: Callable[[Place
     if not (place and before == after and beyond_rules(place)):
         return finding
     return Finding(f"{finding.text}, {_BEYOND_RULES}", finding.failure, unsure=True, place=place)
-
-
-def _is_gap(step: Step, expected: Json, traits: ToolTraits) -> bool:
-    """Whether the world may have misled the agent here, or stood in its way."""
-    if step.source not in ("unknown", "guessed"):
-        return False
-    kind = traits.kind(step.tool)
-    if kind != "write":
-        return kind == "read" or (kind == "compute" and step.source == "unknown")
-    if not step.refused:
-        return False
-    # A write that could not have led to the expected state is the agent's mistake, refused or not.
-    wanted, free = jsontext.dumps(expected), traits.free_text.get(step.tool, ())
-    values = [leaf for place, leaf in leaves(step.arguments) if not set(place) & set(free)]
-    values += traits.marks.get(step.tool, ())
-    return all(mentions(wanted, jsontext.dumps(value)) for value in values)
 
 
 def _check_state(

@@ -1,33 +1,133 @@
-"""Whether the customer was told a value. `23` is not in `$1,234`, in `HAT023` or in `2024-05-23`."""
+"""Whether a text tells a value. `23` is not in `$1,234`, in `HAT023` or in `2024-05-23`."""
 
 import re
-from datetime import date
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
 
-from runback_replay.basics.values import is_number, same
+from runback_replay.basics.values import is_number
+from runback_replay.grading.figures import Figure, figures_in, plain_id
+from runback_replay.grading.words import UNSPACED, fold, language_of, spelled, stems
 
-_NUMBER = re.compile(
-    r"(?<![\w.])(?<!\d[,:/-])(?<![A-Za-z]-)(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?![\w]|[.,:/-]\d)"
-)
-_MONTHS = "january february march april may june july august september october november december"
+Scalar: TypeAlias = str | int | float
+
+_LETTER = rf"[^\W{UNSPACED}]"
+_SPELLED_UP_TO = 100
+# An id this long is often written in groups, as an account number is.
+_GROUPED_ID = 10
 
 
-def was_told(value: str | int | float, text: str) -> bool:
-    """Numbers match by value, whatever their sign; dates in the usual spellings; text as whole words."""
+class Wording:
+    """A text, read once, that can be asked for many values."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def figures(self) -> tuple[Figure, ...]:
+        return figures_in(self.text)
+
+    @cached_property
+    def stems(self) -> set[str]:
+        return stems(self.text)
+
+    @cached_property
+    def folded(self) -> str:
+        return fold(self.text)
+
+    @cached_property
+    def language(self) -> str:
+        return language_of(self.text)
+
+    @cached_property
+    def squeezed(self) -> str:
+        """The letters and digits alone."""
+        return plain_id(self.text)
+
+    @cached_property
+    def _readings(self) -> dict[str, Counter[Hashable]]:
+        found: dict[str, Counter[Hashable]] = defaultdict(Counter)
+        for figure in self.figures:
+            found[figure.kind].update(figure.readings)
+            if figure.kind == "date":
+                found["day"].update(day[1:] for day in _dates(figure))
+        return found
+
+    def tells(self, value: Scalar) -> bool:
+        if self.count(value):
+            return True
+        number = _as_number(value)
+        # "One" is too often not a number.
+        if number is None or not number.is_integer() or not 2 <= number <= _SPELLED_UP_TO:
+            return False
+        return any(self._count_phrase(words) for words in spelled(int(number), self.language))
+
+    def count(self, value: Scalar) -> int:
+        """How often. Numbers match by value whatever their sign, and text as whole words."""
+        if (number := _as_number(value)) is not None:
+            grouped = number.is_integer() and self._has_grouped(f"{number:.0f}")
+            return self._count_number(number) or grouped
+        text = str(value).strip()
+        figure = _as_figure(text)
+        return (self.count_figure(figure) if figure else 0) or self._count_phrase(fold(text))
+
+    def count_figure(self, figure: Figure) -> int:
+        """By the figure's likeliest reading. A date with no year matches that day of any year."""
+        wanted: Any = figure.readings[0]
+        if figure.kind == "number":
+            return self._count_number(wanted)
+        if figure.kind == "date":
+            dates = self._readings["date"]
+            return dates[wanted] + dates[0, *wanted[1:]] if wanted[0] else self._readings["day"][wanted[1:]]
+        return self._readings[figure.kind][wanted] or (figure.kind == "id" and self._has_grouped(wanted))
+
+    def _has_grouped(self, plain: str) -> bool:
+        if len(plain) < _GROUPED_ID or plain not in self.squeezed:
+            return False
+        groups = r"[\s().-]{0,2}".join(plain)
+        return re.search(rf"(?<![a-z\d]){groups}(?![a-z\d])", self.folded) is not None
+
+    def _count_number(self, number: float) -> int:
+        """A value with more decimals than money has may be rounded."""
+        numbers = self._readings["number"]
+        places = range(1, 7) if round(number, 2) != round(number, 9) else ()
+        rounded = {each for n in places if abs((each := round(number, n)) - number) < 0.02 * number}
+        return sum(numbers[each] for each in {number, round(number, 9), *rounded})
+
+    def _count_phrase(self, phrase: str) -> int:
+        first, pattern = _phrase_pattern(phrase)
+        return len(pattern.findall(self.folded)) if first in self.folded else 0
+
+
+def was_told(value: Scalar, text: str) -> bool:
+    return Wording(text).tells(value)
+
+
+def _dates(figure: Figure) -> list[tuple[int, ...]]:
+    return [reading for reading in figure.readings if isinstance(reading, tuple)]
+
+
+def _as_number(value: Scalar) -> float | None:
     if is_number(value):
-        return any(same(abs(value), float(match.replace(",", ""))) for match in _NUMBER.findall(text))
-    value = str(value).strip()
-    if re.fullmatch(r"(0|[1-9]\d{0,14})(\.\d+)?", value):
-        return was_told(float(value), text)
-    spellings = [r"\s+".join(map(re.escape, value.split())), *_date_spellings(value)]
-    return re.search(rf"(?<!\w)(?:{'|'.join(spellings)})(?!\w)", text, re.IGNORECASE) is not None
+        return abs(float(value))
+    return float(value) if re.fullmatch(r"\s*(0|[1-9]\d{0,14})(\.\d+)?\s*", str(value)) else None
 
 
-def _date_spellings(value: str) -> list[str]:
-    try:
-        day = date.fromisoformat(value)
-    except ValueError:
-        return []
-    name = _MONTHS.split()[day.month - 1]
-    month, number = rf"(?:{name}|{name[:3]}\.?)", rf"0?{day.day}(?:st|nd|rd|th)?"
-    no_other_year = rf"(?!,?\s+(?!{day.year})\d{{4}}\b)"
-    return [rf"{month}\s+{number}{no_other_year}", rf"{number}\s+(?:of\s+)?{month}{no_other_year}"]
+@lru_cache(4096)
+def _as_figure(text: str) -> Figure | None:
+    """The one date, time, id or sum of money that the text is."""
+    for figure in figures_in(text)[:1]:
+        rest = f"{text[: figure.start]} {text[figure.end :]}".split()
+        if figure.readings and len(rest) <= figure.money:
+            return figure
+    return None
+
+
+@lru_cache(4096)
+def _phrase_pattern(phrase: str) -> tuple[str, re.Pattern[str]]:
+    """`in_transit` is "in transit", and a comma or Markdown's stars between words make no difference."""
+    pieces = [piece for piece in re.split(r"[\s_-]+|,\s", phrase) if piece] or [phrase]
+    before, after = (re.match(_LETTER, edge) is not None for edge in (pieces[0][:1], pieces[-1][-1:]))
+    body = r"[\s_,*-]+".join(map(re.escape, pieces))
+    return pieces[0], re.compile(rf"(?<!{_LETTER})" * before + body + rf"(?!{_LETTER})" * after)

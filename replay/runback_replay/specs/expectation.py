@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 from runback_replay.basics import paths
 from runback_replay.basics.values import text_keys
 from runback_replay.basics.yamlfile import Section, since_version_2
+from runback_replay.specs.answers import Answer, Fact, Told
 from runback_replay.specs.sql import SqlCheck
 
 
@@ -126,7 +127,9 @@ class Expectation(Section):
     forbid: list[ActionPattern] = []
     order: list[Order] = []
     handoff: Literal["required", "forbidden"] | None = None
-    tell: list[int | float | Annotated[str, Field(pattern=r"\S")]] = []
+    tell: list[Told] = []
+    answers: list[Answer] = since_version_2([])
+    if_told: list[Fact] = since_version_2([])
     sql: list[SqlCheck] = []
     judge: list[Annotated[str, Field(pattern=r"\S")]] = []
     # What mining decided, by the key that it concerns, and on what evidence. No check reads it.

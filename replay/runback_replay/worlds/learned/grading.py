@@ -17,6 +17,7 @@ from runback_replay.basics.verdict import Evidence, Grade, Step, ToolTraits
 from runback_replay.grading import diff, grader
 from runback_replay.grading.alternatives import best_grade
 from runback_replay.grading.checks import matches, spell_action
+from runback_replay.grading.excuses import Need, needs_of
 from runback_replay.grading.generated import mentions
 from runback_replay.specs.expectation import Alternative, Expectation
 from runback_replay.specs.scenario import Scenario
@@ -81,7 +82,22 @@ class LearnedGrader:
             self.traits,
             recorded_handoff=None if self.history is None else any(handoffs),
             beyond_rules=partial(is_beyond_rules, rules, evidence, self._recorded_changes),
+            needs=self._needs if any(s.source in ("unknown", "guessed") for s in evidence.steps) else None,
         )
+
+    @cached_property
+    def _needs(self) -> list[Need] | None:
+        if self.history is None or self.scenario.version < 2:
+            return None
+        actions = (entry.action for entry in self.history.entries)
+        steps = [
+            Step(self.rules.name_of(a.tool, a.arguments), dict(a.arguments), a.content, "recorded", a.refused)
+            for a in actions
+        ]
+        expect, customer = self.scenario.expect, self.scenario.customer
+        facts = (fact for answer in expect.answers for fact in answer.tell if not fact.words)
+        told = [*expect.tell, *(fact.any_of[0] for fact in facts)]
+        return needs_of(steps, told, "\n".join([customer.goal, *customer.script]), self.traits)
 
     @cached_property
     def _recorded(self) -> Evidence:

@@ -1,0 +1,1 @@
+"""Finding what the customer asked, and the facts that answered it."""

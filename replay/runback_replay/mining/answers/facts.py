@@ -1,0 +1,168 @@
+"""The facts in an agent's reply, each with the result that it came from."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from runback_replay.customers.language import sentences
+from runback_replay.grading.figures import Figure, figures_in
+from runback_replay.grading.shown import Cell
+from runback_replay.grading.told import Scalar, Wording
+from runback_replay.grading.words import fold, key_words, name_stems, stems, words_in
+from runback_replay.mining.answers.questions import FactKind
+
+# Longer than this, a value is a passage.
+LONGEST_VALUE = 8
+_MONEY_FIELDS = stems("price cost amount total balance fee cents charge refund due fare")
+_NAME_FIELDS = stems("name title subject address street")
+_LIST_NUMBER = re.compile(r"^[\s#*]*\d\d?[.)]\s", re.MULTILINE)
+_OUT_OF = re.compile(r"(?:\d/|\d (?:out )?of )$")
+_SAYS_NOTHING = frozenset(["ok", "true", "false", "none", "null", "success", "error", "yes", "no", "done"])
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A fact in a reply. With no `cell`, the agent worked it out. `line` is the reply's words before it."""
+
+    value: Scalar
+    kind: FactKind
+    cell: Cell | None
+    start: int
+    line: str
+
+    @property
+    def heading(self) -> str:
+        """What the reply called the fact, in a line such as `Total: 42`."""
+        named = re.fullmatch(r"[\W\d]*([^:.,]{1,40}):\W*", self.line)
+        return named[1] if named else ""
+
+    @property
+    def label(self) -> Hashable:
+        """What facts of one field share. A worked-out sum can equal some field by chance."""
+        if self.cell is None or (self.kind == "money" and self.heading):
+            return self.kind, frozenset(stems(self.heading or self.line))
+        return self.kind, self.cell.tool, self.cell.key
+
+    @property
+    def names(self) -> list[list[str]]:
+        """What the fact goes by: its field, and its heading."""
+        return list(filter(None, map(name_stems, (self.cell.key if self.cell else "", self.heading))))
+
+    @property
+    def is_small(self) -> bool:
+        """A small whole number may be in a result, or in another reply, by chance."""
+        return self.kind == "number" and isinstance(self.value, int) and self.value < 10
+
+
+def statements(reply: str) -> str:
+    """The reply without its questions, and without the numbers of its lists."""
+    lines = _LIST_NUMBER.sub("", reply).splitlines()
+    return "\n".join(" ".join(s for s in sentences(line) if s[-1] not in "?？") for line in lines)
+
+
+class Sources:
+    """The values that an agent has been shown so far."""
+
+    def __init__(self) -> None:
+        self.cells: dict[Cell, None] = {}
+        self._by_reading: dict[Hashable, list[tuple[Cell, Any]]] = defaultdict(list)
+        self._by_word: dict[str, list[tuple[Cell, str]]] = defaultdict(list)
+
+    def add(self, cells: Sequence[Cell]) -> None:
+        for cell in (cell for cell in cells if cell not in self.cells):
+            self.cells[cell] = None
+            for figure in figures_in(cell.text):
+                for reading in figure.readings:
+                    for key in _keys(figure, reading):
+                        self._by_reading[key].append((cell, reading))
+            if (phrase := _phrase(cell)) is not None:
+                self._by_word[words_in(phrase)[0]].append((cell, phrase))
+
+    def facts_in(self, reply: str) -> list[Found]:
+        """In the reply's order. A figure inside a name or a date is not a fact of its own."""
+        said = Wording(reply)
+        found: list[Found] = []
+        taken: list[tuple[int, int]] = []
+
+        def take(value: Scalar, kind: FactKind, cell: Cell | None, start: int, end: int) -> None:
+            if not any(start < stop and begin < end for begin, stop in taken) and said.count(value):
+                taken.append((start, end))
+                line = reply[:start].rpartition("\n")[2][-80:]
+                found.append(Found(value, kind, cell, start, line))
+
+        for cell, phrase, (start, end) in self._phrases(said):
+            take(phrase, "name" if _is_name(phrase, cell) else "status", cell, start, end)
+        for figure in sorted(said.figures, key=lambda figure: figure.kind == "number"):
+            if figure.readings and not _OUT_OF.search(reply[max(figure.start - 9, 0) : figure.start]):
+                for value, kind, source in self._traced(figure, reply):
+                    take(value, kind, source, figure.start, figure.end)
+        return sorted(found, key=lambda fact: fact.start)
+
+    def _phrases(self, said: Wording) -> Iterator[tuple[Cell, str, tuple[int, int]]]:
+        """The longest first, so that "Green Tea Set" is not also "Green Tea"."""
+        known = (pair for word in dict.fromkeys(words_in(said.text)) for pair in self._by_word.get(word, ()))
+        for cell, phrase in sorted(known, key=lambda pair: -len(pair[1])):
+            if said.count(phrase):
+                loose = r"[\W_]+".join(map(re.escape, re.findall(r"[^\W_]+", phrase)))
+                for match in re.finditer(rf"\b{loose}\b|(?=[^\x00-\x7f]){loose}", said.text, re.IGNORECASE):
+                    yield cell, phrase, match.span()
+
+    def _traced(self, figure: Figure, reply: str) -> Iterator[tuple[Scalar, FactKind, Cell | None]]:
+        matches = [pair for r in figure.readings for pair in self._by_reading.get(_keys(figure, r)[0], ())]
+        if figure.kind == "number" and not matches:
+            matches = [(c, r) for n in figure.readings for c, r in self._by_reading.get(("near", n), ())]
+        near = stems(reply[max(figure.start - 60, 0) : figure.end + 20])
+        # A field of its own is a likelier source than a passage, and one that the reply names likelier still.
+        matches.sort(key=lambda m: (len(m[0].text) > 40, -len(near.intersection(name_stems(m[0].key)))))
+        cell, reading = matches[0] if matches else (None, figure.readings[0])
+        if figure.kind == "number":
+            number = float(reading)  # type: ignore[arg-type]
+            if not any(abs(number - said) < 0.06 for said in figure.readings if isinstance(said, float)):
+                number /= 100
+            money = figure.money or (cell is not None and not _MONEY_FIELDS.isdisjoint(name_stems(cell.key)))
+            yield int(number) if number.is_integer() else number, "money" if money else "number", cell
+        elif cell is not None:
+            yield _written(figure, reading), figure.kind, cell
+
+
+def _keys(figure: Figure, reading: Any) -> list[Hashable]:
+    """How a figure is looked up, and for a number also how it may be said: rounded, or not as cents."""
+    if figure.kind != "number":
+        return [(figure.kind, reading[1:] if figure.kind == "date" else reading)]
+    cents = [reading / 100] if reading.is_integer() and reading >= 100 else []
+    rounded = [round(reading, places) for places in (1, 2)] if round(reading, 2) != reading else []
+    return [("number", reading), *(("near", each) for each in (*cents, *rounded))]
+
+
+def _written(figure: Figure, reading: Any) -> str:
+    if figure.kind == "date":
+        return "{:04}-{:02}-{:02}".format(*reading) if reading[0] else figure.text
+    return f"{reading // 60:02}:{reading % 60:02}" if figure.kind == "time" else figure.text
+
+
+def _phrase(cell: Cell) -> str | None:
+    """A name or a status. Of an address, the street is enough."""
+    phrase = cell.text.partition(", ")[0].strip(" .")
+    words = phrase.replace("_", " ").split()
+    if not 0 < len(words) <= LONGEST_VALUE or fold(phrase) in _SAYS_NOTHING:
+        return None
+    rest = phrase
+    for figure in figures_in(phrase):
+        rest = rest.replace(figure.text, " ")
+    if not any(len(word) > 2 or not word.isascii() for word in words_in(rest)):
+        return None
+    is_whole = phrase == cell.text and bool(cell.key and cell.tool)
+    if _is_name(phrase, cell):
+        return phrase if len(words) > 1 or key_words(phrase, "en") or is_whole else None
+    return phrase if is_whole and len(phrase.split()) <= 2 and not figures_in(phrase) else None
+
+
+def _is_name(phrase: str, cell: Cell) -> bool:
+    field = set(name_stems(cell.key))
+    if field & {"statu", "state"}:
+        return False
+    words = [word for word in phrase.split() if word[0].isalpha()]
+    capitals = bool(words) and not any(w[0].islower() for w in words if len(w) > 3 or w is words[0])
+    return capitals or bool(field & _NAME_FIELDS)

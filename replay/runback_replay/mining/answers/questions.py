@@ -1,0 +1,86 @@
+"""Which of a customer's sentences ask for information, and for what kind.
+
+The words are those of seven languages. In any other, a conversation that changed nothing is still taken for a
+question, but one for no particular kind of fact.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from runback_replay.customers.language import sentences
+from runback_replay.grading.words import fold, stems
+
+FactKind: TypeAlias = Literal["money", "number", "date", "time", "id", "name", "status"]
+
+
+def _any_of(phrases: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{'|'.join(phrases.split()).replace('_', ' ')})\b")
+
+
+# Folded, with `_` for a space.
+_QUESTION_WORDS = _any_of(
+    """what which who whom whose when where why how
+    was_(?:ist|sind|kostet|kosten|habe|muss|kann|war|gilt|passiert) welche[mnrs]? wer wann wo wohin warum wie
+    wieviel quel(?:le)?s? quand combien comment pourquoi qu'est-ce ou_(?:est|sont|en)
+    cual(?:es)? cuando donde cuant[oa]s? como por_que quien qual[ei]? quais quando quant[oaie]s? dove onde
+    perche wat welke? wanneer waar waarom hoe hoeveel"""
+)
+_TELL_ME = _any_of(
+    """tell_me let_me_know (?:like|want|need|love)_to_know (?:give|show|provide)_me share_the
+    recommend suggest just_need_the wondering
+    sagen_sie_mir mir_sagen wissen nennen dites-moi me_dire savoir indiquer digame dime decirme saber
+    mi_dica dirmi sapere diga-me me_dizer vertel(?:len)? weten"""
+)
+# "The one with the best rating" does not ask for the rating.
+_CRITERION = re.compile(
+    r"\b(?:with|has|have) (?:an? |the )?(?:best|great|good|\w+est|(?:high|low|cheap)er) \w+(?: and \w+)?"
+)
+_KINDS: dict[FactKind, re.Pattern[str]] = {
+    "money": _any_of(
+        """how_much prices? costs? total balance amount fees? owe spen[dt]\\w* charged?
+        wie_viel wieviel wie_hoch kostet kosten preis \\w*betrag guthaben prix coute montant solde
+        cuanto precio importe saldo quanto prezzo importo preco valor prijs bedrag"""
+    ),
+    "number": _any_of(
+        "how_many how_long wie_viele wie_lange combien cuant[oa]s quant[ie] quant[oa]s hoeveel"
+    ),
+    "date": _any_of("when what_day dates? wann datum quand cuando fecha quando wanneer"),
+    "time": _any_of("what_time hours uhrzeit \\w*zeiten quelle_heure horaires? que_hora horarios? orari"),
+    "name": _any_of("names? who which recommend suggest wer welche[mnrs]? nom quien nombre nome naam"),
+    "status": _any_of(
+        "\\w*status where_(?:is|are) where's wo_(?:ist|bleibt) statut ou_(?:est|en) estado donde_esta stato"
+    ),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """What one turn asks. `kinds` counts how many facts of each kind one of its sentences asks for."""
+
+    text: str
+    stems: set[str]
+    kinds: Counter[FactKind]
+
+
+def question_in(turn: str) -> Question | None:
+    asking = [sentence for sentence in sentences(turn) if _asks(fold(sentence))]
+    kinds: Counter[FactKind] = Counter()
+    for sentence in map(fold, asking):
+        parts = re.split(r"[,;]", _CRITERION.sub(" ", sentence))
+        kinds |= Counter(kind for part in parts for kind, words in _KINDS.items() if words.search(part))
+    text = " ".join(asking)
+    return Question(text, stems(_CRITERION.sub(" ", fold(text))), kinds) if asking else None
+
+
+def _asks(sentence: str) -> bool:
+    """A question word opens its clause, or follows "know" or the like. "The one which broke" asks nothing."""
+    if _TELL_ME.search(sentence):
+        return True
+    clauses = re.split(r"[,;:¿]|\s-+\s|\b(?:and|und|et|y|know|check|confirm|explain|see)\b", sentence)
+    opens = any(
+        _QUESTION_WORDS.match(c.strip()) or _QUESTION_WORDS.match(c.strip().partition(" ")[2])
+        for c in clauses
+    )
+    return bool(_QUESTION_WORDS.match(sentence)) or (opens and "?" in sentence)
