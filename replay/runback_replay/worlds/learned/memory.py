@@ -180,5 +180,5 @@ class Memory:
     def rows(self) -> ReadRows:
         return ReadRows([answer.action for answer in self._reads if self.is_sure(answer)])
 
-    def examples(self, tool: str, most: int) -> list[Recorded]:
+    def examples(self, tool: str, most: int | None) -> list[Recorded]:
         return [answer.action for answer in self.answers_of(tool)[:most]]
