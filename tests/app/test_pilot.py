@@ -1,6 +1,7 @@
 """Pilots on the demo's shop, with its rule-based stand-in as the model."""
 
 import json
+import shutil
 from collections import Counter
 
 import pytest
@@ -8,8 +9,11 @@ from aiohttp import web
 
 import runback
 from runback.demo import recording, server
+from runback_proxy.errors import RunbackError
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
+from runback_replay.api.driver import plan_pilot
+from runback_replay.api.listener import Listener
 from runback_replay.mining.miner import mine
 from runback_replay.pilots.results import load_pilot
 from tests.support.playback import completion
@@ -155,6 +159,7 @@ def test_an_equally_correct_arm_that_explores_more_is_not_called_worse(cli, tmp_
     comparison = results.comparisons[1]
     assert set(results.arms[0].sources) <= {"recorded", "derived"}
     assert set(results.arms[1].sources) & {"unknown", "guessed"}
+    assert comparison.ruling.rule == "alike"
     assert comparison.decision != "worse" and not comparison.regressed_jobs
 
 
@@ -165,6 +170,24 @@ def test_a_capped_pilot_cannot_pass_its_gate_until_it_is_resumed(cli, tmp_path, 
         "parameters.temperature"
     ]
     assert "Gate pass^1=0.9: passed" in cli("pilot", "--resume", "last", "--max-cost", 50).stdout
+
+
+def test_a_pilot_takes_the_suites_rule_for_open_trials_unless_it_is_given_one(tmp_path, suite):
+    def rule(folder, keys="", **options):
+        file = tmp_path / "pilot.toml"
+        file.write_text(
+            f'suite = "{folder}"\nbase_url = "http://127.0.0.1:9/v1"\ncustomer = "script"\n'
+            f'scenarios = ["cancel*"]\n{keys}\n[arms.a]\n[arms.b]'
+        )
+        return plan_pilot(file, options, Listener(print)).pilot.open_rule
+
+    older = shutil.copytree(suite, tmp_path / "older")
+    (older / "suite.yaml").write_text("version: 1")
+    assert [rule(suite), rule(suite, 'open = "Worst"')] == ["alike", "worst"]
+    assert [rule(older), rule(older, 'open = "worst"', open="alike")] == ["worst", "alike"]
+    (older / "suite.yaml").write_text("version: 2\nopen: same")
+    with pytest.raises(RunbackError, match=r"suite.yaml, line 2: open: .*'alike' or 'worst'"):
+        rule(older)
 
 
 def test_a_dry_run_calls_no_model_and_stores_nothing(cli, tmp_path, suite, model):

@@ -116,3 +116,15 @@ def test_stored_runs_are_scored_and_compared_and_an_unfinished_one_says_so(cli, 
     assert "Only 2 of the 4 trials of run-b have finished" in scored.stderr
     compared = json.loads(cli("compare", "run-a", "run-b", "--db", "s.db", "--json").stdout)
     assert (compared["difference"], compared["same_state"], compared["decision"]) == (-0.5, 0.5, "undecided")
+
+
+def test_compare_takes_the_rule_that_graded_files_carry_unless_it_is_given_one(cli, tmp_path):
+    verdicts = ["pass"] * 4 + ["inconclusive"]
+    lines = [{"scenario": n, "verdict": v, "open_rule": "alike"} for n in range(60) for v in verdicts]
+    path = write_lines(tmp_path / "a.jsonl", *lines)
+    alike = json.loads(cli("compare", path, path, "--json").stdout)
+    worst = json.loads(cli("compare", path, path, "--json", "--open", "Worst").stdout)
+    assert (alike["decision"], worst["decision"]) == ("no worse", "undecided")
+    assert alike["open"].pop("shares") == pytest.approx({"a": 0.2, "b": 0.2})
+    assert alike["open"] == {"rule": "alike", "assumed": True, "tipping_point": 0.03}
+    assert worst["bounds"] == [alike["at_worst"]["interval"][0], alike["at_best"]["interval"][1]]

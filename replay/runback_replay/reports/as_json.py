@@ -9,6 +9,7 @@ from runback_replay.basics.verdict import VERDICTS
 from runback_replay.models.metering import Caller, Spend
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports.audit import audit_json
+from runback_replay.reports.causes import Causes, causes
 from runback_replay.reports.charts import trials_by_scenario
 from runback_replay.reports.model import Report
 from runback_replay.reports.second_opinions import judge_record
@@ -40,6 +41,7 @@ def report_json(results: PilotResults) -> dict[str, object]:
         "baseline": results.names[0],
         "arms": {name: _arm(results, index) for index, name in enumerate(results.names)},
         "comparisons": {name: comparison_json(c) if c else None for name, c in compared.items()},
+        "causes": _causes_json(report.causes),
         "differences": results.differences,
         "suite": {"name": run.provenance.name, "digest": run.provenance.digest},
         "split": run.settings.split,
@@ -80,6 +82,25 @@ def _arm(results: PilotResults, index: int) -> dict[str, object]:
     }
 
 
+def _causes_json(sections: Sequence[Causes]) -> list[dict[str, object]]:
+    return [
+        {
+            **msgspec.structs.asdict(group.cause),
+            "label": group.label,
+            "trials": group.trials,
+            "scenarios": group.scenarios,
+            "example": {
+                "run": group.run.id,
+                "scenario": group.example.scenario,
+                "trial": group.example.number,
+                "reason": group.example.grade.reason,
+            },
+        }
+        for section in sections
+        for group in section.groups
+    ]
+
+
 def run_json(results: RunResults) -> dict[str, object]:
     run = results.run
     score = (
@@ -98,6 +119,7 @@ def run_json(results: RunResults) -> dict[str, object]:
         "traffic_share": results.traffic_share,
         "judge": judge_record(PilotResults.of_run(results)),
         "failures": dict(failure_kinds(results)),
+        "causes": _causes_json(causes(PilotResults.of_run(results))),
         "sources": dict(results.sources),
         "customer_faults": dict(results.blamed),
         "spend": spend_json(results.spend),

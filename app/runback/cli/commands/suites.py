@@ -260,9 +260,12 @@ def grade(
 
 async def _grade(suite: "ScenarioSet", pairing: "Pairing", as_json: bool) -> None:
     from runback_replay.basics.verdict import VERDICTS
+    from runback_replay.grading.causes import of_grade
     from runback_replay.grading.reissue import reissue_all
+    from runback_replay.reports.causes import describe
 
     verdicts: Counter[str] = Counter()
+    causes: Counter[tuple[str, str]] = Counter()
     async for done in reissue_all(suite, pairing):
         verdicts[done.grade.verdict] += 1
         if as_json:
@@ -275,6 +278,7 @@ async def _grade(suite: "ScenarioSet", pairing: "Pairing", as_json: bool) -> Non
             )
             say(f"{done.grade.verdict:<13}{done.scenario.id} (task {done.scenario.task}), {trial}")
             say(f"{'':<13}{done.grade.reason}", style="dim")
+            causes[done.grade.verdict, describe(of_grade(done.grade))] += 1
     if as_json:
         return
     tally = ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in VERDICTS if verdicts[verdict])
@@ -282,6 +286,8 @@ async def _grade(suite: "ScenarioSet", pairing: "Pairing", as_json: bool) -> Non
         "\n" * (verdicts["pass"] < verdicts.total()) + f"{count(verdicts.total(), 'pair')}: {tally}.",
         style="bold",
     )
+    for (verdict, cause), number in causes.most_common(10):
+        say(f"  {number:,} {verdict}: {cause}")
     if not all(scenario.source.trusted for scenario, _ in pairing.pairs):
         say("Against an unlabelled recording, a pass means only the same result as recorded.")
 
