@@ -12,6 +12,7 @@ from runback_replay.basics.values import Place, is_shallow, leaves, same
 from runback_replay.basics.verdict import Evidence, FailureType, Grade, Step, ToolTraits
 from runback_replay.grading import causes, checks, diff
 from runback_replay.grading.answers import Dialogue, check_answers, unasked
+from runback_replay.grading.arguments import Leeway, check_texts
 from runback_replay.grading.checks import Finding
 from runback_replay.grading.diff import ABSENT, UNKNOWN, Differ, Difference
 from runback_replay.grading.excuses import Excuses, Need
@@ -47,6 +48,7 @@ def grade(
     findings = [
         *_check_state(expectation, expected, evidence, traits),
         *(found for test in expectation.assertions for found in checks.check_assertion(test, evidence)),
+        *check_texts(expectation.arguments, evidence),
         *checks.check_actions(expectation, steps),
         *checks.check_handoff(expectation, handoffs[0] if handoffs else None),
         *checks.check_told(expectation, evidence),
@@ -103,14 +105,15 @@ def _excused(finding: Finding, evidence: Evidence, beyond_rules: Callable[[Place
 def _check_state(
     expectation: Expectation, expected: Json, evidence: Evidence, traits: ToolTraits
 ) -> Iterator[Finding]:
-    generated = Generated(evidence, traits)
+    generated, leeway = Generated(evidence, traits), Leeway(expectation.arguments, evidence)
     listed = [paths.parse(path) for path in expectation.state]
     asserted = [paths.parse(assertion.path) for assertion in expectation.assertions]
+    ignore = [paths.parse(pattern) for pattern in (*traits.ignore, *expectation.ignore)]
+    ignore += [pattern for pattern in asserted if not any(paths.covers(pattern, place) for place in listed)]
     comparison = Differ(
-        [paths.parse(pattern) for pattern in (*traits.ignore, *expectation.ignore)]
-        + [pattern for pattern in asserted if not any(paths.covers(pattern, place) for place in listed)],
+        [place for pattern in ignore for place in paths.counted_from_start(evidence.end, pattern)],
         [paths.parse(pattern) for pattern in (*traits.unordered, *expectation.unordered)],
-        generated.excuses,
+        lambda difference: generated.excuses(difference) or leeway.excuses(difference),
     )
     names = generated.renames(evidence.start, expected, evidence.end, comparison)
     end = renamed(evidence.end, names) if names else evidence.end
