@@ -10,7 +10,7 @@ from runback_replay.basics.values import Place, is_number, leaves, same, show
 from runback_replay.basics.verdict import Evidence, FailureType, Step
 from runback_replay.grading.diff import ABSENT, UNKNOWN, describe
 from runback_replay.grading.told import was_told
-from runback_replay.specs.expectation import ActionPattern, Assertion, Expectation
+from runback_replay.specs.expectation import LOG, ActionPattern, Assertion, Expectation
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +70,12 @@ _TESTS: dict[str, tuple[str, Callable[[Json, Any], bool]]] = {
 def check_assertion(assertion: Assertion, evidence: Evidence) -> Iterator[Finding]:
     pattern = paths.parse(assertion.path)
     found = list(paths.select(evidence.end, pattern))
+    if pattern[0] == LOG and (not found or (len(pattern) < 4 and "contains" in assertion.tests)):
+        # The log leaves out free text and what a record shows, and a real backend keeps none.
+        calls: dict[str, list[Json]] = {}
+        for step in (step for step in evidence.steps if not step.refused):
+            calls.setdefault(step.tool, []).append(step.arguments)
+        found = (list(paths.select({LOG: calls}, pattern)) if "*" not in pattern[:2] else []) or found
     if not found and assertion.exists is not False:
         # A test that finds nothing to look at has not passed.
         unsure = any(paths.get(evidence.end, pattern[:length]) == UNKNOWN for length in range(len(pattern)))
