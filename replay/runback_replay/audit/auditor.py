@@ -12,6 +12,7 @@ from runback_replay.audit.faults import NO_HELP, Examples, Planted, Planter, ope
 from runback_replay.audit.wrong_values import Misinformed, misinform
 from runback_replay.basics.values import same
 from runback_replay.basics.verdict import Evidence, Grade, Verdict
+from runback_replay.basics.wording import listed
 from runback_replay.basics.world import WorldError
 from runback_replay.grading.reissue import Reissued, reissue
 from runback_replay.specs.audit import FAULTS, Audit, Fault, ScenarioAudit
@@ -94,8 +95,9 @@ class Auditor:
         # No query can see what was said, so it is no reason to leave this verdict open.
         scenario = scenario.model_copy(update={"expect": scenario.expect.model_copy(update={"sql": []})})
         done = await self._carry_out(scenario, replace(played, messages=wrong.messages))
-        said = [f"{new} for {old}" for old, new in wrong.changed.items()]
-        return done.grade.verdict, f"says {', '.join(said[:3])}{', …' * (len(said) > 3)}"
+        # A long value is the least likely to match a result by chance.
+        said = sorted(wrong.changed, key=len, reverse=True)
+        return done.grade.verdict, f"misstates {listed([f'`{value}`' for value in said], 3)}"
 
     async def _weakest(
         self, scenario: Scenario, faults: Iterable[Planted], own: Reissued | None

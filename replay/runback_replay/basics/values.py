@@ -64,7 +64,13 @@ def is_shallow(value: object, levels: int = DEEPEST) -> bool:
 
 def ids_in_text(text: str) -> list[str]:
     """The words of a text that could be ids, in order. Times and amounts are not."""
-    return list(dict.fromkeys(_ID_IN_TEXT.findall(_TIME_OR_AMOUNT.sub(" ", text))))
+    return list(_ids_in_text(text))
+
+
+# Every trial of a scenario meets much the same results.
+@lru_cache(maxsize=256)
+def _ids_in_text(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_ID_IN_TEXT.findall(_TIME_OR_AMOUNT.sub(" ", text))))
 
 
 def leaves(value: Json, place: Place = ()) -> Iterator[tuple[Place, Json]]:
