@@ -83,6 +83,7 @@ class Learner:
         for name, keys in learn_searches(self._rules(), self._traffic.specs, self._sample).items():
             self._tools[name] |= keys
         self._learn_reads()
+        self._learn_references()
         shared = self._share(rules)
         for name, writes in following(self._rules(), self._sample).items():
             self._tools[name]["follows"] = writes
@@ -158,7 +159,7 @@ class Learner:
                 self._tools[name] |= {
                     "free_text": arguments.free_text(spec, calls),
                     "unordered": arguments.unordered(calls),
-                    "defaults": arguments.defaults(spec),
+                    "defaults": arguments.defaults(spec, calls),
                     "requires": arguments.required(spec, calls),
                 }
             elif rules.kind(name) == "read":
@@ -239,6 +240,13 @@ class Learner:
         if collections[name].missing is None:
             keyed = [case.about(case.value, args={}) for case in group]
             collections[name] = collections[name].model_copy(update={"missing": refusals.says(keyed, ())})
+
+    def _learn_references(self) -> None:
+        rules = self._rules()
+        for name, spec in self._traffic.specs.items():
+            self._tools[name]["refers"] = arguments.references(
+                spec, rules.tool(name), self._calls.get(name, [])
+            )
 
     def _learn_formats(self, accepted: Mapping[str, list[Example]]) -> None:
         rules = self._rules()
