@@ -5,7 +5,7 @@ from typing import Any
 
 from runback_proxy.jsontext import Json
 from runback_replay.basics import paths
-from runback_replay.basics.values import Place, leaves, same
+from runback_replay.basics.values import Place, is_number, leaves, same
 from runback_replay.basics.wording import count
 from runback_replay.mining.tools.cases import ENOUGH
 from runback_replay.mining.tools.search.calls import Call
@@ -60,12 +60,13 @@ def _answer(search: Search, cases: Sequence[tuple[Call, Scope]]) -> Any:
     figures = 0
     for place, leaf in leaves(first.value):
         values = [paths.get(call.value, place) for call, _ in cases]
-        if all(same(leaf, value) for value in values):
+        constant = all(same(leaf, value) for value in values)
+        if constant and not is_number(leaf):
             continue
         found = next(_explaining(search, cases, place), None)
         if found is None:
             return None
-        figures += not found.startswith("${args")
+        figures += not constant and not found.startswith("${args")
         answer = paths.put(answer, place, found)
     return answer if figures else None
 

@@ -19,7 +19,7 @@ from runback_replay.mining.tools.search.calls import Call, Shape, find_key, find
 from runback_replay.mining.tools.search.counts import find_count
 from runback_replay.mining.tools.search.filters import Argument, FilterFinder, stricter, unshown
 from runback_replay.worlds.learned.expressions import spell
-from runback_replay.worlds.learned.history import read_history
+from runback_replay.worlds.learned.history import Event, read_history
 from runback_replay.worlds.learned.recorded import Recorded
 from runback_replay.worlds.learned.rules import Rules
 from runback_replay.worlds.learned.search.filters import Row, folded, is_unset, matches, passes, sort_key
@@ -55,10 +55,10 @@ def _reads(rules: Rules, conversations: Sequence[Sequence[Recorded]]) -> dict[st
         wanted = {a.tool for a in actions if rules.kind(a.tool) == "read"}
         wanted = {name for name in wanted if len(found.get(name, ())) < MOST_EXAMPLES}
         entries = read_history(rules, actions).entries if wanted else []
-        distinct = {
-            (e.action.call, e.action.content): e for e in reversed(entries) if e.action.tool in wanted
-        }
-        for entry in list(distinct.values())[-MOST_EXAMPLES:]:
+        distinct: dict[tuple[str, str], Event] = {}
+        for entry in (entry for entry in entries if entry.action.tool in wanted):
+            distinct.setdefault((entry.action.call, entry.action.content), entry)
+        for entry in reversed(list(distinct.values())[:MOST_EXAMPLES]):
             call = Call(number, entry.action, entry.action.value, entry.pristine)
             found.setdefault(entry.action.tool, []).append(call)
     return {name: calls[::-1] for name, calls in sorted(found.items())}
@@ -87,6 +87,9 @@ class _Learner:
         results = paging.results_of(self._calls, shape)
         self._learn_rows(shape, [result.rows for result in results if result.rows])
         self._set(paging=paging.find_paging(results, self._schemas, self.search.key))
+        # Until the envelope says which pages were cut short, the longest that asked for no size stands in.
+        unsized = [len(r.rows) for r in results if self.search.paging.size not in r.call.arguments]
+        self._set(most=max(unsized, default=0) or None)
         envelope = paging.Envelope(self.search, results, self.defaults)
         self._set(**envelope.keys(shape), none=find_none(self._calls, shape))
         if envelope.unexplained > (_MOST_UNEXPLAINED if shape.items == "objects" else 1):
@@ -134,7 +137,9 @@ class _Learner:
         """A page that is followed by more is as long as the backend makes them."""
         size = self.search.paging.size or ""
         cut = [({**self.defaults, **c.arguments}.get(size), len(p.rows)) for c, p in self._pages() if p.more]
-        usual = Counter(length for asked, length in cut if asked is None and length)
+        usual = [length for asked, length in cut if asked is None and length]
+        if any(page.query.start and page.rows for _, page in self._pages()) and self.search.paging.page:
+            usual += filter(None, [self.search.most])
         clipped = [length for asked, length in cut if isinstance(asked, int) and 0 < length < asked]
         largest = max(clipped, default=None) if set(clipped) == {self.search.longest} else None
         self._set(

@@ -194,14 +194,9 @@ class Envelope:
         return all(
             query.cursor
             or total == query.start + len(r.rows)
-            or len(r.rows) in (query.size, longest, self._usual)
+            or len(r.rows) in (query.size, longest)
             for total, r, query in cases
         )
-
-    @property
-    def _usual(self) -> int:
-        size = self._search.paging.size or ""
-        return max((len(r.rows) for r in self._results if size not in r.call.arguments), default=0)
 
     def _echoed(self, place: Place, values: list[Any]) -> str | None:
         calls = [{**self._defaults, **result.call.arguments} for result in self._results]

@@ -241,7 +241,7 @@ class Searching:
         goes_on = total > end or bool(last and last.more and found.total is None and end == found.certain)
         more = end < len(found.rows) or (goes_on and len(rows) == size)
         if not whole:
-            sure &= "total" not in own.places or found.total is not None
+            sure &= own.places.keys().isdisjoint(("total", "pages")) or found.total is not None
             sure &= more or own.places.keys().isdisjoint(("more", "cursor", "next_offset", "next_page"))
         names = page_names(search, rows, start, size, total, more)
         names |= {"cursor": None, "seen": last.value if last else {}}
@@ -279,6 +279,7 @@ class Searching:
         scope = Scope({**names, "args": {**dict.fromkeys(own.filters), **defaults, **given}})
         worded = empty and own.none is not None
         value = templates.fill(own.none if worded else own.answer, scope)
+        sure &= not templates.has_guess(value)
         for place in map(paths.parse, own.omits):
             if templates.shown(paths.get(value, place)) is None:
                 value = paths.put(value, place, None, remove=True)

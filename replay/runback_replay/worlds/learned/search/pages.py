@@ -48,7 +48,7 @@ def query_of(search: Search, arguments: JsonObject, defaults: Mapping[str, Json]
     sorts = {name: folded(given[name]) for name in search.sorts if name in given}
     spelled = {name: v if filter_for(search, name).exact_case else folded(v) for name, v in wanted.items()}
     name = jsontext.canonical([spelled, sorts])
-    return Query(name, wanted, sorts, size, start, None if cursor is None else str(cursor))
+    return Query(name, wanted, sorts, size, start, None if is_unset(cursor) else str(cursor))
 
 
 def rows_of(shape: str, value: Any) -> list[Row] | None:
@@ -131,6 +131,8 @@ def page_of(search: Search, action: Recorded, defaults: Mapping[str, Json]) -> P
         more = not all(map(is_unset, pointers))
     elif total is not None and query.cursor is None:
         more = query.start + len(rows) < total
+    elif (pages := whole_number(told.get("pages"))) is not None and query.size:
+        more = query.start + query.size < pages * query.size
     elif not rows or len(rows) < min(query.size or search.longest, search.longest + 1):
         more = False
     return Page(query, rows, value, action.content, total, more, cursor)
