@@ -11,7 +11,13 @@ from tests.support.actions import talk
 STYLES = ("opaque", "encoded", "after", "offset", "page", "capped")
 STATES = ("waiting", "delivered", "lost")
 _THINGS = ("Blue teapot", "Garden hose", "Blue garden chair", "Wool socks", "Desk lamp", "Tea towels")
-_PAGING = {"opaque": "token", "encoded": "cursor", "after": "starting_after", "offset": "skip", "page": "page"}
+_PAGING = {
+    "opaque": "token",
+    "encoded": "cursor",
+    "after": "starting_after",
+    "offset": "skip",
+    "page": "page",
+}
 
 
 class Depot:
@@ -74,13 +80,20 @@ class Depot:
             "encoded": {"parcels": rows, "meta": {"has_more": more, "next_cursor": cursor}},
             "after": {"object": "list", "data": rows, "has_more": more},
             "offset": {"total": len(found), "offset": start, "count": len(rows), "parcels": rows},
-            "page": {"results": rows, "page": where or 1, "total_pages": -(-len(found) // limit), "total": len(found)},
+            "page": {
+                "results": rows,
+                "page": where or 1,
+                "total_pages": -(-len(found) // limit),
+                "total": len(found),
+            },
         }[self.style]
 
     def _cursor(self, parcel, end):
         if self.style == "opaque":
             return hashlib.sha256(parcel["parcel_id"].encode()).hexdigest()[:12]
-        return base64.b64encode(f"o:{end}".encode()).decode() if self.style == "encoded" else parcel["parcel_id"]
+        return (
+            base64.b64encode(f"o:{end}".encode()).decode() if self.style == "encoded" else parcel["parcel_id"]
+        )
 
     def weigh_parcels(self, sender_id, **filters):
         found = self._found(**filters)

@@ -93,5 +93,10 @@ def _objects(world_state: WorldState, clue: str) -> Iterator[Record]:
     """Only what this conversation saw, or this trial was shown, so never another customer's."""
     recorded = {action.content: action for action in world_state.history.untouched_reads(world_state.rules)}
     for content in dict.fromkeys((*recorded, *world_state.answers)):
-        if clue in content:
-            yield from rows_in(recorded[content].value if content in recorded else results.read(content), {})
+        if clue not in content:
+            continue
+        action = recorded.get(content)
+        # The rows of an account's list are that account's, though they may not repeat its id.
+        owners = {k: v for k, v in action.arguments.items() if names_an_id(k)} if action else {}
+        for row in rows_in(action.value if action else results.read(content), {}):
+            yield row | {name: value for name, value in owners.items() if name not in row}

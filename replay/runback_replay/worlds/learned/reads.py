@@ -11,7 +11,7 @@ from runback_replay.worlds.learned import similar, templates
 from runback_replay.worlds.learned.expressions import Scope, Unknown
 from runback_replay.worlds.learned.glimpses import from_glimpses
 from runback_replay.worlds.learned.history import Address, Record, address_of
-from runback_replay.worlds.learned.recorded import Recorded, call_key
+from runback_replay.worlds.learned.recorded import Recorded, call_key, ids_in
 from runback_replay.worlds.learned.retrieval import retrieve
 from runback_replay.worlds.learned.rules import ToolRules
 from runback_replay.worlds.learned.search.answering import Searching
@@ -98,9 +98,14 @@ class Reading:
         if own and own[0].pristine:
             return own[0].action, True
         shared = world_state.memory.answer(call_key(self._name, self._arguments))
-        if shared:
+        if shared and not self._is_personal():
             return shared.action, world_state.memory.is_sure(shared)
         return (own[0].action if own else None), False
+
+    def _is_personal(self) -> bool:
+        """Whether the list may be of whoever is signed in, and so another customer's."""
+        search = self._tool.search
+        return search is not None and self._tool.varies and not search.shared and not ids_in(self._arguments)
 
     def _still_holds(self, earlier: Recorded, address: Address | None) -> bool:
         if self._tool.kind != "read":

@@ -14,6 +14,7 @@ from runback_replay.worlds.learned import expressions, templates
 from runback_replay.worlds.learned.recorded import Recorded
 from runback_replay.worlds.learned.search.filters import Row, folded, point
 from runback_replay.worlds.learned.search.pages import rows_of
+from runback_replay.worlds.learned.search.rules import Search
 
 _SAYS_NONE = re.compile(r"\b(no|none|nothing|0|zero|empty)\b|(not|n['’]t) (find|match)", re.I)
 _SAYS_FAULT = re.compile(r"invalid|must|required|cannot|denied|unauthori|exception|traceback|provided", re.I)
@@ -79,7 +80,7 @@ def find_key(lists: Sequence[list[Row]], fields: Sequence[str], known: str | Non
     return max(keys, key=lambda n: (names_an_id(n), len({folded(row[n]) for row in rows})), default=None)
 
 
-def find_none(calls: Sequence[Call], shape: Shape) -> Any:
+def find_none(calls: Sequence[Call], shape: Shape, search: Search) -> Any:
     """The backend's answer when nothing matches, with the arguments that it repeats as holes."""
 
     def says_none(call: Call) -> bool:
@@ -99,7 +100,11 @@ def find_none(calls: Sequence[Call], shape: Shape) -> Any:
         return None
     usual = Counter(wording(call.action) for call in empty).most_common(1)[0][0]
     alike = [call for call in empty if wording(call.action) == usual]
-    return _with_holes(alike)
+    made = _with_holes(alike)
+    for name in ("page", "offset", "size"):
+        if name in search.places and paths.get(made, search.places[name]) is not None:
+            made = paths.put(made, search.places[name], templates.hole(name))
+    return made
 
 
 def _with_holes(calls: Sequence[Call]) -> Any:

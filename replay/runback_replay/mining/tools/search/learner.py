@@ -91,7 +91,8 @@ class _Learner:
         unsized = [len(r.rows) for r in results if self.search.paging.size not in r.call.arguments]
         self._set(most=max(unsized, default=0) or None)
         envelope = paging.Envelope(self.search, results, self.defaults)
-        self._set(**envelope.keys(shape), none=find_none(self._calls, shape))
+        self._set(**envelope.keys(shape))
+        self._set(none=find_none(self._calls, shape, self.search))
         if envelope.unexplained > (_MOST_UNEXPLAINED if shape.items == "objects" else 1):
             return None
         self._learn_sizes()

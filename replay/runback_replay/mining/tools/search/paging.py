@@ -28,7 +28,7 @@ _NAMES = {
 _ONWARD = frozenset(["more", "next", "truncated"])
 _POINTERS = frozenset(["cursor", "token", "next", "marker", "continuation", "after"])
 _TOTALS = frozenset(["total", "count", "matches", "found", "hits"])
-_ENCODINGS: tuple[Encoding | None, ...] = (None, "base64url", "base64")
+_ENCODINGS: tuple[Encoding | None, ...] = (None, "base64", "base64url")
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,9 +192,7 @@ class Envelope:
         """Whether each page that falls short of the total is a full one."""
         longest = self._search.longest
         return all(
-            query.cursor
-            or total == query.start + len(r.rows)
-            or len(r.rows) in (query.size, longest)
+            query.cursor or total == query.start + len(r.rows) or len(r.rows) in (query.size, longest)
             for total, r, query in cases
         )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from runback_proxy.jsontext import Json
+from runback_replay.basics.values import ids_in_text
 from runback_replay.worlds.learned import templates
 from runback_replay.worlds.learned.history import Event
 from runback_replay.worlds.learned.memory import Memory, rows_in
@@ -165,13 +166,14 @@ class KnownRows:
     def _made(self) -> set[str]:
         """The ids that the recording's writes made. A later conversation may have seen them."""
         made: set[str] = set()
-        heard = ""
+        heard: set[str] = set()
         for entry in self._world_state.history.entries:
             action = entry.action
-            heard += action.call
+            heard.update(ids_in_text(action.call))
+            told = ids_in_text(action.content)
             if self._world_state.rules.kind(action.tool) == "write" and not action.refused:
-                made |= {key for key in ids_in([action.value]) if key not in heard}
-            heard += action.content
+                made |= set(told) - heard
+            heard.update(told)
         return made
 
     def _elsewhere(self) -> Iterator[Sighting]:
