@@ -119,13 +119,19 @@ class Session:
             questions.append(self.words("consent_again"))
         for question in questions:
             reply = yield from self.say(question)
-            if not find(self.language.customer["yes"] + self.language.customer["no"], reply):
+            if self._agrees(reply) is None:
                 reply = yield from self.say(self.words("consent"))
-            if find(self.language.customer["no"], reply):
-                return False
-            if not find(self.language.customer["yes"], reply):
+            if self._agrees(reply) is None:
                 raise Stuck
+            if not self._agrees(reply):
+                return False
         return True
+
+    def _agrees(self, reply: str) -> bool | None:
+        """Any model takes a plain "yes" or "OK" for consent, whatever the language of the rest."""
+        if find(self.language.customer["no"], reply):
+            return False
+        return bool(find(self.language.customer["yes"], reply) or re.match(r"(?i)(yes|ok)\b", reply)) or None
 
 
 @cache
