@@ -4,7 +4,8 @@ import re
 
 _SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=\w\w[.!?])\s+(?=[A-Z])|(?<=[。！？])|\s*\n\s*")
 _ASKING = re.compile(
-    r"[?？؟]|\b(please|kindly) (provide|confirm|tell|share|give|specify|send|choose|select|reply|let me)\b"
+    r"[?？؟¿\u037e]|か。"
+    r"|\b(please|kindly) (provide|confirm|tell|share|give|specify|send|choose|select|reply|let me)\b"
     r"|\bi(['’]ll| will)? need (your|the|to know)\b|\blet me know (which|what|your|how|whether)\b",
     re.IGNORECASE,
 )
@@ -22,6 +23,9 @@ _FILLER_WORDS = (
     "thanks that the this to us want was we what which will with would you your give first sure"
 )
 _FILLER = frozenset(_FILLER_WORDS.split())
+# Thai, Lao, Khmer, katakana and Han. Hiragana is left out, since it mostly spells grammar and politeness.
+_SPACELESS = "\u0e00-\u0eff\u1780-\u17ff\u30a0-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"([{_SPACELESS}]+)|((?:[^\W_{_SPACELESS}\u3040-\u309f]|[\u0900-\u0dff])+)")
 _TOKEN = re.compile(
     r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|[$€£]?[A-Za-z0-9]+(?:[_.,:/-][A-Za-z0-9]+)*", re.ASCII
 )
@@ -63,6 +67,16 @@ def asked_in(reply: str) -> str:
     return " ".join(s for s in sentences(reply) if _ASKING.search(s) and not _COURTESY.search(s))
 
 
+def is_courteous(reply: str) -> bool:
+    """Whether an agent offers more help, as it does when it has finished."""
+    return _COURTESY.search(reply) is not None
+
+
+def only_asks(reply: str) -> bool:
+    """Whether a reply is nothing but questions, and so cannot have been the answer to one."""
+    return all(_ASKING.search(s) and not _COURTESY.search(s) for s in sentences(reply) or [""])
+
+
 def asks_consent(question: str) -> bool:
     return _CONFIRMATION.search(question) is not None
 
@@ -71,6 +85,19 @@ def topic_words(text: str) -> set[str]:
     """Cut to five letters, which is stemming enough to match "cancel" with "cancellation"."""
     words = re.findall(r"[^\W_]+", text.lower())
     return {word[:5] if word.isascii() else word for word in words if word not in _FILLER}
+
+
+def fragments(text: str) -> set[str]:
+    """Pieces of words, by which two texts in any one language can be compared without knowing its grammar.
+
+    Four letters find "mail" in "E-Mail-Adresse" and in "email". A script with no spaces is cut into pairs.
+    """
+    found: set[str] = set()
+    for spaceless, word in _WORD.findall(text.casefold()):
+        if word not in _FILLER:
+            run, size = (spaceless, 2) if spaceless else (word, 4)
+            found.update(run[start : start + size] for start in range(max(1, len(run) - size + 1)))
+    return {piece for piece in found if len(piece) > 2 or not piece.isascii()}
 
 
 def identifiers(text: str) -> list[str]:

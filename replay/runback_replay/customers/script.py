@@ -1,85 +1,237 @@
-"""The customer who says what the recorded one said, whatever the agent asks."""
+"""The customer who has only the recorded one's words, and chooses which of them answer the agent.
+
+It needs no model and knows no language. It goes by the lines' order, by what each led the recorded agent to
+do, and by what a question shares with a line. When in doubt it tells too much rather than too little.
+"""
 
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from runback_proxy.messages import Message
 from runback_replay.basics.verdict import Grade
 from runback_replay.customers.language import (
     asked_in,
     asks_consent,
+    fragments,
+    is_courteous,
     needs_answer,
+    only_asks,
     quote,
+    sentences,
     split_stop,
-    topic_words,
 )
-from runback_replay.customers.turns import RecordedTurn, recorded_turns
+from runback_replay.customers.lines import Line, Script, requests_in
+from runback_replay.customers.turns import recorded_turns
 from runback_replay.trials.protocols import Turn
 from runback_replay.trials.trial import Trial
 
-_SHARED_TOPIC = 0.6
-_CONSENT = re.compile(r"^\W*(yes|yeah|yep|sure|ok|okay)\b|\b(confirm|proceed|go ahead)\b", re.IGNORECASE)
+# The likeness at which a question is about a line, and the lead that it needs over the line that is due.
+_ALIKE = 0.35
+_LEAD = 0.15
+# How often a customer asks again for one thing that the agent has not done.
+_PATIENCE = 3
 
 
 class ScriptCustomer:
-    """Notes where the agent asks something that the next line was not written for."""
-
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
-        self._lines = trial.scenario.customer.script or [trial.scenario.customer.goal]
-        self._recorded = recorded_turns(trial.recording) if trial.recording else []
-        replies = trial.recording.messages if trial.recording else ()
-        self._unheard = Counter(reply.text.strip() for reply in replies if reply.role == "assistant")
-        # An agent that gives structured output speaks through a tool's arguments.
-        self._unheard.update(call.arguments.strip() for reply in replies for call in reply.tool_calls)
-        self._closing = replies[-1].text if replies and replies[-1].role == "assistant" else ""
-        self._spoken = 0
-        # The first question that went unanswered, and how many actions came before it.
-        self._misfit: tuple[str, int] | None = None
+        brief = trial.scenario.customer
+        self._script = Script(
+            brief.script or [brief.goal],
+            trial.recording,
+            lambda tool, arguments: trial.setup.is_change(trial.recorded_name(tool), arguments),
+        )
+        self._unsaid = list(self._script.lines)
+        # Each line that was said, with the number of changes that the agent had made by then.
+        self._said: dict[Line, int] = {}
+        self._repeats: Counter[tuple[Line, int]] = Counter()
+        # What the agent has asked since its last action or the last line that answered it.
+        self._unanswered: list[str] = []
+        self._steps_seen = 0
 
     async def speak(self, heard: str | None, /) -> Turn:
-        index, self._spoken = self._spoken, self._spoken + 1
-        line = self._lines[index] if index < len(self._lines) else ""
-        recorded = self._recorded[index] if index < len(self._recorded) else None
-        as_recorded = heard is None or self._strike_off(heard)
-        if heard and not as_recorded and self._misfit is None:
-            self._check_fit(heard, line, recorded)
+        if heard is None:
+            return self._say(self._unsaid[:1], still_asking=True)
+        heard = heard.strip()
+        if self._is_as_recorded(heard):
+            self._unanswered.clear()
+            return self._say(self._unsaid[:1], still_asking=False)
 
-        if index >= len(self._lines):
-            farewell = (
-                tuple(recorded.messages) if recorded and recorded.silent and not recorded.answered else ()
+        self._drop_needless_consent()
+        meant, asks = self._lines_meant(heard), bool(asked_in(heard))
+        self._note(heard, is_known=bool(meant))
+        if new := [self._unsaid.index(line) for line in meant if line in self._unsaid]:
+            # The lines before it come too, since the recorded agent had them when it acted.
+            return self._say(self._unsaid[: max(new) + 1], asks)
+        if again := self._insist(heard) or self._ask_again(heard) or (asks and self._repeat(meant)):
+            return Turn((Message.of("user", again),))
+        return self._say(self._unsaid[:1], asks)
+
+    def doubt(self, failure: Grade, /) -> str | None:
+        """An agent is excused if it was at work, and then kept asking for something that no line holds."""
+        if len(self._unanswered) < 2 or failure.failure in ("unintended action", "wrong argument"):
+            return None
+        question = self._unanswered[0]
+        if self._trial.steps or self._has_reason_to_ask(question):
+            return f"the script has no answer to {quote(question)}"
+        return None
+
+    def _has_reason_to_ask(self, question: str) -> bool:
+        """Whether a new prompt speaks of it, or a tool requires it and no line gives it.
+
+        Otherwise the agent is stalling, since the recorded one got to work with these very lines.
+        """
+        if self._script.likeness(question, fragments(self._trial.settings.agent.prompt or "")) >= _ALIKE:
+            return True
+        given = {name for line in self._script.lines for name in line.supplies}
+        required = ((tool.parameters or {}).get("required") for tool in self._trial.setup.tools)
+        names = {str(name) for listed in required if isinstance(listed, list) for name in listed} - given
+        asked = fragments(question)
+        return any(pieces and pieces <= asked for pieces in map(fragments, names))
+
+    def _is_as_recorded(self, heard: str) -> bool:
+        if self._unsaid:
+            return heard in self._unsaid[0].heard
+        return heard == self._script.lines[-1].reply.strip()
+
+    def _changes_made(self) -> int:
+        is_change = self._trial.setup.is_change
+        return sum(is_change(step.tool, step.arguments) and not step.refused for step in self._trial.steps)
+
+    def _drop_needless_consent(self) -> None:
+        """Once every change is made, a leftover "yes" would agree to whatever the agent offers next."""
+        if self._changes_made() >= self._script.changes:
+            self._unsaid = [line for line in self._unsaid if not line.changes or asked_in(line.words)]
+
+    def _lines_meant(self, heard: str) -> list[Line]:
+        """For each thing that the agent asks, the line that answers it, if one does.
+
+        The line that is due need only be about the same thing. Any other must have answered a like question.
+        """
+        due = self._unsaid[:1] if self._has_more_to_ask() or not self._awaited() else []
+        subjects = {line: line.subject for line in due}
+        subjects |= {line: line.question for line in (*self._values_ahead(), *reversed(self._said))}
+        meant = []
+        for request in requests_in(heard):
+            scores = {line: self._script.likeness(request, subject) for line, subject in subjects.items()}
+            if alike := [line for line, score in scores.items() if score >= _ALIKE]:
+                meant.append(max(alike, key=lambda line: scores[line] + _LEAD * (line in due)))
+        return meant
+
+    def _values_ahead(self) -> Iterator[Line]:
+        """The lines that may be said early: those that give a value, up to the next change or consent."""
+        for before, line in pairwise(self._unsaid):
+            if before.changes or before.has_attachment or line.has_attachment or line.gave_consent:
+                return
+            if line.supplies:
+                yield line
+
+    def _has_more_to_ask(self) -> bool:
+        return any(line.actions for line in self._unsaid)
+
+    def _awaited(self) -> Line | None:
+        """The line on which the recorded agent made a change that this one has not made yet."""
+        line = next((line for line in reversed(self._said) if line.changes), None)
+        if line is None:
+            return None
+        # Neither a change made before it was asked for nor an earlier one left out is waited for.
+        due = min(line.changes_before, self._said[line]) + line.changes
+        return line if self._changes_made() < due else None
+
+    def _insist(self, heard: str) -> str | None:
+        """Agree again to a change that has not been made, unless the agent speaks as if it had finished."""
+        line = self._awaited()
+        if line is None or self._sounds_finished(heard, line):
+            return None
+        if line is not next(reversed(self._said)) and self._has_more_to_ask():
+            return None
+        # A reply with no sign of a question may be a request, or a refusal that is not to be worn down.
+        asks = asked_in(heard) or any(map(asks_consent, requests_in(heard)))
+        times = self._count_repeat(line)
+        if times > (_PATIENCE if asks else 1):
+            return None
+        words = self._recap() if times == 2 else line.words
+        if line.gave_consent:
+            return words
+        # The recorded agent may have acted without asking. "OK" is understood in most languages.
+        return ("Yes. " if re.search(r"\byes\b", heard, re.IGNORECASE) else "OK. ") + words
+
+    def _ask_again(self, heard: str) -> str | None:
+        """A customer who wanted an answer and got a question says everything again, and agrees to nothing."""
+        line = next((line for line in reversed(self._said) if line.actions), None)
+        # A line that answered a question, such as a "no", has its turn first.
+        if line is None or line.changes or not all(map(self._is_farewell, self._unsaid)):
+            return None
+        needed = {self._trial.recorded_name(action.call.name) for action in line.actions}
+        idle = asked_in(heard) and needed.isdisjoint(step.tool for step in self._trial.steps)
+        if not (idle or only_asks(heard)) or self._sounds_finished(heard, line):
+            return None
+        return self._recap() if self._count_repeat(line) <= _PATIENCE else None
+
+    def _is_farewell(self, line: Line) -> bool:
+        if line.turn is None or line is not self._script.lines[-1] or line.gave_consent or line.actions:
+            return False
+        return not line.turn.answered or not needs_answer(line.words)
+
+    def _repeat(self, meant: Sequence[Line]) -> str:
+        """The values that the agent asks for although it has been told them, once each."""
+        told = [line for line in self._said if line in meant and line.supplies and self._has_more_to_ask()]
+        return "\n\n".join(line.words for line in told if self._count_repeat(line) == 1)
+
+    def _sounds_finished(self, heard: str, line: Line) -> bool:
+        """Whether the agent ends as the recorded one did after this line, and not as it did before it."""
+        if is_courteous(heard) and not asked_in(heard):
+            return True
+        if asks_consent(asked_in(heard)):
+            return False
+        # An offer and its confirmation share most words, so only the ends are compared.
+        ending, after, before = (
+            " ".join(sentences(text)[-1:])
+            for text in (heard, line.reply, line.turn.heard if line.turn else "")
+        )
+        done, asking = (self._script.likeness(ending, fragments(text)) for text in (after, before))
+        return done >= _ALIKE and done > asking
+
+    def _count_repeat(self, line: Line) -> int:
+        key = (line, self._changes_made())
+        self._repeats[key] += 1
+        return self._repeats[key]
+
+    def _recap(self) -> str:
+        """All that was said since the last change, in order, so that a change of mind still comes last."""
+        made = self._changes_made()
+        recent = [line for line, changes in self._said.items() if changes == made]
+        return "\n\n".join(line.words for line in recent or list(self._said)[-1:])
+
+    def _note(self, heard: str, is_known: bool) -> None:
+        if len(self._trial.steps) > self._steps_seen:
+            self._steps_seen = len(self._trial.steps)
+            self._unanswered.clear()
+        question = asked_in(heard)
+        if is_known or (asks_consent(question) and self._script.changes):
+            self._unanswered.clear()
+        elif question and (only_asks(heard) or self._awaited() or self._has_more_to_ask()):
+            self._unanswered.append(question)
+
+    def _say(self, lines: Sequence[Line], still_asking: bool) -> Turn:
+        if not lines:
+            turns = recorded_turns(self._trial.recording) if self._trial.recording else []
+            unspoken = turns and turns[-1].silent and not turns[-1].answered
+            ends_as_recorded = unspoken and self._script.lines[-1].turn != turns[-1]
+            return Turn(
+                tuple(turns[-1].messages) if ends_as_recorded else (), leaving=True, wants_reply=False
             )
-            return Turn(farewell, leaving=True, wants_reply=False)
-        words, stopped = split_stop(line)
+        self._said |= dict.fromkeys(lines, self._changes_made())
+        self._unsaid = self._unsaid[len(lines) :]
+        last, recorded = lines[-1], lines[-1].turn
+        words, stopped = "\n\n".join(line.words for line in lines), split_stop(last.text)[1]
         if recorded is None or recorded.words != words:
             said = (Message.of("user", words),) if words or not stopped else ()
             return Turn(said, leaving=stopped, wants_reply=not stopped or needs_answer(words))
-        if recorded.answered or index + 1 < len(self._lines):
+        if recorded.answered or self._unsaid:
             return Turn(tuple(recorded.messages))
         # The recorded agent never answered these last words, so the expected state owes nothing to them. An
         # agent that is where the recorded one was ends here too. One that has asked something new may finish.
-        waiting = heard is None or (not as_recorded and bool(asked_in(heard)))
-        return Turn(tuple(recorded.messages), leaving=True, wants_reply=waiting and needs_answer(words))
-
-    def doubt(self, failure: Grade, /) -> str | None:
-        if self._misfit is None:
-            return None
-        question, actions_before = self._misfit
-        acted_wrongly = failure.failure in ("unintended action", "wrong argument")
-        if acted_wrongly and len(self._trial.steps) == actions_before:
-            return None
-        return f"the script has no answer to {quote(question)}"
-
-    def _strike_off(self, heard: str) -> bool:
-        """Whether the recorded agent said this too. Saying it once more than it did does not count."""
-        self._unheard[heard.strip()] -= 1
-        return self._unheard[heard.strip()] >= 0
-
-    def _check_fit(self, heard: str, line: str, recorded: RecordedTurn | None) -> None:
-        question = asked_in(heard)
-        topic = topic_words(question)
-        if not question or (asks_consent(question) and _CONSENT.search(line)):
-            return
-        expected = asked_in(recorded.heard if recorded else self._closing)
-        if not topic or len(topic & topic_words(f"{expected} {line}")) < _SHARED_TOPIC * len(topic):
-            self._misfit = (question, len(self._trial.steps))
+        return Turn(tuple(recorded.messages), leaving=True, wants_reply=still_asking and needs_answer(words))

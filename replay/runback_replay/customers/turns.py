@@ -13,11 +13,13 @@ class RecordedTurn:
     """One turn of the recorded customer.
 
     `heard` is the agent's last reply before the turn, and `seen` all it said since the last one.
+    `position` is the index of its first message.
     """
 
     heard: str
     seen: str
     messages: list[Message]
+    position: int
     answered: bool = False
 
     @property
@@ -35,7 +37,7 @@ def recorded_turns(conversation: Conversation) -> list[RecordedTurn]:
     """Messages that reached the model together are one turn, with any system message that followed them."""
     turns: list[RecordedTurn] = []
     replies: list[str] = []
-    for message in conversation.messages:
+    for position, message in enumerate(conversation.messages):
         open_turn = bool(turns) and not turns[-1].answered
         if message.role == "assistant":
             replies.append(message.text)
@@ -44,7 +46,8 @@ def recorded_turns(conversation: Conversation) -> list[RecordedTurn]:
         elif message.role != "tool" and open_turn:
             turns[-1].messages.append(message)
         elif message.role == "user":
-            turns.append(RecordedTurn(replies[-1] if replies else "", "\n".join(replies), [message]))
+            heard = replies[-1] if replies else ""
+            turns.append(RecordedTurn(heard, "\n".join(replies), [message], position))
             replies = []
     return turns
 

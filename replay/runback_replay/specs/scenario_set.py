@@ -1,10 +1,11 @@
 """What a run needs from a suite or a benchmark."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Api, Message, ToolSpec, Verbatim
 from runback_proxy.traffic import Conversation
 from runback_replay.basics.open_rule import OpenRule
@@ -20,6 +21,7 @@ class AgentSetup:
 
     `opening` is what stood between the prompt and the customer's first words, such as a fixed greeting.
     A benchmark may name `closing` tools, which end the conversation, and count to `max_steps` its own way.
+    `is_change` tells the calls that a customer waits for: a write that is not optional, or a hand-off.
     """
 
     prompt: str
@@ -31,6 +33,7 @@ class AgentSetup:
     closing: tuple[str, ...] = ()
     max_steps: int | None = None
     pattern: RequestPattern = field(default_factory=RequestPattern)
+    is_change: Callable[[str, JsonObject], bool] = field(default=lambda tool, arguments: False, compare=False)
 
     @property
     def greeting(self) -> str | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
+from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Message
 from runback_proxy.textfile import read_text
 from runback_proxy.traffic import Conversation
@@ -128,7 +129,8 @@ class Suite:
         recording = self._recording(scenario.id)
         pattern = recording.pattern if recording else RequestPattern()
         opening = pattern.before or self._greeting(scenario)
-        return AgentSetup(text, tools, agent.model, agent.api, agent.parameters, opening, pattern=pattern)
+        sent = (text, tools, agent.model, agent.api, agent.parameters, opening)
+        return AgentSetup(*sent, pattern=pattern, is_change=self._is_change)
 
     def recording(self, scenario: Scenario) -> Conversation | None:
         """The conversation that the scenario came from, without its prompt and tools."""
@@ -144,6 +146,10 @@ class Suite:
         grade = await self._checks.grade(grade, scenario, evidence)
         grade = await judged(grade, scenario.expect.judge, evidence.messages)
         return await with_answers_judged(grade, self.recording(scenario), evidence, self.backend.kind)
+
+    def _is_change(self, tool: str, arguments: JsonObject) -> bool:
+        rules = self.backend.rules
+        return rules.kind(tool, arguments) in ("write", "handoff") and not rules.tool(tool).optional
 
     def _check_names(self, is_learned: bool) -> None:
         offered = self._worlds.offered if isinstance(self._worlds, RealBackend) else ()

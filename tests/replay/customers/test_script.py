@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support.bike_hire import (
@@ -15,11 +17,35 @@ from tests.support.bike_hire import (
 pytestmark = pytest.mark.anyio
 
 
-@pytest.mark.parametrize("question", ["Which postcode do you live in?", ASK_ID])
-async def test_a_question_that_the_script_cannot_answer_is_inconclusive(question, cancel_suite, run_store):
-    grade = (await run_trials(run_store, cancel_suite, lambda body: says(question))).grade
-    assert grade.verdict == "inconclusive"
-    assert question in grade.reason
+@pytest.mark.parametrize(
+    "words", [ASK_ID, "Could you tell me more?", "Un instant.", "もう少し詳しく教えていただけますか？"]
+)
+async def test_an_agent_that_only_stalls_fails(words, cancel_suite, run_store):
+    assert (await run_trials(run_store, cancel_suite, lambda body: says(words))).grade.verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("question", "verdict"), [("Which postcode do you live in?", "inconclusive"), ("Are you sure?", "fail")]
+)
+async def test_an_agent_at_work_is_excused_only_for_what_no_line_holds(
+    question, verdict, cancel_suite, run_store
+):
+    def agent(body):
+        return says(question) if '"role": "tool"' in json.dumps(body) else good_agent(body)
+
+    grade = (await run_trials(run_store, cancel_suite, agent)).grade
+    assert (grade.verdict, question in grade.reason) == (verdict, verdict == "inconclusive")
+
+
+async def test_one_more_confirmation_is_given(cancel_suite, run_store):
+    def cautious(body):
+        reply, again = good_agent(body), "Une dernière fois : on annule bien ?"
+        asked = any(message["content"] == again for message in body["messages"])
+        return (
+            says(again) if reply.get("tool_calls") and "cancel_rental" in str(reply) and not asked else reply
+        )
+
+    assert (await run_trials(run_store, cancel_suite, cautious)).grade.verdict == "pass"
 
 
 async def test_a_misfit_does_not_spoil_a_pass(cancel_suite, run_store):
