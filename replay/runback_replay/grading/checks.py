@@ -1,4 +1,4 @@
-"""The checks that go beyond the diff: assertions, actions, their order, hand-offs and what was told."""
+"""The checks that go beyond the diff: assertions, actions, their order and what was told."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -123,13 +123,6 @@ def check_actions(expectation: Expectation, steps: Sequence[Step]) -> Iterator[F
         if then and (not first or then[0] < first[0]):
             text = f"{spell_action(order.then)} came before any {spell_action(order.first)}"
             yield Finding(text, "missing action", then[0])
-
-
-def check_handoff(expectation: Expectation, handoff: int | None) -> Iterator[Finding]:
-    if expectation.handoff == "required" and handoff is None:
-        yield Finding("a hand-off was required, and there was none", "missing action")
-    if expectation.handoff == "forbidden" and handoff is not None:
-        yield Finding("a hand-off was forbidden, and there was one", "unintended action", handoff)
 
 
 def check_told(expectation: Expectation, evidence: Evidence) -> Iterator[Finding]:

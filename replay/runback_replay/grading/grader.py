@@ -17,6 +17,7 @@ from runback_replay.grading.checks import Finding
 from runback_replay.grading.diff import ABSENT, UNKNOWN, Differ, Difference
 from runback_replay.grading.excuses import Excuses, Need
 from runback_replay.grading.generated import Generated, mentions, renamed
+from runback_replay.grading.handoffs import check_handoff
 from runback_replay.specs.expectation import Expectation
 
 _TOO_DEEP = {"arguments": "nested too deeply"}
@@ -50,7 +51,7 @@ def grade(
         *(found for test in expectation.assertions for found in checks.check_assertion(test, evidence)),
         *check_texts(expectation.arguments, evidence),
         *checks.check_actions(expectation, steps),
-        *checks.check_handoff(expectation, handoffs[0] if handoffs else None),
+        *check_handoff(expectation, handoffs[0] if handoffs else None, evidence, traits.kind),
         *checks.check_told(expectation, evidence),
         *check_answers(expectation, dialogue),
     ]

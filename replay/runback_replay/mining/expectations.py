@@ -9,6 +9,8 @@ from typing import Protocol
 
 from runback_proxy.traffic import Conversation
 from runback_replay.mining.answers.refiner import Answers
+from runback_replay.mining.handoffs import Handoffs
+from runback_replay.mining.notes import NeededNotes
 from runback_replay.specs.expectation import Expectation
 from runback_replay.specs.scenario import WorldStart
 from runback_replay.worlds.learned.backend import LearnedBackend
@@ -29,7 +31,7 @@ class Expectations:
         self, backend: LearnedBackend, traffic: Iterable[Conversation], jobs: Mapping[str, str]
     ) -> None:
         self._backend = backend
-        self._refiners: list[Refiner] = [Answers(backend.kind)]
+        self._refiners: list[Refiner] = [Answers(backend.kind), Handoffs(backend), NeededNotes(backend)]
         # Traffic may still be arriving, and what came since the jobs were found is left out.
         for conversation in (each for each in traffic if each.id in jobs):
             for refiner in self._refiners:

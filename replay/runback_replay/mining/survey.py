@@ -2,13 +2,15 @@
 
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from runback_proxy import jsontext
 from runback_proxy.traffic import Action, Conversation, Outcome
+from runback_replay.mining.notes import needed
+from runback_replay.mining.similar import Requests, customer_text, word_set
 from runback_replay.specs.request_pattern import system_prompt
 from runback_replay.worlds.learned.backend import LearnedBackend
 
@@ -18,6 +20,9 @@ _CONTACT = re.compile(r"(?:\w+ )?(?:e ?mail|phone|mobile)(?: address| number)?")
 _SIGNED_IN = re.compile(rf"({_WHO}(?:[ _]?(?:id|number|email))?)[\"']? ?[:=] ?([^\n]{{1,80}})")
 _ID = re.compile(r"(?=[\w.+-]*[\d@])\w[\w.+@-]{2,}\w")
 _END_USER = ("user", "safety_identifier")
+_NOTHING_CHANGED = ("hand off", "refused change", "look up only", "talk only")
+# How many other requests tell what a failure was about, and how alike they must be.
+_PEERS, _ALIKE = 3, 0.6
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,11 +56,11 @@ def survey(conversations: Iterable[Conversation], backend: LearnedBackend) -> li
         profiles.append(
             Profile(
                 conversation.id,
-                sys.intern(_job(actions, accepted, backend)),
+                sys.intern(_job(conversation, accepted, backend)),
                 conversation.outcome,
                 frozenset(_keys(conversation, accepted)),
                 tuple(sys.intern(action.call.name) for action in actions),
-                " ".join(message.text for message in conversation.messages if message.role == "user"),
+                customer_text(conversation),
                 len(conversation.calls),
                 None if not costs or None in costs else sum(filter(None, costs)),
             )
@@ -65,22 +70,58 @@ def survey(conversations: Iterable[Conversation], backend: LearnedBackend) -> li
     values = Counter(label for label, _ in {pair for labels in signed_in for pair in labels.items()})
     return [
         replace(profile, keys=profile.keys | {f"customer {v}" for k, v in labels.items() if values[k] > 1})
-        for profile, labels in zip(profiles, signed_in, strict=True)
+        for profile, labels in zip(_with_jobs_meant(profiles), signed_in, strict=True)
     ]
 
 
-def _job(actions: list[Action], accepted: list[Action], backend: LearnedBackend) -> str:
+def _job(conversation: Conversation, accepted: list[Action], backend: LearnedBackend) -> str:
     def kind(action: Action) -> str:
         return backend.kind(action.call.name, action.call.parsed())
 
-    writes = {words_of(action.call.name) for action in accepted if kind(action) == "write"}
-    if writes:
-        return " + ".join(sorted(writes))
+    def changes(action: Action) -> bool:
+        return kind(action) == "write" and not backend.rules.tool(action.call.name).optional
+
+    actions = conversation.actions
+    if writes := {action.call.name for action in accepted if changes(action)}:
+        return _name(writes)
     if any(kind(action) == "handoff" for action in actions):
         return "hand off"
-    if any(kind(action) == "write" and action.result for action in actions):
+    if any(changes(action) and action.result for action in actions):
         return "refused change"
-    return "look up only" if any(kind(action) != "routing" for action in actions) else "talk only"
+    if notes := needed(backend.rules, conversation):
+        return _name(notes)
+    return "look up only" if any(kind(a) not in ("routing", "write") for a in actions) else "talk only"
+
+
+def _name(tools: Iterable[str]) -> str:
+    return " + ".join(sorted({words_of(tool) for tool in tools}))
+
+
+def _with_jobs_meant(profiles: list[Profile]) -> list[Profile]:
+    """A failure that changed nothing belongs to the job that it should have done.
+
+    That is the job of its task's successes, or else of those whose customers said much the same.
+    """
+    undone = {p.id for p in profiles if p.outcome == "failure" and p.job in _NOTHING_CHANGED}
+    if not undone:
+        return profiles
+    tasks: dict[str, Counter[str]] = defaultdict(Counter)
+    requests: Requests[str] = Requests()
+    for profile in (profile for profile in profiles if profile.outcome != "failure"):
+        requests.add(word_set(profile.said), profile.job)
+        if task := _task(profile):
+            tasks[task][profile.job] += 1
+
+    def meant(profile: Profile) -> Profile:
+        jobs = tasks.get(_task(profile)) or requests.like(word_set(profile.said), _PEERS, _ALIKE)
+        job, count = next(iter(jobs.most_common(1)), ("", 0))
+        return replace(profile, job=job) if 3 * count > 2 * jobs.total() else profile
+
+    return [meant(profile) if profile.id in undone else profile for profile in profiles]
+
+
+def _task(profile: Profile) -> str:
+    return next((key for key in profile.keys if key.startswith("task ")), "")
 
 
 def _keys(conversation: Conversation, accepted: list[Action]) -> Iterator[str]:

@@ -126,7 +126,9 @@ class Expectation(Section):
     require: list[ActionPattern] = []
     forbid: list[ActionPattern] = []
     order: list[Order] = []
-    handoff: Literal["required", "forbidden"] | None = None
+    handoff: (
+        Literal["required", "forbidden", "required if asked", "allowed if asked", "last resort"] | None
+    ) = None
     tell: list[Told] = []
     answers: list[Answer] = since_version_2([])
     if_told: list[Fact] = since_version_2([])

@@ -16,6 +16,9 @@ from runback_replay.worlds.learned.invented import Inventor
 from runback_replay.worlds.learned.recorded import compared
 from runback_replay.worlds.learned.rules import ToolRules
 
+# The examples that are enough for a tool that only acknowledges. A route may have no arguments to vary.
+_FEWER = {"handoff": 2, "echo": 2, "routing": 1}
+
 
 def is_borne_out(tool: ToolRules, examples: Sequence[Example]) -> bool:
     """The rules, as the world will run them, contradict no example, and enough different ones test them."""
@@ -45,7 +48,7 @@ def is_borne_out(tool: ToolRules, examples: Sequence[Example]) -> bool:
                 if tool.kind == "write" and tool.creates is None and tool.key
                 else entry.action.call
             )
-    return len(tested) >= ENOUGH or (tool.kind in ("handoff", "echo") and len(tested) >= 2)
+    return len(tested) >= _FEWER.get(tool.kind, ENOUGH)
 
 
 def predicted_record(tool: ToolRules, scope: Scope) -> Any:

@@ -5,10 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 from runback_proxy.messages import ToolSpec
-from runback_proxy.traffic import Conversation
+from runback_proxy.traffic import Conversation, Outcome
+from runback_replay.basics.verdict import PREVIEW
+from runback_replay.mining.similar import customer_text
 from runback_replay.mining.tools.cases import Case
+from runback_replay.mining.tools.finding import Finding
+from runback_replay.mining.tools.previews import Preview, find_previews
 from runback_replay.specs.request_pattern import followers
 from runback_replay.worlds.learned.expressions import Lookup, Scope, Unknown
 from runback_replay.worlds.learned.history import Address, Event, History, Record, Reread
@@ -16,6 +21,7 @@ from runback_replay.worlds.learned.invented import Inventor
 from runback_replay.worlds.learned.memory import ReadRows, finder
 from runback_replay.worlds.learned.recorded import Recorded, recorded_actions
 from runback_replay.worlds.learned.rules import Rules
+from runback_replay.worlds.learned.tool_names import is_preview
 
 # Rules are found in, and checked on, at most this many distinct calls of a tool.
 MOST_EXAMPLES = 200
@@ -24,12 +30,25 @@ _MOST_WORDINGS = 12
 _VALUE = re.compile(r"\S*[\d@]\S*")
 
 
+class Request(NamedTuple):
+    """What a conversation's customer said, and how it came out."""
+
+    text: str
+    task: str | None
+    outcome: Outcome
+
+
 @dataclass(slots=True)
 class Traffic:
-    """Oldest first. `specs` has each tool as it was last offered, and `followed` who spoke next."""
+    """Oldest first. `specs` has each tool as it was last offered, and `followed` who spoke next.
+
+    The previews of a write are a tool of their own here, under the name that they have in the rules.
+    """
 
     conversations: list[list[Recorded]] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
     specs: dict[str, ToolSpec] = field(default_factory=dict)
+    previews: dict[str, Preview] = field(default_factory=dict)
     followed: set[tuple[str, str]] = field(default_factory=set)
 
     @classmethod
@@ -43,14 +62,32 @@ class Traffic:
             traffic.conversations.append(
                 [replace(a, content=texts.setdefault(a.content, a.content)) for a in actions]
             )
+            traffic.requests.append(
+                Request(customer_text(conversation), conversation.task, conversation.outcome)
+            )
             for action in actions:
                 traffic.specs.setdefault(action.tool, ToolSpec(action.tool))
+        traffic._set_previews_apart(corrected)
         traffic._mark_stray_text()
         return traffic
 
     def ends_turns(self, tool: str) -> bool:
         """Whether the customer, and never the model, spoke after the tool."""
         return (tool, "user") in self.followed and (tool, "assistant") not in self.followed
+
+    def _set_previews_apart(self, corrected: Rules) -> None:
+        self.previews = find_previews(self.specs, self.conversations)
+        for name, tool in corrected.tools.items():
+            if "preview" in tool.model_fields_set and name in self.specs:
+                self.previews[name] = Preview(tool.preview, Finding("read", f"by `preview` of {name}"))
+        self.previews = {name: found for name, found in self.previews.items() if found.marks}
+        for name in self.previews:
+            self.specs[name + PREVIEW] = ToolSpec(name + PREVIEW, parameters=self.specs[name].parameters)
+        for actions in self.conversations:
+            for index, action in enumerate(actions):
+                found = self.previews.get(action.tool)
+                if found and is_preview(found.marks, action.arguments):
+                    actions[index] = replace(action, tool=action.tool + PREVIEW)
 
     def _mark_stray_text(self) -> None:
         """A tool that answers with objects, and now and then with a sentence, refuses with the sentence."""

@@ -9,7 +9,7 @@ from typing import Any
 from runback_proxy.jsontext import Json
 from runback_replay.basics import paths
 from runback_replay.basics.values import Place, field_name, is_id, leaves, names_an_id, same, words
-from runback_replay.basics.verdict import Kind
+from runback_replay.basics.verdict import PREVIEW, Kind
 from runback_replay.worlds.learned import expressions
 from runback_replay.worlds.learned.history import Record
 from runback_replay.worlds.learned.invented import IDS_TO_TRUST_A_FORMAT, id_format
@@ -175,7 +175,8 @@ class _Finder:
                 and self._is_unique(group, name)
             ):
                 fetched = any(spot.argument_for(name) for spot in reads)
-                rank = (len(keys), names_an_id(name), fetched, -position)
+                # A test backend may give every customer's booking one id, so its flights vary more.
+                rank = (fetched and names_an_id(name), len(keys), names_an_id(name), fetched, -position)
                 ranked += [(rank, name, keys)] if fetched or len(keys) > 1 else []
         if ranked:
             _, group.key, group.keys = max(ranked, key=lambda rank: rank[0])
@@ -204,11 +205,19 @@ class _Finder:
     def place(self, tool: str, groups: Mapping[str, _Group]) -> dict[str, Any]:
         whole = [(s, n) for s in self._spots[tool] for n, g in groups.items() if _alike(s.fields, g.fields)]
         partly = [(s, n) for s in self._spots[tool] for n, g in groups.items() if self._sums_up(s, g)]
+        if self._kinds[tool] == "write":
+            partly = [(s, n) for s, n in partly if not self._makes_another(s, groups[n], groups)]
         for spot, name in (*whole, *partly):
             rules = self._returning(spot, name, groups[name])
             if rules and (self._kinds[tool] == "read" or "*" not in spot.place):
                 return rules
         return self._aiming(tool, groups)
+
+    @staticmethod
+    def _makes_another(spot: _Spot, group: _Group, groups: Mapping[str, _Group]) -> bool:
+        """A booking repeats much of the room that it names, but its own key shows it to be a new record."""
+        keys = {other.key for other in groups.values()} - set(group.fields)
+        return any(name in keys and spot.argument_for(name) is None for name in spot.fields)
 
     def _returning(self, spot: _Spot, name: str, group: _Group) -> dict[str, Any] | None:
         rules: dict[str, Any] = {"collection": name, "returns": paths.spell(spot.place) or "."}
@@ -298,6 +307,8 @@ def _name(group: _Group, taken: Mapping[str, object]) -> str:
 
 
 def find_layout(calls: Mapping[str, Sequence[Recorded]], kinds: Mapping[str, Kind]) -> Layout:
+    # What a preview shows is no record yet.
+    calls = {tool: found for tool, found in calls.items() if not tool.endswith(PREVIEW)}
     finder = _Finder(calls, kinds)
     groups: dict[str, _Group] = {}
     for group in finder.groups():

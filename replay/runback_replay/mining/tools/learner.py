@@ -1,6 +1,6 @@
 """From traffic to rules, step by step. Whatever a person corrected is taken as given at every step."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,9 @@ from runback_replay.mining.tools import arguments, checking, kinds, refusals
 from runback_replay.mining.tools.cases import ENOUGH, Case
 from runback_replay.mining.tools.checking import is_borne_out
 from runback_replay.mining.tools.examples import Example, Traffic, by_tool, gather
+from runback_replay.mining.tools.finding import Finding
 from runback_replay.mining.tools.layout import find_layout
+from runback_replay.mining.tools.optional import find_optional
 from runback_replay.mining.tools.refusals import Condition
 from runback_replay.mining.tools.retrieval import find_retrieval, only_filters, without_private
 from runback_replay.mining.tools.rule_finding import learn_read, learn_write
@@ -41,17 +43,12 @@ class Learner:
         self._tools: dict[str, dict[str, Any]] = {name: {"kind": "read"} for name in corrections}
         self._rest: dict[str, Any] = {"version": FORMAT_VERSION}
         listed = {
-            name: {"kind": "read", "refuses": keys.get("refuses") or []} for name, keys in corrections.items()
+            name: {"kind": "read"} | {key: keys[key] for key in ("refuses", "preview") if key in keys}
+            for name, keys in corrections.items()
         }
-        self._tasks: list[str | None] = []
-        self._traffic = Traffic.of(self._noting_tasks(conversations), _validated({"tools": listed}))
+        self._traffic = Traffic.of(conversations, _validated({"tools": listed}))
         self._sample = self._traffic.sample()
         self._calls = by_tool(self._sample)
-
-    def _noting_tasks(self, conversations: Iterable[Conversation]) -> Iterator[Conversation]:
-        for conversation in conversations:
-            self._tasks.append(conversation.task)
-            yield conversation
 
     def _rules(self, *, only: Sequence[str] | None = None) -> Rules:
         merged = {
@@ -87,7 +84,17 @@ class Learner:
         shared = self._share(rules)
         for name, writes in following(self._rules(), self._sample).items():
             self._tools[name]["follows"] = writes
-        return self._rules(), shared
+        for name, keys in find_optional(self._rules(), self._traffic).items():
+            self._tools[name] |= keys
+        return self._doubtful_first(), shared
+
+    def _doubtful_first(self) -> Rules:
+        for name, keys in self._corrections.items():
+            if not keys.keys().isdisjoint(("kind", "optional", "preview")):
+                self._tools[name].pop("doubt", None)
+        rules = self._rules()
+        tools = dict(sorted(rules.tools.items(), key=lambda item: not item[1].doubt))
+        return rules.model_copy(update={"tools": tools})
 
     def _share(self, rules: Rules) -> list[Shared]:
         sharing = Sharing(rules, self._traffic.conversations)
@@ -98,9 +105,8 @@ class Learner:
         }
         for name in sharing.varying() - inventive:
             self._tools[name]["varies"] = True
-        return without_private(
-            self._rules(), sharing.answers(inventive), self._traffic.conversations, self._tasks
-        )
+        tasks = [request.task for request in self._traffic.requests]
+        return without_private(self._rules(), sharing.answers(inventive), self._traffic.conversations, tasks)
 
     def _learn_results(self) -> None:
         """Records that are found in text are new evidence of what each tool is."""
@@ -137,13 +143,7 @@ class Learner:
         }
 
     def _learn_kinds(self) -> None:
-        specs, last = self._traffic.specs, kinds.last_shares(self._sample)
-        first = {
-            name: kinds.first_finding(
-                spec, self._calls.get(name, []), last.get(name, 0), self._traffic.ends_turns(name)
-            )
-            for name, spec in specs.items()
-        }
+        specs, first = self._traffic.specs, kinds.first_findings(self._traffic, self._sample, self._calls)
         self._settle(first)
         changes = kinds.Changes(self._rules(only=("kind",)), self._sample)
         self._settle(
@@ -172,10 +172,10 @@ class Learner:
         ]
         self._rest["style"] = max(sorted(set(styles)), key=styles.count, default="json")
 
-    def _settle(self, findings: Mapping[str, kinds.Finding]) -> None:
-        self._tools |= {
-            name: {"kind": kind, "evidence": evidence} for name, (kind, evidence) in findings.items()
-        }
+    def _settle(self, findings: Mapping[str, Finding]) -> None:
+        self._tools |= {name: finding._asdict() for name, finding in findings.items()}
+        for name, preview in self._traffic.previews.items():
+            self._tools[name]["preview"] = preview.marks
         rules = self._rules(only=("kind",))
         layout = find_layout(self._calls, {name: rules.kind(name) for name in self._calls})
         self._rest["collections"] = layout.collections

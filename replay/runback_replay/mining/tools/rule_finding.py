@@ -7,6 +7,7 @@ from typing import Any
 
 from runback_replay.basics import paths
 from runback_replay.basics.values import Place, leaves, same
+from runback_replay.basics.verdict import PREVIEW
 from runback_replay.mining.tools import changes, synthesis
 from runback_replay.mining.tools.cases import ENOUGH, Case
 from runback_replay.mining.tools.examples import Example
@@ -30,7 +31,7 @@ def learn_read(rules: Rules, tool: ToolRules, examples: Sequence[Example]) -> di
         if tool.place is None and (synthesis.doubts(made) or "record" not in str(made)):
             return {"collection": None, "key": None}
         return {} if made == hole("record") else {"answer": made}
-    if tool.kind == "read":
+    if tool.kind == "read" and not examples[0].entry.action.tool.endswith(PREVIEW):
         return _finds_key(rules, examples)
     return {"answer": synthesis.template(cases)}
 

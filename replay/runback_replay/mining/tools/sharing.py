@@ -58,7 +58,7 @@ class Sharing:
             before = digest(entry.before)
             if entry.after is not None and not same(entry.before, entry.after):
                 self._replaced[entry.address].add(before)
-        elif tool.kind in ("handoff", "echo") or not entry.pristine:
+        elif tool.kind in ("handoff", "routing", "echo") or not entry.pristine:
             return
         answer = Shared(action.tool, dict(action.arguments), action.content, action.refused, before)
         seen = self._seen.setdefault((action.call, before), _Seen(answer, conversation))

@@ -61,10 +61,6 @@ class LearnedBackend:
         return hashlib.sha256(f"{rules}{memory.dump(self._shared)}".encode(errors="replace")).hexdigest()[:16]
 
     @cached_property
-    def _ignore(self) -> list[str]:
-        return [*self.rules.ignore, *optional_places(self.rules)]
-
-    @cached_property
     def traits(self) -> ToolTraits:
         tools = self.rules.tools
         free_text = {name: tool.free_text for name, tool in tools.items()}
@@ -73,7 +69,7 @@ class LearnedBackend:
             for name, tool in tools.items()
         }
         unordered = [*self.rules.unordered, f"{LOG}.*"]
-        return ToolTraits(self.kind, free_text, self._ignore, unordered, marks)
+        return ToolTraits(self.kind, free_text, self.rules.ignore, unordered, marks)
 
     def kind(self, tool: str, arguments: JsonObject | None = None) -> Kind:
         """With `arguments`, the kind of that one call: a preview of a write is a read."""
@@ -110,7 +106,8 @@ class LearnedBackend:
         if any(address not in history.start for address in records.written):
             rehearsal = self._rehearsed(history, start)
         before, after = self._world(history, start).state(), rehearsal.state()
-        return start, Expectation(state=diff.changes(before, after, self._ignore))
+        ignore = [*self.rules.ignore, *optional_places(self.rules)]
+        return start, Expectation(state=diff.changes(before, after, ignore))
 
     def _world(self, history: History, start: WorldStart) -> LearnedWorld:
         return LearnedWorld(WorldState(self.rules, self.memory, history, start, None))
@@ -151,4 +148,6 @@ class LearnedBackend:
     def grade(self, scenario: Scenario, recording: Conversation | None, evidence: Evidence) -> Grade:
         history = self._history(recording) if recording else None
         fresh = partial(self.open, scenario, recording)
-        return LearnedGrader(self.rules, self.traits, scenario, history, fresh).grade(self.named(evidence))
+        ignore = [*self.traits.ignore, *optional_places(self.rules, scenario.expect.state)]
+        traits = dataclasses.replace(self.traits, ignore=ignore)
+        return LearnedGrader(self.rules, traits, scenario, history, fresh).grade(self.named(evidence))

@@ -7,12 +7,14 @@ from runback_proxy import jsontext
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Message
 from runback_replay.basics.values import is_shallow, same
+from runback_replay.basics.verdict import PREVIEW
 from runback_replay.basics.world import Answer
 from runback_replay.specs.scenario import WorldStart
 from runback_replay.worlds.learned import results, templates
 from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.history import address_of, read_history
 from runback_replay.worlds.learned.memory import Memory
+from runback_replay.worlds.learned.previews import guess_preview
 from runback_replay.worlds.learned.reads import Reading
 from runback_replay.worlds.learned.recorded import Recorded, call_key
 from runback_replay.worlds.learned.records import is_collection
@@ -82,6 +84,8 @@ class LearnedWorld:
             world_state, tool, _copy(arguments)
         )
         answer = call.answer()
+        if tool.endswith(PREVIEW) and isinstance(call, Reading) and answer.source in ("unknown", "guessed"):
+            answer = guess_preview(world_state, tool, _copy(arguments)) or answer
         if self._supplied and isinstance(call, Reading) and answer.source in ("unknown", "guessed"):
             answer = with_supplied(world_state, answer, self._supplied(tool, arguments))
         return self._given(answer)
