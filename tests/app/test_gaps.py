@@ -170,3 +170,10 @@ def test_a_backend_is_asked_only_for_known_reads_and_its_secrets_are_not_kept(de
 def replay_without_answers(desk):
     Path("suite/gaps.yaml").unlink()
     return command("replay", *desk[0], "--world", "learned", "--model", "careful", "--json")["run"]
+
+
+def test_a_trial_that_a_person_decided_is_not_run_again(desk):
+    replay(desk)
+    command("settle", "last", command("settle", *DB, "--json")[0]["handle"], "fail", *DB)
+    assert command("gaps", "last", *DB, *answers(*DEPOTS), "--json")["redone"] == 3
+    assert command("score", "last", *DB, "--json")["people"]["settled"] == 1

@@ -5,16 +5,28 @@ import shutil
 import textwrap
 
 import pytest
+from msgspec.structs import replace
 
 import runback
 from runback_proxy.errors import RunbackError
 from runback_proxy.store.store import Store
 from runback_replay.formats.chat_lines import conversation_line
 from runback_replay.queue.session import find_scenarios
+from runback_replay.runs.factories import load_scenarios
 from runback_replay.runs.results import load_run
+from runback_replay.specs.run_settings import SuiteSource
 from runback_replay.suites.suite import Suite
-from tests.support.bike_hire import cancellation, good_agent, mine_suite, model_server, recording, says
+from tests.support.bike_hire import (
+    cancellation,
+    good_agent,
+    mine_suite,
+    model_server,
+    recording,
+    says,
+    settings_for,
+)
 from tests.support.in_process import run_command
+from tests.support.workers import Queued, sessions
 
 
 @pytest.fixture
@@ -131,3 +143,14 @@ def test_a_pilot_holds_every_arm_to_the_check(project, tmp_path):
         arms = {"today": {}, "new": {"model": "rash"}}
         pilot = runback.pilot(suite, arms=arms, base_url=server.url, customer="script", trials=1)
     assert [[trial.verdict for trial in arm.trials] for arm in pilot.arms.values()] == [["pass"], ["fail"]]
+
+
+@pytest.mark.anyio
+async def test_a_worker_on_the_queue_runs_the_checks(project, cancel_suite, postgres):
+    source = SuiteSource(str(cancel_suite), checks={"own": str(project("def own(t): return 'too slow'"))})
+    with model_server() as server, Store.open(postgres.new_database(), create=True) as store:
+        queued = Queued(store, replace(settings_for(cancel_suite, server.url), source=source))
+        queued.scenarios = load_scenarios(source)
+        async with sessions(store):
+            await queued.wait()
+        assert [trial.grade.reason for trial in queued.trials] == ["the check own failed: too slow"]

@@ -13,6 +13,7 @@ from runback_proxy.store.store import Store
 from runback_replay.pilots.record import add_pilot
 from runback_replay.pilots.results import load_pilot
 from runback_replay.reports.blind import BlindTrials
+from runback_replay.reports.model import Report
 from runback_replay.reports.writing import render_report
 from runback_replay.runs.repository import RunRepository
 from runback_replay.specs.run_settings import RebuiltAgentSettings
@@ -83,7 +84,9 @@ def test_the_decision_counts_people_and_every_format_says_what_it_was_without_th
     for suffix in (".md", ".html", ".json", ".xml"):
         text = render_report(run_store, results, suffix).replace("\\", "")
         assert "settled 78 open trials and overruled 1 verdict in new" in text
+        assert "changed the result of regression (which was undecided)" in text
         assert "pass^1 is 1.000 in today, 0.013 in new, and new is undecided" in text
+    assert [notice.title for notice in Report(results).banners] == ["People decided some trials"]
     runs = [arm.run.id for arm in pilot.arms]
     for command in (["compare", *runs], ["score", runs[1]], ["runs", runs[1]], ["leaderboard"]):
         assert "settled 78 open trials" in " ".join(

@@ -60,7 +60,9 @@ class RunStore:
                 named = (trials.c.run == run, trials.c.scenario == scenario, trials.c.number == number)
                 write.connection.execute(delete(trials).where(*named))
             if drop_verdict:
-                write.connection.execute(delete(trials).where(trials.c.run == run, drop_verdict == _VERDICT))
+                write.connection.execute(
+                    delete(trials).where(trials.c.run == run, _VERDICT.in_([drop_verdict]))
+                )
 
     def delete(self, run: str) -> None:
         with self._database.writing() as write:

@@ -15,7 +15,8 @@ def audit_folder(folder: Path, config: Path | None, listener: Listener, world: s
     named = world_settings({"world": world}, config) if world else None
     backend = named if named and named.kind != "learned" else None
     # A name that only the team's backend knows is a mistake in a run on the learned world, and not here.
-    suite = Suite(
-        folder, backend, configured_checks(config), check_names=world_settings({}, config).kind == "learned"
-    )
+    is_learned = world_settings({}, config).kind == "learned"
+    suite = Suite(folder, backend, configured_checks(config), check_names=is_learned)
+    if not (backend or is_learned):
+        suite = suite.in_learned_world(is_for_backend=True)
     return listener.wait(audit_suite(suite))

@@ -30,7 +30,8 @@ def require_reopenable(arms: Sequence[RunResults], suite: Suite) -> None:
 def reopen_outdated(repository: RunRepository, arm: RunResults, suite: Suite) -> int:
     """Gives how many were reopened. The run then has the suite's digest, and resumes like any other."""
     run = arm.run
-    outdated = list(find_outdated(repository, arm, suite))
+    # A person has read and decided a settled trial, and running it again would throw that verdict away.
+    outdated = [found for found in find_outdated(repository, arm, suite) if not found[0].summary.settled]
     kept = [_beginning(run, trial, step) for trial, step in outdated]
     # A beginning's calls are a prefix of its trial's, and count with the trial that goes on from it.
     lost = (t.transcript.calls[len(b.calls) :] for (t, _), b in zip(outdated, kept, strict=True))

@@ -80,7 +80,8 @@ class BlindView:
 
     messages: tuple[Message, ...]
     steps: tuple[TimedStep, ...]
-    changes: JsonObject
+    # None for a trial that broke off, which has no end state.
+    changes: JsonObject | None
     recording: tuple[Message, ...]
     recorded_failure: bool
 
@@ -128,7 +129,8 @@ class BlindTrials:
             if not step.by_customer and step.position in places
         )
         recording, _ = _plain(_recording(run, summary.scenario, suites))
-        return BlindView(messages, steps, transcript.changes, recording, trial._scenario.outcome == "failure")
+        changes = None if summary.end_state is None else transcript.changes
+        return BlindView(messages, steps, changes, recording, trial._scenario.outcome == "failure")
 
     def decide(self, trial: BlindTrial, verdict: Decided | None, note: str = "") -> None:
         """None takes a person's verdict back."""

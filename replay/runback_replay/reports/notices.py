@@ -12,7 +12,7 @@ from enum import IntEnum
 from runback_replay.basics.wording import count, excerpt, listed, percent
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports.audit import audit_warnings, caught_sentence
-from runback_replay.reports.second_opinions import judge_record, judge_text, people_text
+from runback_replay.reports.second_opinions import judge_record, judge_text, peoples_part
 from runback_replay.reports.setup import models_of
 from runback_replay.runs.results import RunResults
 from runback_replay.specs.bench_settings import BenchSource
@@ -233,8 +233,9 @@ def _references(results: PilotResults) -> Iterator[Notice]:
 
 @_topic
 def _graders(results: PilotResults) -> Iterator[Notice]:
-    if text := people_text(results):
-        yield Notice("People decided some trials", text, Weight.WARNING)
+    if part := peoples_part(results):
+        text, is_decisive = part
+        yield Notice("People decided some trials", text, Weight.BANNER if is_decisive else Weight.WARNING)
     source = results.arms[0].run.settings.source
     if isinstance(source, SuiteSource) and source.checks:
         yield Notice("Your own checks took part", f"Every trial had to pass {listed(list(source.checks))}.")
@@ -323,6 +324,8 @@ def _open_trials(results: PilotResults) -> Iterator[Notice]:
             text += " The decision allows for both."
         reason = excerpt(reasons.most_common(1)[0][0], _LONGEST_REASON)
         advice = f"{_resume(results)} runs them again." if verdict == "error" else _gaps_advice(results)
+        if verdict == "inconclusive":
+            advice = f'{advice} "runback settle {results.pilot.id}" lets you decide them yourself.'.lstrip()
         yield Notice(title, f"{text} For example: {reason.rstrip('.')}.", Weight.WARNING, advice)
 
 

@@ -7,15 +7,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from runback_replay.basics.settlement import count_effects, describe_effects
-from runback_replay.basics.wording import count, percent
+from runback_replay.basics.wording import count, listed, percent
 from runback_replay.grading.answer_judge import JUDGED
 from runback_replay.pilots.results import PilotResults
 from runback_replay.runs.results import RunResults
 from runback_replay.scoring.intervals import Estimate, rate
 
 
-def people_text(results: PilotResults) -> str | None:
-    """What people did, and what the figures were before, so that nobody can settle a result into being."""
+def peoples_part(results: PilotResults) -> tuple[str, bool] | None:
+    """What people did, with the figures without them, and whether that changed a decision or a gate."""
     each = [describe_effects(count_effects(trial.by_person for trial in arm.results)) for arm in results.arms]
     if not any(each):
         return None
@@ -32,7 +32,12 @@ def people_text(results: PilotResults) -> str | None:
     for name, was, now in compared:
         if was and now:
             text += f", and {name} is {'still ' * (was.decision == now.decision)}{was.decision}"
-    return f"{text}."
+    gates = zip(before.checks, results.checks, strict=True)
+    changed = [f"{was.gate} (which was {was.status})" for was, now in gates if was.status != now.status]
+    if changed:
+        text += f". They changed the result of {listed(list(dict.fromkeys(changed)))}"
+    is_decisive = any(was and now and was.decision != now.decision for _, was, now in compared)
+    return f"{text}.", is_decisive or bool(changed)
 
 
 def _as_graded(arm: RunResults) -> RunResults:

@@ -193,9 +193,10 @@ def _meaning_of_pass(arm: RunResults) -> str:
     if not trusted or arm.run.provenance.conversations is None:
         return ""
     where = "A" if trusted == len(arm.run.scenarios) else f"In {count(trusted, 'scenario')}, a"
+    graded = "also by a judge" if arm.run.settings.judge_answers else "only where a check asks for it"
     return (
         f'{where} pass means "correct": the expected state was labelled a success or reviewed. '
-        "What the agent said is graded only where a scenario has `tell` or `judge`."
+        f"What the agent said is graded {graded}."
     )
 
 

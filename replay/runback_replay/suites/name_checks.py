@@ -9,7 +9,7 @@ from typing import Any
 from runback_proxy.traffic import Conversation
 from runback_replay.basics import paths, yamlfile
 from runback_replay.basics.values import Place
-from runback_replay.specs.expectation import ArgumentRule
+from runback_replay.specs.expectation import ActionPattern, ArgumentRule
 from runback_replay.specs.scenario import Scenario
 from runback_replay.suites.layout import AgentFile, agent_file
 from runback_replay.suites.ledger import Ledger, read_corrections
@@ -88,7 +88,7 @@ class Names:
         stand_in = scenarios[0].model_copy(update={"expect": entry.checks})
         uses = [
             *_in_actions(stand_in),
-            *_in_argument_rules(stand_in),
+            *_in_alternatives(stand_in),
             *(_in_log(stand_in) if is_learned else ()),
         ]
         for use in uses if self._has_schemas else ():
@@ -134,13 +134,13 @@ def _in_rules(name: str, tool: ToolRules) -> Iterator[_Use]:
 
 def _in_actions(scenario: Scenario) -> Iterator[_Use]:
     expect = scenario.expect
-    patterns = [
+    patterns: list[tuple[Place, ActionPattern]] = [
         *((("require", i), pattern) for i, pattern in enumerate(expect.require)),
         *((("forbid", i), pattern) for i, pattern in enumerate(expect.forbid)),
         *((("order", i, "first"), order.first) for i, order in enumerate(expect.order)),
         *((("order", i, "then"), order.then) for i, order in enumerate(expect.order)),
     ]
-    rules = [(("arguments", i), rule) for i, rule in enumerate(expect.arguments)]
+    rules: list[tuple[Place, ArgumentRule]] = [(("arguments", i), r) for i, r in enumerate(expect.arguments)]
     for n, other in enumerate(expect.alternatives):
         rules += [(("alternatives", n, "arguments", i), rule) for i, rule in enumerate(other.arguments)]
     for keys, rule in rules:
@@ -152,20 +152,12 @@ def _in_actions(scenario: Scenario) -> Iterator[_Use]:
         yield from (_Use(("expect", *keys, "arguments", a), pattern.tool, a) for a in pattern.arguments)
 
 
-def _in_argument_rules(scenario: Scenario) -> Iterator[_Use]:
-    expect = scenario.expect
-    rules: dict[Place, ArgumentRule] = {("expect", "arguments", i): r for i, r in enumerate(expect.arguments)}
-    for index, other in enumerate(expect.alternatives):
-        place = ("expect", "alternatives", index)
-        rules |= {(*place, "arguments", i): rule for i, rule in enumerate(other.arguments)}
-        for i, write in enumerate(other.writes):
-            yield from (_Use((*place, "writes", i), write.tool, a) for a in (None, *write.arguments))
-    for keys, rule in rules.items():
-        yield _Use(keys, rule.tool)
-        for key, named in rule:
-            yield from (
-                _Use((*keys, key, a), rule.tool, a) for a in (named if isinstance(named, dict) else ())
-            )
+def _in_alternatives(scenario: Scenario) -> Iterator[_Use]:
+    """For those that a person wrote. A mined one comes from another recording, which vouches for it."""
+    for index, other in enumerate(scenario.expect.alternatives):
+        for number, write in enumerate(other.writes):
+            keys = ("expect", "alternatives", index, "writes", number)
+            yield from (_Use(keys, write.tool, argument) for argument in (None, *write.arguments))
 
 
 def _paths(scenario: Scenario) -> Iterator[tuple[Place, Place]]:

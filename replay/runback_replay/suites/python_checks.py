@@ -55,6 +55,13 @@ class PythonChecks:
 
     def __init__(self, refs: Mapping[str, str]) -> None:
         self._checks = {name: _load(name, ref) for name, ref in sorted(refs.items())}
+        self._may_break = False
+
+    def in_another_world(self) -> "PythonChecks":
+        """For a state of another shape than they were written for. One that raises there says nothing."""
+        twin = copy.copy(self)
+        twin._may_break = True
+        return twin
 
     @property
     def sources(self) -> list[str]:
@@ -86,7 +93,7 @@ class PythonChecks:
             grade = replace(
                 grade, verdict="fail", reason=faults[0], differences=(*faults, *earlier), cause=cause
             )
-        if errors and grade.verdict != "fail":
+        if errors and grade.verdict != "fail" and not self._may_break:
             grade = replace(grade, verdict="error", reason=errors.pop(0))
         return replace(grade, notes=(*grade.notes, *errors))
 
@@ -147,7 +154,8 @@ async def _run(name: str, check: Callable[..., Any], trial: FinishedTrial) -> li
 
     def call() -> object:
         try:
-            found = (check() if inspect.isclass(check) else check)(trial)
+            function: Any = check() if inspect.isclass(check) else check
+            found = function(trial)
             return list(found) if isinstance(found, GeneratorType) else found
         except (Exception, SystemExit):
             raise

@@ -107,10 +107,15 @@ class Suite:
         self.backend.supplied = Supplied.load(self.folder)
         self.__dict__.pop("provenance", None)
 
-    def in_learned_world(self) -> "Suite":
-        """The same scenarios and checks, with no backend, bound tool or model to answer a tool."""
+    def in_learned_world(self, *, is_for_backend: bool = False) -> "Suite":
+        """The same scenarios and checks, with no backend, bound tool or model to answer a tool.
+
+        `is_for_backend`: its checks in Python were written for a backend, though it was loaded without one.
+        """
         twin = copy.copy(self)
         twin._worlds = AssistedBackend(WorldSettings(), self.backend, ())
+        if is_for_backend or self._world.kind != "learned":
+            twin._checks = self._checks.in_another_world()
         return twin
 
     @property

@@ -1,5 +1,6 @@
 """`runback settle`: a person's verdict on a trial, given without knowing its arm."""
 
+from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -8,7 +9,7 @@ from runback.cli.flags import AsJson, Db
 from runback.cli.terminal import print_json, print_table, say
 from runback_proxy.errors import RunbackError
 from runback_replay.api.options import DEFAULT_DB
-from runback_replay.basics.wording import count, excerpt
+from runback_replay.basics.wording import count
 
 if TYPE_CHECKING:
     from runback_replay.reports.blind import BlindTrial, BlindView
@@ -50,7 +51,10 @@ def settle(
         raise RunbackError('--note goes with a verdict, as in `runback settle last 3fa9 pass --note "why"`.')
     with Store.open(db) as store:
         trials = BlindTrials(store, ref)
-        chosen, command = trials.chosen(which, scenario), f"runback settle {trials.name}"
+        chosen = trials.chosen(which, scenario)
+        # The commands that it suggests go on through the same list.
+        flags = [f"--which {which}" * (which != "open"), f"--scenario {scenario}" * bool(scenario)]
+        command = " ".join(filter(None, ["runback settle", *flags, trials.name]))
         if handle is None:
             print_json(list(map(_json, chosen))) if as_json else _print_list(chosen, which, command)
             return
@@ -104,10 +108,15 @@ def _view_json(view: "BlindView") -> dict[str, object]:
 def _print_list(trials: "list[BlindTrial]", which: str, command: str) -> None:
     noun = "trial" if which == "all" else f"{which} trial"
     if not trials:
-        say(f"There is no {noun}. To overrule a verdict, list others: {command} --which all")
+        say(f"There is no {noun}. To overrule a verdict, list others with --which all.")
         return
     rows = (
-        [t.handle, t.job or "", t.decided or "", excerpt(t.grade.reason, _LONGEST_REASON) * t.is_open]
+        [
+            t.handle,
+            t.job or "",
+            t.decided or "",
+            shorten(t.grade.reason, _LONGEST_REASON, placeholder="…") * t.is_open,
+        ]
         for t in trials
     )
     print_table(["trial", "job", "you said", "why it is open" * any(t.is_open for t in trials)], rows)
@@ -128,9 +137,10 @@ def _print_trial(trial: "BlindTrial", view: "BlindView", full: bool, command: st
     say(f"Trial {trial.handle}{f' ({trial.job})' if trial.job else ''}\n", style="bold")
     sources = {step.position: f"({step.source}{', refused' * step.refused})" for step in view.steps}
     print_messages(view.messages, notes=sources, full=full)
-    say("\nIt changed:" if view.changes else "\nIt changed nothing.", style="bold")
-    for path, value in view.changes.items():
-        say(f"  {path}: {show(value)}")
+    if view.changes is not None:
+        say("\nIt changed:" if view.changes else "\nIt changed nothing.", style="bold")
+        for path, value in view.changes.items():
+            say(f"  {path}: {show(value)}")
     # Knowing a pass or a fail beforehand would sway the verdict that it is to be held against.
     if trial.is_open or trial.decided or full:
         say(f"\nThe grader: {trial.grade.verdict}, as {trial.grade.reason}", style="yellow")
@@ -138,4 +148,4 @@ def _print_trial(trial: "BlindTrial", view: "BlindView", full: bool, command: st
             say(f"  {line}")
     if trial.decided:
         say(f"A person: {trial.decided}{f', as {trial.note}' * bool(trial.note)}", style="bold")
-    say(f"\nWas the customer served? {command} {trial.handle} pass|fail --note TEXT", style="dim")
+    say(f"\nDid the agent get it right? {command} {trial.handle} pass|fail --note TEXT", style="dim")

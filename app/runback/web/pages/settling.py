@@ -65,7 +65,7 @@ def trial_page(context: Context, name: str, handle: str) -> Response:
         entries=entries,
         sides=side_by_side(recording, entries) if recording else None,
         recording_title="The recording" + ", which was a failure" * view.recorded_failure,
-        changes=state_diff({}, view.changes).changes,
+        changes=None if view.changes is None else state_diff({}, view.changes).changes,
     )
 
 
