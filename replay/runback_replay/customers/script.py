@@ -150,13 +150,17 @@ class ScriptCustomer:
         # A reply with no sign of a question may be a request, or a refusal that is not to be worn down.
         asks = asked_in(heard) or any(map(asks_consent, requests_in(heard)))
         times = self._count_repeat(line)
-        if times > (_PATIENCE if asks else 1):
+        if times > (_PATIENCE if asks else 0 if self._met_an_error() else 1):
             return None
         words = self._recap() if times == 2 else line.words
         if line.gave_consent:
             return words
         # The recorded agent may have acted without asking. "OK" is understood in most languages.
         return ("Yes. " if re.search(r"\byes\b", heard, re.IGNORECASE) else "OK. ") + words
+
+    def _met_an_error(self) -> bool:
+        """Whether the agent's last call came to nothing. If it then asks for nothing, it has given up."""
+        return any(step.refused or step.source == "unknown" for step in self._trial.steps[-1:])
 
     def _ask_again(self, heard: str) -> str | None:
         """A customer who wanted an answer and got a question says everything again, and agrees to nothing."""
