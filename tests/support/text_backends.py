@@ -259,7 +259,12 @@ class Mailbox(Backend):
                 "from": draw.choice(PEOPLE),
                 "subject": "Re: " * draw.randrange(2) + draw.choice(TOPICS),
                 "folder": "inbox",
-                "body": "\n\n".join(["Hello,", *draw.sample(SENTENCES, draw.randint(1, 3))]),
+                "body": "\n\n".join(
+                    [
+                        draw.choice(["Hello,", "Hi Sam,", "Dear all"]),
+                        *draw.sample(SENTENCES, draw.randint(1, 3)),
+                    ]
+                ),
             }
             for n in range(2)
         }

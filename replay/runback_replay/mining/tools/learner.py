@@ -33,6 +33,7 @@ from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.history import read_history
 from runback_replay.worlds.learned.memory import Shared
 from runback_replay.worlds.learned.rules import FILE, HEADER, RefusalRule, Rules, ToolRules
+from runback_replay.worlds.learned.texts.result_format import ResultFormat
 
 
 class Learner:
@@ -59,8 +60,10 @@ class Learner:
         return _validated({"tools": merged, **self._rest})
 
     def learn(self) -> tuple[Rules, list[Shared]]:
+        formats = self._learn_results()
         self._learn_kinds()
-        self._learn_results()
+        for name, result in formats.items():
+            self._tools[name]["result"] = result
         rules = self._rules(only=("kind", "free_text", "unordered"))
         examples, accepted = self._examples()
         for name, found in accepted.items():
@@ -108,18 +111,18 @@ class Learner:
         tasks = [request.task for request in self._traffic.requests]
         return without_private(self._rules(), sharing.answers(inventive), self._traffic.conversations, tasks)
 
-    def _learn_results(self) -> None:
-        """Records that are found in text are new evidence of what each tool is."""
-        rules = self._rules()
+    def _learn_results(self) -> dict[str, ResultFormat]:
+        """This comes first, since the records that are found in text are evidence of what each tool is."""
+        first = kinds.first_findings(self._traffic, self._sample, self._calls)
+        self._tools |= {name: {"kind": finding.kind} for name, finding in first.items()}
+        rules = self._rules(only=("kind", "result"))
         reads = {name for name, tool in rules.tools.items() if tool.kind == "read"}
         given = {name: tool.result for name, tool in rules.tools.items() if tool.result}
         formats = put_in_formats(self._traffic.conversations, reads, given)
         if formats:
             self._sample = self._traffic.sample()
             self._calls = by_tool(self._sample)
-            self._learn_kinds()
-        for name, result in formats.items():
-            self._tools[name]["result"] = result
+        return formats
 
     def _learn_reads(self) -> None:
         rules = self._rules()

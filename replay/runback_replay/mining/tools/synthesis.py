@@ -150,9 +150,10 @@ def _worked_out(cases: Sequence[Case], name: str) -> Any:
     invents = "new_id" in cases[0].scope.names
     mostly_new = invents and 2 * variety(cases) > len(cases) and not any(map(_was_known, cases))
     if invents and all(map(is_timestamp, values)):
-        return hole(f"now({json.dumps(_time_format(values[0]))})")
+        return _completed(cases) or hole(f"now({json.dumps(_time_format(values[0]))})")
     if (
         mostly_new
+        and not any("@" in str(value) for value in values)
         and all(is_id(value, name) and (name or len(str(value)) > 3) for value in values)
         and not _is_composed(cases)
     ):
@@ -161,6 +162,18 @@ def _worked_out(cases: Sequence[Case], name: str) -> Any:
     if all(isinstance(value, str) for value in values) and (worded := text(cases)) is not None:
         return worded
     return _likeliest(cases)
+
+
+def _completed(cases: Sequence[Case]) -> str | None:
+    """A time that the call gave, and that the backend spells in full, as by adding the seconds."""
+    for expression, given in cases[0].sources():
+        if expression.startswith("args") and is_timestamp(given) and cases[0].value.startswith(given):
+            rest = cases[0].value.removeprefix(given)
+            if all(case.value == f"{case.result(expression)}{rest}" for case in cases):
+                # What the backend makes of a time that is spelled otherwise was never seen.
+                ending = f'{json.dumps(rest)} if len({expression}) == {len(given)} else guess("")'
+                return hole(expression) + hole(ending)
+    return None
 
 
 def _was_known(case: Case) -> bool:

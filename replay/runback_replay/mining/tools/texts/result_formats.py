@@ -22,8 +22,9 @@ from runback_replay.worlds.learned.texts.template import Text, fixed
 from runback_replay.worlds.learned.texts.yaml_text import Spelling
 
 _TRIED = 12
+# Where the results cannot tell, the first holds: it is the default of the commonest library.
 _OPTIONS: dict[str, dict[str, tuple[Any, ...]]] = {
-    "yaml": {"width": (80, 0, 120), "indent": (0, 2, 4), "escaped": (False, True)},
+    "yaml": {"width": (80, 0, 120), "indent": (0, 2, 4), "escaped": (True, False)},
     "json": {"indent": (0, 2, 4, 1), "escaped": (False, True)},
     "python": {},
 }
@@ -36,9 +37,7 @@ def put_in_formats(
 ) -> dict[str, ResultFormat]:
     """Learn the formats that are not `given`, and give each action its tool's."""
     calls = distinct_calls(conversations)
-    formats = _learned({tool: found for tool, found in calls.items() if tool not in given}, reads) | dict(
-        given
-    )
+    formats = _learned(calls, reads, given)
     strict = {tool for tool, result in formats.items() if _gives_objects(result, calls.get(tool, ()))}
     for actions in conversations:
         for index, action in enumerate(actions):
@@ -65,18 +64,20 @@ def _gives_objects(result: ResultFormat, calls: Sequence[Recorded]) -> bool:
     return 3 * sum(isinstance(value, dict) for value in values) >= 2 * len(values) > 0
 
 
-def _learned(calls: Mapping[str, Sequence[Recorded]], reads: Collection[str]) -> dict[str, ResultFormat]:
+def _learned(
+    calls: Mapping[str, Sequence[Recorded]], reads: Collection[str], given: Mapping[str, ResultFormat]
+) -> dict[str, ResultFormat]:
     """`calls` are distinct, and include refusals. Only `reads` get a template of their own: what a write says
     is already explained by its `answer`. It may still answer in the format of a read.
     """
     names = Names(call for found in calls.values() for call in found)
-    formats: dict[str, ResultFormat] = {}
+    formats = dict(given)
     texts: dict[str, tuple[ResultFormat, list[Recorded]]] = {}
     for tool, found in calls.items():
         accepted = [call for call in found if not call.refused and 0 < len(call.content) <= LONGEST]
         frame = _envelope(accepted) or ResultFormat(after=_ending(accepted))
         accepted = [call for call in accepted if not frame.quoted or not call.in_format(frame).refused]
-        structured = _structured(frame, accepted) if accepted else None
+        structured = given.get(tool) or (_structured(frame, accepted) if accepted else None)
         if structured:
             formats[tool] = structured
         elif accepted and (
@@ -93,9 +94,12 @@ def _learned(calls: Mapping[str, Sequence[Recorded]], reads: Collection[str]) ->
                 names.add(made.read(call.content))
     for tool in sorted(texts.keys() - formats.keys()):
         records = (f for f in formats.values() if f.syntax == "text" and _gives_records(f, texts[tool][1]))
-        if borrowed := next(records, None):
+        frame = texts[tool][0]
+        # An envelope is known to be one, and not a record with one field, from the tools that share it.
+        is_wrapped = frame.quoted and any(f.quoted and f.before == frame.before for f in formats.values())
+        if borrowed := next(records, frame if is_wrapped else None):
             formats[tool] = borrowed
-    return {tool: _with_none(made, calls[tool]) for tool, made in formats.items()}
+    return {tool: given.get(tool) or _with_none(made, calls[tool]) for tool, made in formats.items()}
 
 
 def _labels(calls: Sequence[Recorded]) -> int:
@@ -225,6 +229,10 @@ def _fitted(result: ResultFormat, calls: Sequence[Recorded], spellings: Sequence
         other = _with(best, spelled={key: how for key, how in best.spelled.items() if key != name})
         values = [(best.read(call.content), call.arguments) for call in calls]
         best = other if all(other.write(*each) == best.write(*each) for each in values) else best
+    # Only PyYAML escapes accents unasked, and it neither indents a list nor leaves a long line whole.
+    if result.syntax == "yaml" and (best.indent or not best.width):
+        other = _with(best, escaped=False)
+        best = other if _exact(other, calls) == most else best
     return best
 
 
@@ -248,7 +256,7 @@ def _templated(frame: ResultFormat, calls: Sequence[Recorded], names: Names) -> 
 def _with_none(result: ResultFormat, calls: Sequence[Recorded]) -> ResultFormat:
     values = [(call, result.read(call.content)) for call in calls if not call.is_error]
     found = [value for _, value in values if isinstance(value, (dict, list))]
-    if not all(isinstance(value, list) and value for value in found):
+    if not found or not all(isinstance(value, list) and value for value in found):
         return result
     frame = result if result.quoted else ResultFormat()
     others = _samples(frame, [call for call, value in values if not isinstance(value, list)])

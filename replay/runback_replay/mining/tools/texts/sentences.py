@@ -113,7 +113,10 @@ def _is_template(parts: Sequence[Part], samples: int) -> bool:
     everything = list(_all(parts))
     columns = [part for part in everything if isinstance(part, Column)]
     lists = [part for part in everything if isinstance(part, Repeated)]
-    if not all(map(_is_list, lists)) or not columns or all(isinstance(p, Sometimes) for p in parts):
+    has_fields = sum(isinstance(part, Column) and bool(part.label) for part in parts) >= 2
+    if not columns or all(isinstance(part, Sometimes) for part in parts):
+        return False
+    if not all(_is_list(each, paragraphs=not has_fields) for each in lists):
         return False
     if lists or sum(bool(column.label) for column in columns) >= 2:
         return True
@@ -128,18 +131,18 @@ def _is_prose(column: Column) -> bool:
     return not column.label and median(map(alignment.length, column.texts)) > 12
 
 
-def _is_list(repeated: Repeated) -> bool:
-    """Bare paragraphs are a list only if one of them comes again beside others."""
+def _is_list(repeated: Repeated, *, paragraphs: bool) -> bool:
+    """Bare `paragraphs` are a list only if one comes again in another place, and never in a record."""
     columns = [part for part in _all(repeated.parts) if isinstance(part, Column)]
     marks = "".join(part for part in repeated.parts if isinstance(part, str)) + repeated.between
-    is_marked = bool(re.sub(r"[\s.,!?。]", "", marks)) or (repeated.parts[1:3] and ". " in marks[:3])
+    is_marked = bool(re.sub(r"[\s.,!?。]", "", marks))
     if not columns or is_marked or any(column.spec in ("word", "time") for column in columns):
         return bool(columns)
     texts = [text for column in columns for text in column.texts]
     if not any(re.search(r"[.!?。]\Z", text) for text in texts) and not marks.strip(" \n,、;；"):
         return median(map(alignment.length, texts)) <= 6
     places = {(sample.text, sample.position) for sample in columns[0].samples}
-    return "\n" in repeated.between and len(places) > len({text for text, _ in places})
+    return paragraphs and "\n" in repeated.between and len(places) > len({text for text, _ in places})
 
 
 def is_remark(sample: Sample) -> bool:
