@@ -9,6 +9,7 @@ from typing import Protocol
 
 from runback_proxy.traffic import Conversation
 from runback_replay.mining.answers.refiner import Answers
+from runback_replay.mining.arguments.refiner import Arguments
 from runback_replay.mining.handoffs import Handoffs
 from runback_replay.mining.notes import NeededNotes
 from runback_replay.specs.expectation import Expectation
@@ -31,7 +32,12 @@ class Expectations:
         self, backend: LearnedBackend, traffic: Iterable[Conversation], jobs: Mapping[str, str]
     ) -> None:
         self._backend = backend
-        self._refiners: list[Refiner] = [Answers(backend.kind), Handoffs(backend), NeededNotes(backend)]
+        self._refiners: list[Refiner] = [
+            Arguments(backend),
+            Answers(backend.kind),
+            Handoffs(backend),
+            NeededNotes(backend),
+        ]
         # Traffic may still be arriving, and what came since the jobs were found is left out.
         for conversation in (each for each in traffic if each.id in jobs):
             for refiner in self._refiners:
