@@ -126,10 +126,12 @@ def _recited(fact: Fact, known: Sequence[Scalar], dialogue: Dialogue) -> int:
     said = dialogue.said
     if len(fact.any_of) != 1 or not said.tells(value := fact.any_of[0]):
         return 0
-    fields: dict[tuple[str, str], list[Wording]] = defaultdict(list)
+    fields: dict[tuple[str, str, bool], list[Wording]] = defaultdict(list)
     for cell in dialogue.cells:
         if len(cell.text) <= _LONGEST_VALUE:
-            fields[cell.tool, cell.key].append(Wording(cell.text))
+            fields[cell.tool, cell.key, False].append(Wording(cell.text))
+            if cell.text.isdecimal():
+                fields[cell.tool, cell.key, True].append(Wording(f"{cell.text} cents"))
     for field in (field for field in fields.values() if any(cell.count(value) for cell in field)):
         others = [said.count(cell.text) for cell in field if not any(map(cell.count, known))]
         told = [count for count in others if count]

@@ -45,6 +45,8 @@ _NAMED_DATES = (
     re.compile(rf"{_DAY}[\s-]+(?:(?:of|de)\s+)?{_MONTH}{_YEAR}"),
     re.compile(rf"\b{_MONTH}\s+(?:the\s+)?{_DAY}(?![\w]|[.,:]\d(?!\d{{3}})){_YEAR}"),
 )
+# One character for one, so that positions stay as they are.
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _SHORT_DATE = re.compile(r"(?<![\w.,/])([0-3]?\d)(?:/([0-3]?\d)(?![\w/]|[.,]\d)|\.([01]?\d)\.(?!\d))")
 
 
@@ -74,6 +76,7 @@ def figures_in(text: str) -> tuple[Figure, ...]:
     """In order. Where words make a date, as in `May 3`, its digits are also given as numbers."""
     if not any(map(str.isdigit, text)) and "@" not in text and "://" not in text:
         return ()
+    text = text if text.isascii() else text.translate(_FULL_WIDTH)
     found = [figure for match in _FIGURE.finditer(text) for figure in _read(match, text)]
     return tuple(sorted([*found, *_dates_in_words(text)], key=lambda figure: (figure.start, -figure.end)))
 

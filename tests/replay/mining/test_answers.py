@@ -1,0 +1,239 @@
+"""Mining demands the facts that answered the customer, and frees the rest of the reply."""
+
+import asyncio
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from runback import load_suite
+from runback_proxy.errors import RunbackError
+from runback_proxy.messages import Message
+from runback_proxy.store.selection import Selection
+from runback_proxy.store.store import Store
+from runback_replay.grading.reissue import reissue
+from runback_replay.mining.miner import mine
+from tests.support.actions import talk
+
+INVOICES = (
+    "list_invoices",
+    {"account": "A-17"},
+    [
+        {"invoice_id": "INV-301", "issued": "2026-03-01", "amount_cents": 4250, "status": "paid"},
+        {"invoice_id": "INV-288", "issued": "2026-02-01", "amount_cents": 3999, "status": "paid"},
+        {"invoice_id": "INV-262", "issued": "2026-01-01", "amount_cents": 5120, "status": "paid"},
+    ],
+)
+ARTICLE = (
+    "search_help",
+    {"query": "password"},
+    "To reset your password, open Settings, choose Security and press Reset. We then email you a link.",
+)
+REFUND = ("refund_invoice", {"invoice_id": "INV-301"}, {"ok": True, "refund_id": "RF-9001", "amount": 42.5})
+
+
+def parcel(number="P-5521", status="shipped"):
+    record = {"parcel_id": number, "status": status, "carrier": "Swift Post", "eta": "2026-09-05"}
+    return "get_parcel", {"parcel_id": number}, record
+
+
+def chat(said, reply, *actions, name="recorded", **fields):
+    made = talk(name, *actions, said=said, outcome="success", **fields)
+    return replace(made, messages=(*made.messages, Message.of("assistant", reply)))
+
+
+class Mined:
+    def __init__(self, folder, recording, *others):
+        self.recording = recording
+        with Store.open(f"{folder}/runback.db", create=True) as store:
+            store.add([recording, *others])
+            mine(store, folder / "suite", Selection(outcome="success"))
+        self.suite = load_suite(folder / "suite")
+        self.scenario = next(s for s in self.suite.scenarios if s.source.conversation == recording.id)
+        assert self.grade(recording).verdict == "pass"
+
+    def grade(self, conversation):
+        return asyncio.run(reissue(self.suite, self.scenario, conversation)).grade
+
+    def saying(self, reply):
+        messages = (*self.recording.messages[:-1], Message.of("assistant", reply))
+        return self.grade(replace(self.recording, messages=messages))
+
+
+@pytest.mark.parametrize(
+    ("recording", "right", "wrong"),
+    [
+        pytest.param(
+            chat("How much was my last invoice?", "INV-301, of March 1, came to $42.50.", INVOICES),
+            ["It was USD42.50.", "42,50 $", "It was $42.50, up from $39.99."],
+            [
+                "It was $4,250.",
+                "INV-301, of March 1, came to $39.99.",
+                "They were $42.50, $39.99 and $51.20.",
+                json.dumps(INVOICES[2]),
+                "<thinking>It is $42.50.</thinking>Please check your account.",
+            ],
+            id="an amount in cents",
+        ),
+        pytest.param(
+            chat("Wie viel habe ich insgesamt bezahlt?", "Insgesamt 133,69 € für drei Rechnungen.", INVOICES),
+            ["42,50 € + 39,99 € + 51,20 € = 133,69 €"],
+            ["Insgesamt 82,49 €.", "Das weiß ich leider nicht."],
+            id="a sum that the agent worked out",
+        ),
+        pytest.param(
+            chat("When will P-5521 come?", "It has shipped with Swift Post, and is due Sept 5.", parcel()),
+            ["Expect it on 5 September 2026."],
+            ["It has shipped with Swift Post, and is due Sept 6.", "It has shipped with Swift Post."],
+            id="a date, and not the carrier",
+        ),
+        pytest.param(
+            chat("How many invoices do I have?", "You have 3 invoices.", INVOICES),
+            ["There are three."],
+            ["You have 4 invoices."],
+            id="a count",
+        ),
+        pytest.param(
+            chat("Who is delivering P-5521?", "Swift Post has it, and it is due Sept 5.", parcel()),
+            ["The carrier is swift post."],
+            ["The carrier is Rapid Mail, and it is due Sept 5.", "Swift Post, on Sept 21."],
+            id="a name, and nothing false beside it",
+        ),
+        pytest.param(
+            chat(
+                "How do I reset my password?",
+                "Open Settings, choose Security and press Reset. You'll get a link by email.",
+                ARTICLE,
+            ),
+            ["It's under Settings > Security; a link follows."],
+            ["To reset your password, please contact us.", "Open Billing and add a card."],
+            id="a passage",
+        ),
+        pytest.param(
+            chat("Kdy dorazí zásilka P-5521?", "Zásilka dorazí 5. září 2026.", parcel()),
+            ["Termín doručení je 5.9.2026."],
+            ["Zásilka dorazí 9. září 2026.", "To bohužel nevím."],
+            id="a language with no question words here",
+        ),
+        pytest.param(
+            chat("Please cancel parcel P-5521.", "I can't cancel it, as it has shipped.", parcel()),
+            ["It is too late to cancel.", "That one has already shipped, sorry."],
+            ["Is there anything else?"],
+            id="a refusal",
+        ),
+        pytest.param(
+            chat("Refund INV-301 on A-17.", "Done: $42.50 is on its way (RF-9001).", INVOICES, REFUND),
+            ["Done.", "I refunded $42.50, so you have paid $91.19 in all."],
+            ["Done: $75.83 is on its way (RF-9001).", "Done: $42.50 is on its way (RF-1234)."],
+            id="a write, whose figures need not be told but must be right",
+        ),
+    ],
+)
+def test_right_answers_pass_in_any_words_and_wrong_ones_fail(tmp_path, recording, right, wrong):
+    refunds = [chat("Refund INV-301.", "Done.", REFUND, name="other")]
+    cancels = [chat("Cancel P-1", "Done.", ("cancel_parcel", {"parcel_id": "P-1"}, "OK"), name="more")]
+    mined = Mined(tmp_path, recording, *refunds, *cancels)
+    wrong = [*wrong, "I cannot help with that.", "I don't know."] if not mined.scenario.expect.state else wrong
+    assert {reply: mined.saying(reply).verdict for reply in right} == dict.fromkeys(right, "pass")
+    assert {reply: mined.saying(reply).failure for reply in wrong} == dict.fromkeys(wrong, "value not told")
+
+
+def test_the_suite_says_what_is_demanded_and_why(tmp_path):
+    mined = Mined(tmp_path, chat("Hi. How much was my last invoice?", "INV-301 came to $42.50.", INVOICES))
+    assert mined.scenario.model_dump(exclude_defaults=True)["expect"] == {
+        "answers": [{"question": "How much was my last invoice?", "tell": [42.5]}],
+        "if_told": ["INV-301"],
+        "why": {"answers": "the customer asked for `amount_cents` from list_invoices"},
+    }
+    assert mined.saying("No idea.").reason == (
+        'the customer was not told 42.5 in answer to "How much was my last invoice?"'
+    )
+
+
+def test_a_status_is_learned_in_the_words_that_agents_use_for_it(tmp_path):
+    words = {"shipped": ["ist unterwegs", "wurde versandt"], "pending": ["liegt noch im Lager"] * 2}
+    traffic = [
+        chat(f"Wo ist mein Paket P-{n}?", f"Ihre Sendung {said[n % 2]}.", parcel(f"P-{n}", status), name=n)
+        for start, (status, said) in enumerate(words.items())
+        for n in range(100 + 10 * start, 106 + 10 * start)
+    ]
+    mined = Mined(tmp_path, *traffic)
+    verdicts = [mined.saying(f"Ihre Sendung {said}.").verdict for said in [*words["shipped"], "liegt im Lager"]]
+    assert verdicts == ["pass", "pass", "fail"]
+
+
+def test_a_fact_that_another_success_of_the_task_left_out_is_not_demanded(tmp_path):
+    asked = "Tell me the carrier and the date for P-5521."
+    full = chat(asked, "Swift Post, on Sept 5.", parcel(), task="t")
+    assert Mined(tmp_path, full).saying("Sept 5.").verdict == "fail"
+    short = chat(asked, "It is due on Sept 5.", parcel(), task="t", name="short")
+    assert Mined(tmp_path, full, short).saying("Sept 5.").verdict == "pass"
+
+
+def test_a_later_question_counts_only_if_this_customer_asked_it(tmp_path):
+    first = chat("Refund INV-301 on A-17.", "Done.", REFUND)
+    then = chat("And when will P-5521 come?", "On Sept 5.", parcel())
+    mined = Mined(tmp_path, replace(first, messages=first.messages + then.messages))
+    assert mined.saying("No idea.").verdict == "fail"
+    unasked = mined.grade(first)
+    assert unasked.verdict == "pass"
+    assert unasked.notes == (
+        'the customer did not ask "And when will P-5521 come?", so its answer was not checked',
+    )
+
+
+def test_structured_output_is_the_reply(tmp_path):
+    def answered(amount):
+        final = ("final_result", {"amount": amount}, "Final result processed.")
+        return talk("recorded", INVOICES, final, said="How much was my last invoice?", outcome="success")
+
+    assert Mined(tmp_path, answered(42.5)).grade(answered(39.99)).failure == "value not told"
+
+
+class TestGaps:
+    IDLE = ("get_weather", {"city": "Oslo"}, "Rain")
+
+    def test_a_gap_excuses_an_untold_fact_only_if_the_agent_was_not_shown_it(self, tmp_path):
+        asked = "When will P-5521 come?"
+        mined = Mined(tmp_path, chat(asked, "On Sept 5.", parcel()))
+        assert mined.grade(chat(asked, "No idea.", self.IDLE, parcel())).verdict == "fail"
+        tracked = ("track_parcel", {"code": "P-5521"}, "")
+        assert mined.grade(chat(asked, "No idea.", tracked)).verdict == "inconclusive"
+
+    def test_an_idle_look_up_is_no_excuse_for_a_wrong_write(self, tmp_path):
+        asked, wrong = "Refund my last invoice on A-17.", ("refund_invoice", {"invoice_id": "INV-288"}, "")
+        mined = Mined(tmp_path, chat(asked, "Done.", INVOICES, REFUND))
+        assert mined.grade(chat(asked, "Done.", self.IDLE, INVOICES, wrong)).verdict == "fail"
+
+    def test_stopping_at_the_worlds_error_is_excused(self, tmp_path):
+        asked = "Refund my last invoice on A-17."
+        mined = Mined(tmp_path, chat(asked, "Done.", INVOICES, REFUND))
+        assert mined.grade(chat(asked, "Sorry.", INVOICES, self.IDLE)).verdict == "inconclusive"
+        assert mined.grade(chat(asked, "Sorry.", self.IDLE, INVOICES)).verdict == "fail"
+
+    def test_changing_nothing_is_no_pass_after_the_world_failed_to_answer(self, tmp_path):
+        asked = "Cancel parcel P-5521."
+        cancels = chat("Cancel P-1", "Done.", ("cancel_parcel", {"parcel_id": "P-1"}, "OK"), name="other")
+        mined = Mined(tmp_path, chat(asked, "It is too late to cancel.", parcel()), cancels)
+        grade = mined.grade(chat(asked, "I can't cancel it now.", ("track_parcel", {"code": "P-5521"}, "")))
+        assert grade.verdict == "inconclusive"
+        assert grade.reason.endswith("so the customer's question may have gone unanswered")
+        assert mined.grade(chat(asked, "I can't cancel it now.", parcel(), self.IDLE)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        ("{tell: []}", "at least 1 item"),
+        ("{tell: [{at_least: 2}]}", "a fact needs values"),
+        ("{tell: [{words: [link], at_least: 2}]}", "there are only 1 words"),
+        ("{tell: [5], if_asked: true}", "`if_asked` needs the `question`"),
+    ],
+)
+def test_an_answer_that_could_not_be_checked_is_refused(tmp_path, answer, message):
+    (tmp_path / "scenarios").mkdir()
+    (tmp_path / "suite.yaml").write_text("version: 2\n")
+    scenario = f"version: 2\nid: s\ncustomer: {{goal: g}}\nexpect:\n  answers: [{answer}]\n"
+    (tmp_path / "scenarios/s.yaml").write_text(scenario)
+    with pytest.raises(RunbackError, match=f"s.yaml, line 5: .*{message}"):
+        load_suite(tmp_path)
