@@ -52,20 +52,19 @@ class Dialogue:
         turns = (stems(message.text) for message in self._messages if message.role == "user")
         return any(len(wanted & turn) >= _SAME_QUESTION * len(wanted) for turn in turns)
 
-    def tells(self, fact: Fact) -> bool:
-        words = [word for word in fact.words if stems(word) <= self.said.stems]
-        return any(map(self.said.tells, fact.any_of)) or (bool(words) and len(words) >= fact.at_least)
-
     def told_a_value(self, expectation: Expectation) -> bool:
         """Whether an answer was given by its value, which says more than its words do."""
         facts = (fact for answer in expectation.answers for fact in answer.tell)
         return any(map(self.said.tells, chain(expectation.tell, *(fact.any_of for fact in facts))))
 
 
-def check_answers(expectation: Expectation, dialogue: Dialogue) -> Iterator[Finding]:
+def check_answers(
+    expectation: Expectation, dialogue: Dialogue, is_lost: Callable[[Fact], bool] = lambda _: False
+) -> Iterator[Finding]:
+    """A fact `is_lost` if the data has changed, and nobody can say what the fact is now."""
     asked = [answer for answer in expectation.answers if dialogue.asks(answer)]
     facts = [*(fact for answer in expectation.answers for fact in answer.tell), *expectation.if_told]
-    wrong = list(_wrong_values(facts, dialogue))
+    wrong = list(_wrong_values([fact for fact in facts if not is_lost(fact)], dialogue))
     for fact, told in wrong[:1]:
         text = f"the customer was told {show(told)}, which nothing shown supports, and not {_spell(fact)}"
         yield Finding(text, "value not told")
@@ -73,8 +72,10 @@ def check_answers(expectation: Expectation, dialogue: Dialogue) -> Iterator[Find
     for answer in asked:
         question = f" in answer to {show(answer.question, 80)}" if answer.question else ""
         for fact in answer.tell:
-            if not dialogue.tells(fact):
-                yield Finding(f"the customer was not told {_spell(fact)}{question}", "value not told")
+            if not dialogue.said.tells_fact(fact):
+                doubt = ", but the data is not the recording's" * is_lost(fact)
+                text = f"the customer was not told {_spell(fact)}{question}{doubt}"
+                yield Finding(text, "value not told", unsure=bool(doubt))
             elif others := _recited(fact, known, dialogue):
                 text = (
                     f"the agent recited {others} other values with {_spell(fact)}, and picked none{question}"

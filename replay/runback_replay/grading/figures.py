@@ -7,7 +7,7 @@ import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from babel.dates import get_month_names
 from babel.numbers import NumberFormatError, list_currencies, parse_decimal
@@ -69,6 +69,15 @@ class Figure:
 
     def overlaps(self, other: "Figure") -> bool:
         return self.start < other.end and other.start < self.end
+
+    def value(self, reading: Any = None) -> str | int | float:
+        """As a suite writes it: by this reading, or else the likeliest."""
+        reading = next(iter(self.readings), None) if reading is None else reading
+        if isinstance(reading, float):
+            return int(reading) if reading.is_integer() else reading
+        if self.kind == "date" and reading[0]:
+            return "{:04}-{:02}-{:02}".format(*reading)
+        return f"{reading // 60:02}:{reading % 60:02}" if self.kind == "time" else self.text
 
 
 @lru_cache(4096)

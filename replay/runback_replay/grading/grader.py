@@ -15,6 +15,7 @@ from runback_replay.grading.answers import Dialogue, check_answers, unasked
 from runback_replay.grading.arguments import Leeway, check_texts
 from runback_replay.grading.checks import Finding
 from runback_replay.grading.diff import ABSENT, UNKNOWN, Differ, Difference
+from runback_replay.grading.drift import Drift, Repeated, as_shown
 from runback_replay.grading.excuses import Excuses, Need
 from runback_replay.grading.generated import Generated, mentions, renamed
 from runback_replay.grading.handoffs import check_handoff
@@ -35,17 +36,21 @@ def grade(
     recorded_handoff: bool | None = None,
     beyond_rules: Callable[[Place], bool] | None = None,
     needs: Sequence[Need] | None = None,
+    recorded: Sequence[Repeated] = (),
 ) -> Grade:
     """`recorded_handoff` says whether the recording ended in a hand-off, where there is a recording.
 
     `beyond_rules` says whether the trial's writes may have changed a place that the world cannot change.
     `needs` are the recording's look-ups, by which to tell what a gap could have caused.
+    `recorded` are its calls, by which to follow a fact that is now another.
     """
     steps = [s if is_shallow(s.arguments) else replace(s, arguments=_TOO_DEEP) for s in evidence.steps]
     evidence = Evidence(evidence.start, evidence.end, steps, evidence.messages)
     handoffs = [i for i, step in enumerate(steps) if traits.kind(step.tool) == "handoff" and not step.refused]
     expected = diff.apply(evidence.start, expectation.state)
     dialogue = Dialogue(evidence.messages, traits.kind)
+    drift = Drift(as_shown(recorded, evidence.messages, traits.kind), traits.kind)
+    expectation = drift.followed(expectation)
     findings = [
         *_check_state(expectation, expected, evidence, traits),
         *(found for test in expectation.assertions for found in checks.check_assertion(test, evidence)),
@@ -53,7 +58,7 @@ def grade(
         *checks.check_actions(expectation, steps),
         *check_handoff(expectation, handoffs[0] if handoffs else None, evidence, traits.kind),
         *checks.check_told(expectation, evidence),
-        *check_answers(expectation, dialogue),
+        *check_answers(expectation, dialogue, drift.is_lost),
     ]
     if beyond_rules:
         findings = [_excused(finding, evidence, beyond_rules) for finding in findings]

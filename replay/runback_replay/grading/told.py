@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 from runback_replay.basics.values import is_number
 from runback_replay.grading.figures import Figure, figures_in, plain_id
 from runback_replay.grading.words import UNSPACED, fold, language_of, spelled, stems
+from runback_replay.specs.answers import Fact
 
 Scalar: TypeAlias = str | int | float
 
@@ -62,6 +63,13 @@ class Wording:
         if number is None or not number.is_integer() or not 2 <= number <= _SPELLED_UP_TO:
             return False
         return any(self._count_phrase(words) for words in spelled(int(number), self.language))
+
+    def words(self, words: Iterable[str]) -> list[str]:
+        """Those of `words` that the text has, in any form."""
+        return [word for word in words if stems(word) <= self.stems]
+
+    def tells_fact(self, fact: Fact) -> bool:
+        return any(map(self.tells, fact.any_of)) or len(self.words(fact.words)) >= fact.at_least
 
     def count(self, value: Scalar) -> int:
         """How often. Numbers match by value whatever their sign, and text as whole words."""

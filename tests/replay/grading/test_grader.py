@@ -10,7 +10,6 @@ from runback_replay.basics import paths
 from runback_replay.basics.verdict import Evidence, Step, ToolTraits
 from runback_replay.grading import diff
 from runback_replay.grading.grader import grade
-from runback_replay.grading.told import was_told
 from runback_replay.specs.expectation import Expectation
 from runback_replay.worlds.learned.tool_names import kind_from_name
 
@@ -136,24 +135,6 @@ def test_a_handoff_fails_only_where_the_scenario_says_so():
 def test_only_what_the_agent_said_counts_as_told():
     assert graded({"tell": [99]}).failure == "value not told"
     assert graded({"tell": [99]}, said="You get $99.00 back.").verdict == "pass"
-
-
-@pytest.mark.parametrize(
-    ("value", "text", "told"),
-    [
-        (1234.5, "It is $1,234.50.", True),
-        (23, "It is $1,234, on HAT023, 2024-05-23 at 23:10, or 23.5", False),
-        (234, "It is $1,234", False),
-        ("4", "You have 4 bags", True),
-        ("gold", "You are a GOLD member", True),
-        ("gold", "Dear Marigold", False),
-        ("#W12", "Order #W123", False),
-        ("2024-05-03", "It leaves on May 3rd.", True),
-        ("2024-05-03", "It left on May 3, 2023, and May 30", False),
-    ],
-)
-def test_values_are_matched_by_type_and_at_word_boundaries(value, text, told):
-    assert was_told(value, text) is told
 
 
 def test_a_value_that_the_world_does_not_know_is_inconclusive():

@@ -6,13 +6,14 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from runback import load_suite
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Message
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
 from runback_replay.grading.reissue import reissue
 from runback_replay.mining.miner import mine
+from runback_replay.specs.world_settings import WorldSettings
+from runback_replay.suites.suite import load_suite
 from tests.support.actions import talk
 
 INVOICES = (
@@ -133,7 +134,9 @@ def test_right_answers_pass_in_any_words_and_wrong_ones_fail(tmp_path, recording
     refunds = [chat("Refund INV-301.", "Done.", REFUND, name="other")]
     cancels = [chat("Cancel P-1", "Done.", ("cancel_parcel", {"parcel_id": "P-1"}, "OK"), name="more")]
     mined = Mined(tmp_path, recording, *refunds, *cancels)
-    wrong = [*wrong, "I cannot help with that.", "I don't know."] if not mined.scenario.expect.state else wrong
+    wrong = (
+        [*wrong, "I cannot help with that.", "I don't know."] if not mined.scenario.expect.state else wrong
+    )
     assert {reply: mined.saying(reply).verdict for reply in right} == dict.fromkeys(right, "pass")
     assert {reply: mined.saying(reply).failure for reply in wrong} == dict.fromkeys(wrong, "value not told")
 
@@ -158,7 +161,9 @@ def test_a_status_is_learned_in_the_words_that_agents_use_for_it(tmp_path):
         for n in range(100 + 10 * start, 106 + 10 * start)
     ]
     mined = Mined(tmp_path, *traffic)
-    verdicts = [mined.saying(f"Ihre Sendung {said}.").verdict for said in [*words["shipped"], "liegt im Lager"]]
+    verdicts = [
+        mined.saying(f"Ihre Sendung {said}.").verdict for said in [*words["shipped"], "liegt im Lager"]
+    ]
     assert verdicts == ["pass", "pass", "fail"]
 
 
@@ -188,6 +193,33 @@ def test_structured_output_is_the_reply(tmp_path):
         return talk("recorded", INVOICES, final, said="How much was my last invoice?", outcome="success")
 
     assert Mined(tmp_path, answered(42.5)).grade(answered(39.99)).failure == "value not told"
+
+
+class TestOtherData:
+    def test_a_fact_follows_the_result_that_the_agent_was_shown(self, tmp_path):
+        asked = "When will P-5521 come?"
+        mined = Mined(tmp_path, chat(asked, "On Sept 5.", parcel()))
+        later = ("get_parcel", {"parcel_id": "P-5521"}, parcel()[2] | {"eta": "2026-11-20"})
+        verdicts = [mined.grade(chat(asked, said, later)).verdict for said in ("On Nov 20.", "On Sept 5.")]
+        assert verdicts == ["pass", "fail"]
+
+    def test_a_sum_of_other_figures_is_left_open(self, tmp_path):
+        asked = "How much have I paid in all?"
+        mined = Mined(tmp_path, chat(asked, "In all, $133.69.", INVOICES))
+        grade = mined.grade(chat(asked, "In all, $82.49.", (*INVOICES[:2], INVOICES[2][:2])))
+        assert grade.verdict == "inconclusive"
+        assert grade.reason.endswith("but the data is not the recording's")
+
+    def test_a_test_backend_gives_the_fact_whichever_tool_the_agent_used(self, tmp_path):
+        asked = "How much was my last invoice?"
+        mined = Mined(tmp_path, chat(asked, "It was $42.50.", INVOICES))
+        invoices = [INVOICES[2][0] | {"amount_cents": 6100}, *INVOICES[2][1:]]
+        (tmp_path / "billing.py").write_text(
+            f"def list_invoices(state, account): return {invoices}\ndef last_bill(state): return 6100"
+        )
+        mined.suite = load_suite(tmp_path / "suite", WorldSettings(backend=str(tmp_path / "billing.py")))
+        trials = [chat(asked, f"It was ${amount}.", ("last_bill", {}, 6100)) for amount in ("61", "42.50")]
+        assert [mined.grade(trial).verdict for trial in trials] == ["pass", "fail"]
 
 
 class TestGaps:

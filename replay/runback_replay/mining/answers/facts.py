@@ -122,9 +122,9 @@ class Sources:
             if not any(abs(number - said) < 0.06 for said in figure.readings if isinstance(said, float)):
                 number /= 100
             money = figure.money or (cell is not None and not _MONEY_FIELDS.isdisjoint(name_stems(cell.key)))
-            yield int(number) if number.is_integer() else number, "money" if money else "number", cell
+            yield figure.value(number), "money" if money else "number", cell
         elif cell is not None:
-            yield _written(figure, reading), figure.kind, cell
+            yield figure.value(reading), figure.kind, cell
 
 
 def _keys(figure: Figure, reading: Any) -> list[Hashable]:
@@ -134,12 +134,6 @@ def _keys(figure: Figure, reading: Any) -> list[Hashable]:
     cents = [reading / 100] if reading.is_integer() and reading >= 100 else []
     rounded = [round(reading, places) for places in (1, 2)] if round(reading, 2) != reading else []
     return [("number", reading), *(("near", each) for each in (*cents, *rounded))]
-
-
-def _written(figure: Figure, reading: Any) -> str:
-    if figure.kind == "date":
-        return "{:04}-{:02}-{:02}".format(*reading) if reading[0] else figure.text
-    return f"{reading // 60:02}:{reading % 60:02}" if figure.kind == "time" else figure.text
 
 
 def _phrase(cell: Cell) -> str | None:

@@ -192,7 +192,7 @@ class Answers:
             reason = "the reply held no value from a result, so its key words stand for it"
         else:
             return self._any_reason(exchange, news), "the reply has to speak of what was asked"
-        if all(_is_told(fact, other) for other in others):
+        if all(other.tells_fact(fact) for other in others):
             return [fact], reason
         return self._any_reason(exchange, news), "other successes of the task answered otherwise"
 
@@ -215,11 +215,6 @@ class Answers:
             return Fact(any_of=[found.value])
         words, rivals = self._habits.words_for(found.cell), self._habits.rivals(found.cell)
         return Fact(any_of=[found.value], words=words, rather_than=list(rivals))
-
-
-def _is_told(fact: Fact, said: Wording) -> bool:
-    words = [word for word in fact.words if stems(word) <= said.stems]
-    return any(map(said.tells, fact.any_of)) or (bool(words) and len(words) >= fact.at_least)
 
 
 def _is_own_name(fact: Found, reading: _Reading) -> bool:

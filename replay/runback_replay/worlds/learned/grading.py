@@ -17,6 +17,7 @@ from runback_replay.basics.verdict import Evidence, Grade, Step, ToolTraits
 from runback_replay.grading import diff, grader
 from runback_replay.grading.alternatives import best_grade
 from runback_replay.grading.checks import matches, spell_action
+from runback_replay.grading.drift import Repeated
 from runback_replay.grading.excuses import Need, needs_of
 from runback_replay.grading.generated import mentions
 from runback_replay.specs.expectation import Alternative, Expectation
@@ -73,7 +74,8 @@ class LearnedGrader:
 
     def _grade(self, evidence: Evidence) -> Grade:
         history, rules = self.history or History(), self.rules
-        handoffs = (rules.kind(e.action.tool) == "handoff" and not e.action.refused for e in history.entries)
+        actions = [entry.action for entry in history.entries if not entry.action.refused]
+        handoffs = (rules.kind(action.tool) == "handoff" for action in actions)
         expectation, end = logged_alike(rules, self.scenario.expect, evidence)
         evidence = Evidence(evidence.start, end, vouched(history, evidence.steps), evidence.messages)
         return grader.grade(
@@ -83,6 +85,7 @@ class LearnedGrader:
             recorded_handoff=None if self.history is None else any(handoffs),
             beyond_rules=partial(is_beyond_rules, rules, evidence, self._recorded_changes),
             needs=self._needs if any(s.source in ("unknown", "guessed") for s in evidence.steps) else None,
+            recorded=[Repeated(a.tool, a.arguments, a.content, a.content) for a in actions],
         )
 
     @cached_property

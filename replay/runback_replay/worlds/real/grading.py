@@ -23,6 +23,7 @@ from runback_replay.grading.alternatives import best_grade
 from runback_replay.grading.arguments import as_called
 from runback_replay.grading.checks import spell_action
 from runback_replay.grading.diff import ABSENT, Differ, Difference
+from runback_replay.grading.drift import Repeated
 from runback_replay.specs.expectation import LOG, ActionPattern, Alternative, Expectation
 from runback_replay.specs.scenario import Scenario
 from runback_replay.worlds.learned.backend import LearnedBackend
@@ -61,6 +62,7 @@ class Reference:
     drift: tuple[str, ...]
     optional: frozenset[str]
     hidden: Sequence[ActionPattern] = ()
+    rehearsed: Sequence[Repeated] = ()
     alternatives: Sequence[tuple[int, "Reference"]] = ()
 
     def grade(self, evidence: Evidence, moves: Sequence[Move]) -> Grade:
@@ -73,10 +75,12 @@ class Reference:
         expectation = self._allowing([change for move in free for change in move.changes], evidence)
         calls = [as_called(expectation.arguments, call, evidence.steps) for call in self.hidden]
         expectation = expectation.model_copy(update={"require": [*expectation.require, *calls]})
-        grade = grader.grade(expectation, evidence, self.traits, recorded_handoff=self.handed_off)
+        grade = grader.grade(
+            expectation, evidence, self.traits, recorded_handoff=self.handed_off, recorded=self.rehearsed
+        )
         if grade.verdict == "pass":
             grade = self._with_unseen(grade, [move for move in moves if move not in free])
-        drift = self.drift if grade.verdict == "fail" else ()
+        drift = self.drift if grade.differences else ()
         return replace(grade, notes=(*grade.notes, *self.notes, *drift))
 
     def _allowing(self, changes: Sequence[Difference], evidence: Evidence) -> Expectation:
@@ -224,6 +228,10 @@ async def _reference(
         tuple(_drift(actions, first.steps, rules))[:1],
         optional,
         [_pattern(step, first, rules) for step in hidden],
+        [
+            Repeated(a.tool, a.arguments, a.content, s.content)
+            for a, s in zip(actions, first.steps, strict=True)
+        ],
     )
 
 
