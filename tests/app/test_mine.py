@@ -31,6 +31,24 @@ def test_mine_warns_of_personal_data_and_failures_and_can_redact(cli, tmp_path, 
     assert files_holding(tmp_path / "plain", EMAIL) and not files_holding(tmp_path / "safe", EMAIL)
 
 
+def test_mine_lists_doubtful_tools_first_and_optional_writes_apart(cli, tmp_path):
+    lines = [bookshop.conversation(n) for n in range(1, 4)]
+    for line in lines:
+        line["tools"] = [{"type": "function", "function": {"name": name}} for name in ("zap", "add_note")]
+    cli("import", bookshop.write(tmp_path / "chat.jsonl", lines))
+
+    listed = cli("mine", "--out", "suite").stdout.partition("depend on it:\n")[2].splitlines()
+    assert [line.split(":")[0].split(maxsplit=1) for line in listed[:5]] == [
+        ["unsure", "add_note, taken as optional"],
+        ["unsure", "zap, taken as read"],
+        ["write", "cancel_order"],
+        ["optional", "add_note"],
+        ["read", "zap, get_order"],
+    ]
+    mined = json.loads(cli("mine", "--out", "suite", "--json").stdout)
+    assert (list(mined["doubts"]), mined["optional"]) == (["add_note", "zap"], ["add_note"])
+
+
 def test_jobs_export_and_mine_agree_on_the_split(cli, tmp_path, traffic):
     train = [json.loads(line) for line in cli("export", "--split", "train").stdout.splitlines()]
     jobs = {job["name"]: job for job in json.loads(cli("jobs", "--json").stdout)}

@@ -62,6 +62,8 @@ class Mined:
     unreviewed: Counter[Outcome] = field(default_factory=Counter)
     sides: Counter[str | None] = field(default_factory=Counter)
     tools: dict[str, str] = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)
+    optional: list[str] = field(default_factory=list)
     personal_data: set[str] = field(default_factory=set)
 
 
@@ -118,7 +120,10 @@ class _Mining:
         try:
             self._write_tools(learned)
             backend = LearnedBackend.load(self._folder)
-            mined.tools = {tool: backend.kind(tool) for tool in learned.tools_document["tools"]}
+            tools = {name: backend.rules.tool(name) for name in learned.rules.tools}
+            mined.tools = {name: tool.kind for name, tool in tools.items()}
+            mined.doubts = {name: tool.doubt for name, tool in tools.items() if tool.doubt}
+            mined.optional = [name for name, tool in tools.items() if tool.kind == "write" and tool.optional]
             public = (without_given(self._public(each)) for each in self._store.conversations())
             expectations = Expectations(backend, public, {self._public_id(k): job for k, job in jobs.items()})
             for conversation in self._store.conversations():

@@ -56,6 +56,12 @@ def is_annotation(spec: ToolSpec) -> bool:
     return not (kind_from_name(spec.name) and subject_of(spec)) and _DESCRIBED.match(opening) is not None
 
 
+def names_what_it_adds(tool: str, field: str) -> bool:
+    """Whether a record's field holds what the tool adds, as `tags` does for `add_tag`."""
+    nouns = {word.removesuffix("s") for word in words(tool) if _WORD.fullmatch(word)}
+    return any(word.removesuffix("s") in nouns for word in words(field)[-1:])
+
+
 def subject_of(spec: ToolSpec) -> list[str]:
     """The words of the name that a customer would use in asking for it: `gift` in `add_gift_note`."""
     parts = (part for part in words(spec.name) if part not in _NEUTRAL and part.isalpha())

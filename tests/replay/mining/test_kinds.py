@@ -117,6 +117,30 @@ def test_a_booking_that_repeats_the_offer_is_a_write(tool):
     assert verdict(backend, traffic[0]) == "fail"
 
 
+@pytest.mark.parametrize("reads_again", [True, False])
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda n: {"course_id": f"C{n}0", "status": "updated", "title": f"Course {n}"},
+        lambda n: {"receipt_id": f"R{n}55", "course_id": f"C{n}0", "fee": 5, "status": "queued"},
+    ],
+)
+def test_what_a_result_says_of_the_call_is_not_expected_of_the_record(result, reads_again):
+    def move(n, room="Attic", **more):
+        return "move_course", {"course_id": f"C{n}0", "room": room, **more}
+
+    def moved(n):
+        again = [(*look(n)[:2], course(n) | {"room": "Attic"})] * reads_again
+        return talk(n, (*look(n)[:2], course(n) | {"room": "Hall"}), (*move(n), result(n)), *again)
+
+    traffic = [moved(n) for n in range(1, 6)]
+    backend = backend_of(traffic)
+    expected = {"courses.C10.room": "Attic"} if reads_again else {"writes.move_course": [move(1)[1]]}
+    assert mined(backend, traffic[0]).expect.state == expected
+    assert verdict(backend, traffic[0], move(1, seats=None)) == "pass"
+    assert verdict(backend, traffic[0], move(1, "Cellar")) == "fail"
+
+
 def test_a_read_is_not_blamed_for_what_a_writes_summary_left_out():
     def change(n):
         summary = {"course_id": f"C{n}0", "status": "updated", "title": f"Course {n}"}

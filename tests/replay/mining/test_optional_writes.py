@@ -59,6 +59,7 @@ def test_a_note_is_neither_demanded_nor_held_against_a_trial(tool):
         lambda n: note(n, "add_credit_note"),
         lambda n: note(n, "add_note", hours=2),
         lambda n: note(n, "send_email"),
+        lambda n: note(n, "add_comment", public=True),
         lambda n: (*note(n, "open_ticket")[:2], f"Ticket T{n}77 is open."),
         lambda n: note(n, "delete_note"),
     ],
@@ -67,11 +68,28 @@ def test_money_messages_and_tickets_are_never_taken_for_notes(extra):
     assert not backend_of(week(extra)).rules.tools[extra(0)[0]].optional
 
 
-def test_a_note_that_a_later_conversation_reads_is_demanded_and_pointed_out():
-    shown = "get_history", {"member_id": "M900"}, {"lines": [note(90)[1]["text"]]}
+@pytest.mark.parametrize("result", [{"lines": [note(90)[1]["text"]]}, f"On Monday: {note(90)[1]['text']}."])
+def test_a_note_that_a_later_conversation_reads_is_demanded_and_pointed_out(result):
+    shown = "get_history", {"member_id": "M900"}, result
     tool = backend_of([*week(), visit(90, None, note(90)), visit(91, None, shown)]).rules.tools["add_note"]
     assert not tool.optional
     assert "add `optional: true`" in tool.doubt
+
+
+def test_a_note_that_only_quotes_a_result_is_not_shown_by_it():
+    shown = "get_history", {"member_id": "M900"}, {"lines": [note(90)[1]["text"]]}
+    traffic = [*week(), visit(90, None, shown, note(90)), visit(91, None, shown)]
+    assert backend_of(traffic).rules.tools["add_note"].optional
+
+
+@pytest.mark.parametrize(("field", "optional"), [("tags", False), ("visits", True)])
+def test_a_tag_is_demanded_if_its_record_has_a_field_for_it(field, optional):
+    def tagged(n):
+        key = {"member_id": f"M{n}0"}
+        tags = [("add_tag", key | {"tag": "rang"}, "Saved.")] * (n % 2)
+        return visit(n, "pause_plan", ("get_member", key, key | {"name": f"No. {n}", field: []}), *tags)
+
+    assert backend_of(map(tagged, range(12))).rules.tools["add_tag"].optional == optional
 
 
 @pytest.mark.parametrize("said", ["Put a note on my account.", "Bitte notieren Sie das.", "Write that down."])
@@ -111,15 +129,19 @@ def test_a_note_that_only_failures_left_out_is_demanded():
     assert not backend_of(traffic).rules.tools["add_note"].optional
 
 
-def test_successes_of_one_task_show_any_write_to_be_optional():
-    def traffic(outcome):
-        flag = "mark_seen", {"member_id": "M10"}, "Done."
-        return [
-            visit(n, "pause_plan", *[flag] * (n % 2), task=f"t{n // 2}", outcome=outcome) for n in range(8)
-        ]
-
-    assert backend_of(traffic("success")).rules.tools["mark_seen"].optional
-    assert not backend_of(traffic("unknown")).rules.tools["mark_seen"].optional
+@pytest.mark.parametrize(
+    ("extra", "outcome", "optional"),
+    [
+        (note(1, "kirjaa"), "success", True),
+        (note(1, "kirjaa"), "unknown", False),
+        (("unlock_door", {"member_id": "M10"}, "Done."), "success", False),
+    ],
+)
+def test_successes_of_one_task_free_only_what_has_the_shape_of_a_note(extra, outcome, optional):
+    traffic = [
+        visit(n, "pause_plan", *[extra] * (n % 2), task=f"t{n // 2}", outcome=outcome) for n in range(8)
+    ]
+    assert backend_of(traffic).rules.tools[extra[0]].optional == optional
 
 
 def test_a_note_that_nobody_made_yet_is_not_held_against_a_candidate():

@@ -109,7 +109,7 @@ def mine(folder: SuiteArgument = None, *, options: MineOptions, as_json: AsJson 
 
     suite, mined, distilled, audit = mine_suite(folder, options, Listener(warn))
     if as_json:
-        figures = ("conversations", "added", "edited", "deleted", "duplicates", "tools")
+        figures = ("conversations", "added", "edited", "deleted", "duplicates", "tools", "doubts", "optional")
         print_json(
             {"suite": str(suite), "scenarios": len(mined.scenarios)}
             | {f: getattr(mined, f) for f in figures}
@@ -144,8 +144,11 @@ def _print_mined(mined: "Mined", out: Path, audit: "Audit | None") -> None:
             say(text.format(count(number, "scenario")))
     if mined.tools:
         say(f"\nCheck in {out / 'tools.yaml'} what each tool does, since verdicts depend on it:")
-        for kind in dict.fromkeys(["write", *mined.tools.values()]):
-            names = ", ".join(tool for tool, own in mined.tools.items() if own == kind)
+        kinds = mined.tools | dict.fromkeys(mined.optional, "optional")
+        for tool, doubt in mined.doubts.items():
+            say(f"  {'unsure':<8} {tool}, taken as {kinds[tool]}: {doubt}", style="yellow")
+        for kind in dict.fromkeys(["write", *kinds.values()]):
+            names = ", ".join(tool for tool, own in kinds.items() if own == kind)
             say(f"  {kind:<8} {names or '(none)'}")
     if audit:
         say(

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from runback_proxy.jsontext import Json
@@ -18,6 +19,7 @@ from runback_replay.worlds.learned.rules import LOG, Collection
 from runback_replay.worlds.learned.tool_names import kind_from_name
 
 _FILLER = frozenset(["by", "details", "detail", "info", "id", "all", "for", "data"])
+_ABOUT_THE_CALL = re.compile("request|trace|cursor|page|next", re.IGNORECASE)
 _TAKEN = frozenset(
     [LOG, "args", "record", "records", "after", "item", "index", "other", "key", "message", "find"]
 )
@@ -96,7 +98,7 @@ def _wraps(value: Mapping[str, Json]) -> bool:
     plain = {key: item for key, item in value.items() if not isinstance(item, (dict, list))}
     inside = {str(leaf) for key, item in value.items() if key not in plain for _, leaf in leaves(item)}
     own = [key for key, item in plain.items() if is_id(item, key) and str(item) not in inside]
-    return len(value) <= 4 and all(re.search("request|trace|cursor|page|next", key, re.I) for key in own)
+    return len(value) <= 4 and all(map(_ABOUT_THE_CALL.search, own))
 
 
 def _spots(tool: str, calls: Sequence[Recorded]) -> list[_Spot]:
@@ -215,9 +217,15 @@ class _Finder:
 
     @staticmethod
     def _makes_another(spot: _Spot, group: _Group, groups: Mapping[str, _Group]) -> bool:
-        """A booking repeats much of the room that it names, but its own key shows it to be a new record."""
-        keys = {other.key for other in groups.values()} - set(group.fields)
-        return any(name in keys and spot.argument_for(name) is None for name in spot.fields)
+        """A booking repeats much of its room, and a refund of its invoice, but each has a key of its own.
+
+        That is another collection's key, or an id that comes before the key of the record that it names.
+        """
+        leading = takewhile(lambda name: name != group.key, spot.fields)
+        keys = {name for name in leading if names_an_id(name) and not _ABOUT_THE_CALL.search(name)}
+        keys |= {other.key for other in groups.values() if other.key}
+        own = keys.intersection(spot.fields).difference(group.fields)
+        return any(spot.argument_for(name) is None for name in own)
 
     def _returning(self, spot: _Spot, name: str, group: _Group) -> dict[str, Any] | None:
         rules: dict[str, Any] = {"collection": name, "returns": paths.spell(spot.place) or "."}

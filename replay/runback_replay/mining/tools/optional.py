@@ -1,7 +1,7 @@
 """Which writes are optional: notes, logs and tags that successes of the same job make only sometimes.
 
 That a write is made only sometimes is not enough, since so is a ticket that some faults call for. It must
-also be named as a note, or vary within one task, or go with several jobs whatever the customer says.
+also be named as a note, or have the shape of one and go with several jobs whatever the customer says.
 """
 
 import math
@@ -14,11 +14,11 @@ from typing import Any
 
 from runback_proxy.messages import ToolSpec
 from runback_replay.basics.values import ids_in_text, is_id, is_number, leaves, names_an_id, words
-from runback_replay.mining.notes import asks_for, is_annotation, subject_of
+from runback_replay.mining.notes import asks_for, is_annotation, names_what_it_adds, subject_of
 from runback_replay.mining.similar import Requests, word_set
 from runback_replay.mining.tools import arguments
 from runback_replay.mining.tools.examples import Traffic
-from runback_replay.worlds.learned.recorded import Recorded
+from runback_replay.worlds.learned.recorded import Recorded, ids_in
 from runback_replay.worlds.learned.rules import Rules
 from runback_replay.worlds.learned.tool_names import kind_from_description, plain_words
 
@@ -27,7 +27,8 @@ _MONEY = frozenset(
     pay payment points price refund transfer voucher importe monto reembolso pago betrag gutschrift montant
     remboursement valor""".split()
 )
-_OUTWARD = re.compile(r"\b(send|e ?mail|sms|notify|recipients?|to|phone|public|reply|publish)\b")
+_PUBLISHED = frozenset("notify public publish recipient recipients reply send visibility".split())
+_OUTWARD = re.compile(r"\b(e ?mail|sms|to|phone)\b")
 _NOTING = frozenset("add append log record save store write".split())
 _INTERNAL = re.compile(r"\b(intern[aeo]?l?[ns]?|private|staff)\b", re.IGNORECASE)
 # A write that goes with this share of some kind of conversation belongs to it. Agents forget now and then.
@@ -63,7 +64,7 @@ def find_optional(rules: Rules, traffic: Traffic) -> dict[str, dict[str, Any]]:
             tools = frozenset(action.tool for action in done)
             successes.append(_Success(asked.task, asked.outcome == "success", asked.text, tools))
     writes = [spec for name, spec in traffic.specs.items() if rules.kind(name) == "write"]
-    candidates = [spec for spec in writes if not _moves_money(spec, calls[spec.name])]
+    candidates = [spec for spec in writes if not _has_consequences(spec, calls[spec.name])]
     notes = {spec.name for spec in candidates if is_annotation(spec)}
     found = {}
     for spec in candidates:
@@ -77,33 +78,49 @@ def find_optional(rules: Rules, traffic: Traffic) -> dict[str, dict[str, Any]]:
     return found
 
 
-def _moves_money(spec: ToolSpec, calls: Sequence[Recorded]) -> bool:
-    """Any quantity may be money, or hours to be billed."""
+def _has_consequences(spec: ToolSpec, calls: Sequence[Recorded]) -> bool:
+    """Whether it may move money or reach the customer. Any quantity may be money, or hours to be billed."""
     schemas = arguments.properties(spec)
     given = [(str(place[-1]), leaf) for call in calls for place, leaf in leaves(call.arguments)]
     numbers = {name for name, leaf in given if is_number(leaf)}
     numbers |= {name for name, schema in schemas.items() if schema.get("type") in ("number", "integer")}
     names = [name for name in {*schemas, *(name for name, _ in given)} if not names_an_id(name)]
-    worded = any(not _MONEY.isdisjoint(words(name)) for name in (spec.name, *names))
+    worded = any(not (_MONEY | _PUBLISHED).isdisjoint(words(name)) for name in (spec.name, *names))
     return worded or not all(map(names_an_id, numbers))
 
 
 def _is_shown(rules: Rules, name: str, traffic: Traffic) -> bool:
-    """Whether a read shows what the write did: by the rules, or by its text in any later conversation."""
+    """Whether a read shows what the write does: by its rules, its record's fields, or a later result."""
     tool = rules.tools[name]
     if tool.sets or tool.appends or tool.also or tool.deletes or tool.creates is not None:
         return True
+    collection = rules.collections.get(tool.collection or "")
+    if collection and any(names_what_it_adds(name, field) for field in collection.fields):
+        return True
+    return tool.evidence.startswith(("changed", "a read gave")) or _is_read_back(rules, name, traffic)
+
+
+def _is_read_back(rules: Rules, name: str, traffic: Traffic) -> bool:
+    """Whether its text is a value in a later result, or part of one about the same id."""
     written: set[str] = set()
-    read: set[str] = set()
-    for action in (action for actions in traffic.conversations for action in actions):
-        if action.tool == name and not action.refused:
-            texts = (action.arguments.get(argument) for argument in tool.free_text)
-            written.update(text for text in texts if isinstance(text, str) and len(text) >= _OWN_WORDING)
-        elif written and action.content not in read and rules.kind(action.tool) == "read":
-            read.add(action.content)
-            if any(leaf in written for _, leaf in leaves(action.value)):
-                return True
-    return tool.evidence.startswith(("changed", "a read gave"))
+    about: dict[str, set[str]] = defaultdict(set)
+    for actions in traffic.conversations:
+        shown: list[str] = []
+        for action in (action for action in actions if not action.refused):
+            if rules.kind(action.tool) == "read":
+                texts = [leaf for _, leaf in leaves(action.value) if isinstance(leaf, str)]
+                shown.append("\n".join(texts))
+                own = (text for key in ids_in(action.arguments) for text in about.get(key, ()))
+                if not written.isdisjoint(texts) or any(text in shown[-1] for text in own):
+                    return True
+            elif action.tool == name:
+                for text in map(action.arguments.get, rules.tools[name].free_text):
+                    # What a note only quotes from a result will be in that result again.
+                    if isinstance(text, str) and len(text) >= _OWN_WORDING and text not in "\n".join(shown):
+                        written.add(text)
+                        for key in ids_in(action.arguments):
+                            about[key].add(text)
+    return False
 
 
 class _Use:
@@ -125,8 +142,7 @@ class _Use:
 
     def keys(self) -> dict[str, Any]:
         if not (self._is_note or self._has_the_shape_of_a_note()):
-            evidence = self._within_tasks(self._successes)
-            return {"optional": True, "evidence": evidence} if evidence else {}
+            return {}
         asked_by = subject_of(self._spec) if self._is_note else []
         rest = [s for s in self._successes if not asks_for(self._name, asked_by, s.text, s.words)]
         needed_with = self._always_with(rest)
@@ -137,12 +153,14 @@ class _Use:
         if self._is_note and not self._calls and self._successes:
             doubt = "it was never called; if a job needs it, or a read shows it, remove `optional`"
             return keys | {"evidence": "it is named as a note, and no success made one", "doubt": doubt}
-        if evidence := self._within_tasks(rest) or (self._is_note and self._within_jobs(rest, 1, 1)):
-            return keys | {"evidence": evidence}
-        if not self._is_note and not telling and (evidence := self._within_jobs(rest, 3, 2)):
-            doubt = "only the traffic suggests that it is a note; if a job needs it, remove `optional`"
-            return keys | {"evidence": evidence, "doubt": doubt}
-        return {}
+        if self._is_note:
+            evidence = self._within_tasks(rest) or self._within_jobs(rest, 1, 1)
+        else:
+            evidence = self._within_tasks(rest) or ("" if telling else self._within_jobs(rest, 3, 2))
+            keys["doubt"] = (
+                "only the traffic suggests that it is a note; if a job needs it, remove `optional`"
+            )
+        return keys | {"evidence": evidence} if evidence else {}
 
     def _has_the_shape_of_a_note(self) -> bool:
         """It takes text about a record, sends it to nobody, and gives no reference to pass on."""

@@ -18,6 +18,11 @@ from runback_replay.worlds.learned.history import records_in
 from runback_replay.worlds.learned.rules import Rules, ToolRules
 from runback_replay.worlds.learned.templates import hole
 
+# Such a status is the call's, though the record has a status too.
+_WENT_WELL = frozenset(
+    ["ok", "success", "successful", "succeeded", "updated", "modified", "changed", "saved"]
+)
+
 
 def learn_read(rules: Rules, tool: ToolRules, examples: Sequence[Example]) -> dict[str, Any]:
     if tool.lists:
@@ -136,14 +141,16 @@ def _after(rules: Rules, tool: ToolRules, found: dict[str, Any], example: Exampl
         return {}
     ruled = tool.model_copy(update={key: found[key] for key in ("sets", "appends") if key in found})
     after = writes.applied(ruled, example.entry.before, example.case.scope)
-    return {"after": after | next((record for _, record, _ in records_in(rules, example.entry.action)), {})}
+    summary = next((record for _, record, _ in records_in(rules, example.entry.action)), {})
+    return {"after": after | writes.reported(ruled, summary)}
 
 
 def _glimpsed(rules: Rules, example: Example) -> Iterator[Case]:
     """Where nobody read the record again, the fields that the write itself reported."""
     before = example.entry.before
     for _, summary, _ in records_in(rules, example.entry.action) if before is not None else ():
-        yield example.case.about({name: summary.get(name, old) for name, old in (before or {}).items()})
+        told = {name: value for name, value in summary.items() if str(value).lower() not in _WENT_WELL}
+        yield example.case.about({name: told.get(name, old) for name, old in (before or {}).items()})
 
 
 def _deletes(examples: Sequence[Example]) -> bool:

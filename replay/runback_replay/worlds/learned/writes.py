@@ -40,6 +40,12 @@ def applied(effect: Effect, record: Record, scope: Scope) -> Record:
     return result if isinstance(result, dict) else record
 
 
+def reported(tool: ToolRules, summary: Record) -> Record:
+    """What a write's summary says of its record. The rest, such as `status: updated`, is about the call."""
+    changed = {paths.parse(path)[0] for path in (*tool.sets, *tool.appends)}
+    return {name: value for name, value in summary.items() if name in changed or tool.creates is not None}
+
+
 def _items(value: Any) -> list[Any]:
     inner = value.value if isinstance(value, Guess) else value
     return inner if isinstance(inner, list) else [value]
@@ -279,6 +285,8 @@ class Writing:
             token for token in ids_in_text(recorded.content[:2000]) if token not in known
         )
         after = self._ruled(scope)
+        # A version 1 suite expects the whole summary in the record.
+        record = reported(tool, record) if world_state.rules.version > 1 else record
         self._commit(after if after is None else after | record, scope, sure=self._sure and tool.trusted)
         world_state.inventor.hint(())
 

@@ -51,8 +51,8 @@ class RealWorld:
         except NoSuchTool:
             if tool not in self._backend.tools:
                 return Answer(f"Error: there is no tool {tool}", "live", refused=True)
-            # A backend seldom has the tools that touch none of its records.
-            if kind in ("read", "write"):
+            # A backend seldom has the tools that touch none of the records that are graded.
+            if kind in ("read", "write") and not self._backend.learned.rules.tool(tool).optional:
                 raise
             return await self._learned.call(tool, arguments)
 
