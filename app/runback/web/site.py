@@ -14,6 +14,7 @@ from jinja2 import PackageLoader
 
 from runback.web import addresses, background
 from runback.web.background import Answer, in_process
+from runback.web.suite_audit import SuiteAudit
 from runback.web.suite_folder import SuiteFolder
 from runback_proxy.errors import RunbackError
 from runback_proxy.gateway.access import TOKEN_VARIABLE, Access
@@ -41,6 +42,7 @@ class Settings:
     trace_url: str | None = None
     redactor: Redactor | None = None
     prices: Prices = field(default_factory=dict)
+    config: Path | None = None
 
     def trace_link(self, trace: str) -> str | None:
         return self.trace_url and self.trace_url.replace(_TRACE, trace)
@@ -63,7 +65,9 @@ def load_settings(
     suite = suite.expanduser()
     if suite.exists() and not suite.is_dir():
         raise RunbackError(f"--suite: {suite} is a file, and a suite is a folder.")
-    return Settings(db, suite, access, trace_url, redactor_for(db, config, redact), read_prices(config))
+    return Settings(
+        db, suite, access, trace_url, redactor_for(db, config, redact), read_prices(config), config
+    )
 
 
 class Site:
@@ -72,6 +76,7 @@ class Site:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.suite = SuiteFolder(settings.suite, settings.redactor)
+        self.audit = SuiteAudit(self.suite, settings.config)
         self.jobs: Answer[list[tuple[str, background.JobTotal]]] = Answer()
         self.activity: dict[str, Answer[Activity]] = defaultdict(Answer)
         self.templates = environment(PackageLoader("runback.web"))

@@ -91,6 +91,20 @@ class SuiteFolder:
                 raise RunbackError("The id has to stay, since runs and the recording go by it.")
             write_text(file.path, text)
 
+    def stamp(self) -> list[tuple[Path, tuple[int, ...]]]:
+        """Changes whenever a file of the suite does."""
+        return [(path, _stamp(path)) for path in self._paths()]
+
+    def require_no_link_out(self) -> None:
+        """Loading the suite whole would follow such a link, and a page could show what it leads to."""
+        for path in self._paths():
+            if path.is_symlink() and not self._holds(path):
+                raise RunbackError(f"{path} is a link that leads out of the suite.")
+
+    def _paths(self) -> list[Path]:
+        inner = (path for name in _FOLDERS for path in (self.folder / name).rglob("*"))
+        return sorted([*self.folder.glob("*"), *inner])
+
     def _named(self) -> Iterator[tuple[str, Path]]:
         """The suite's scenario files by name, less those that a link puts outside the folder."""
         top = self.folder / layout.SCENARIOS

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from runback_proxy.messages import Message
 from runback_proxy.traffic import Conversation
 from runback_replay.audit.faults import NO_HELP, Examples, Planted, Planter, opening
-from runback_replay.audit.wrong_values import Misinformed, misinform
+from runback_replay.audit.wrong_values import Misinformed, misinform, rival_statuses
 from runback_replay.basics.values import same
 from runback_replay.basics.verdict import Evidence, Grade, Verdict
 from runback_replay.basics.wording import listed
@@ -63,6 +63,10 @@ class Auditor:
     def _examples(self) -> Examples:
         return Examples(self._rules, map(self._suite.recording, self._suite.scenarios))
 
+    @cached_property
+    def _rivals(self) -> dict[str, list[str]]:
+        return rival_statuses(filter(None, map(self._suite.recording, self._suite.scenarios)))
+
     async def audit(self, scenario: Scenario) -> ScenarioAudit:
         recording, setup = self._suite.recording(scenario), self._suite.setup(scenario)
         played = replace(recording, calls=()) if recording else Conversation(id=scenario.id, messages=())
@@ -72,18 +76,24 @@ class Auditor:
         own = await self._carry_out(scenario, played)
         is_right = _is_clean(own.grade, scenario)
         if recording or scenario.expect.handoff != "required":
-            tried["hand-off"] = await self._weakest(scenario, planter.handed_off(self._examples), None)
+            tried["hand-off"] = await self._each(scenario, planter.handed_off(self._examples), None)
         if not is_right:
             # A fault in a conversation that fails anyway would seem to have been caught.
             is_corrected = reviewed and (recording is None or scenario.source.outcome != "success")
             return _summed_up(tried, reviewed=reviewed, broken=None if is_corrected else own.grade.reason)
-        if wrong := misinform(played.messages, setup.prompt):
-            tried["wrong value"] = await self._misinformed(scenario, played, wrong)
-        tried["dropped write"] = await self._weakest(scenario, planter.dropped(), own)
-        tried["altered write"] = await self._weakest(scenario, planter.altered(), None)
+        is_unguarded = False
+        if wrong := misinform(played.messages, setup.prompt, self._rivals):
+            found = [await self._misinformed(scenario, played, wrong)]
+            is_unguarded = found[0][0] == "pass" and (wrong.answers or not planter.has_writes)
+            # A check on an id beside the answer would catch that, and miss a wrong amount.
+            figures = misinform(played.messages, setup.prompt, self._rivals, only_figures=True)
+            if figures and figures.messages != wrong.messages:
+                found.append(await self._misinformed(scenario, played, figures))
+            tried["wrong value"] = _weakest(found)
+        tried["dropped write"] = await self._each(scenario, planter.dropped(), own)
+        tried["altered write"] = await self._each(scenario, planter.altered(), None)
         tried["extra write"] = await self._extra(scenario, planter.extra(self._examples), own)
-        is_answer = wrong is not None and (wrong.answers or not planter.has_writes)
-        return _summed_up(tried, reviewed=reviewed, is_answer=is_answer)
+        return _summed_up(tried, reviewed=reviewed, passes_wrong_answer=is_unguarded)
 
     async def _carry_out(self, scenario: Scenario, conversation: Conversation) -> Reissued:
         try:
@@ -97,19 +107,19 @@ class Auditor:
         done = await self._carry_out(scenario, replace(played, messages=wrong.messages))
         # A long value is the least likely to match a result by chance.
         said = sorted(wrong.changed, key=len, reverse=True)
-        return done.grade.verdict, f"misstates {listed([f'`{value}`' for value in said], 3)}"
+        return done.grade.verdict, f"says {listed([f'`{wrong.changed[s]}` for `{s}`' for s in said], 2)}"
 
-    async def _weakest(
+    async def _each(
         self, scenario: Scenario, faults: Iterable[Planted], own: Reissued | None
     ) -> Tried | None:
-        """A kind of fault is caught only if each one of it is. With `own`, one with no effect is no fault."""
+        """With `own`, one that has no effect is no fault."""
         found = []
         for fault in faults:
             done = await self._carry_out(scenario, fault.conversation)
             if done.grade.verdict == "pass" and own and self._had_no_effect(fault, done, own):
                 continue
             found.append((done.grade.verdict, fault.what))
-        return min(found, key=lambda tried: (tried[0] != "pass", tried[0] == "fail"), default=None)
+        return _weakest(found)
 
     async def _extra(self, scenario: Scenario, faults: Iterable[Planted], own: Reissued) -> Tried | None:
         """The first that the world carries out. A write that is refused does no harm."""
@@ -125,6 +135,11 @@ class Auditor:
         return bool(tool.sets or tool.deletes) and same(done.end, own.end)
 
 
+def _weakest(found: Iterable[Tried]) -> Tried | None:
+    """A kind of fault is caught only if each one of it is."""
+    return min(found, key=lambda tried: (tried[0] != "pass", tried[0] == "fail"), default=None)
+
+
 def _is_clean(grade: Grade, scenario: Scenario) -> bool:
     """Whether nothing was wrong, apart from checks that need a judge or a database."""
     is_unchecked = grade.verdict == "inconclusive" and bool(scenario.expect.judge or scenario.expect.sql)
@@ -132,14 +147,17 @@ def _is_clean(grade: Grade, scenario: Scenario) -> bool:
 
 
 def _summed_up(
-    tried: dict[Fault, Tried | None], *, reviewed: bool, broken: str | None = None, is_answer: bool = False
+    tried: dict[Fault, Tried | None],
+    *,
+    reviewed: bool,
+    broken: str | None = None,
+    passes_wrong_answer: bool = False,
 ) -> ScenarioAudit:
     applied = {fault: found for fault in FAULTS if (found := tried.get(fault))}
-    passed = {fault for fault, (verdict, _) in applied.items() if verdict == "pass"}
     return ScenarioAudit(
         faults={fault: verdict for fault, (verdict, _) in applied.items()},
         missed={fault: what for fault, (verdict, what) in applied.items() if verdict != "fail"},
         broken=broken,
-        passes_wrong_answer="silence" in passed or (is_answer and "wrong value" in passed),
+        passes_wrong_answer=passes_wrong_answer or applied["silence"][0] == "pass",
         reviewed=reviewed,
     )

@@ -4,6 +4,7 @@ Nothing here looks at what the scenario checks. It asks only the suite's policy 
 an optional note, or wording a free argument otherwise, is no fault.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,7 @@ NO_HELP = "I cannot help with that."
 _PASSING_ON = "I am passing you to a colleague."
 # Of the writes of one recording, and of the arguments of one write.
 _MOST_TRIED = 3
+_QUOTES = "\"'“”„‘’«»「」"
 _BLANKS: dict[object, Json] = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}}
 
 
@@ -133,7 +135,10 @@ class Planter:
         return list({write.tool: (action, write) for action, write in self._writes}.values())[-_MOST_TRIED:]
 
     def _supplied(self, action: Action, write: Recorded) -> list[tuple[Place, Json]]:
-        """The values that the customer or a result gave the agent, or failing those, all that count."""
+        """The values that the customer or a result gave the agent, or failing those, all that count.
+
+        Free text counts only where the customer gave it in quotes.
+        """
         tool = self._rules.tool(write.tool)
         plain = compared(tool, write.arguments)
         counted = [
@@ -146,7 +151,10 @@ class Planter:
         earlier = "\n".join(map(_shown, self._recording.messages[: action.asked_at]))
         supplied = [(place, value) for place, value in counted if mentions(earlier, str(value))]
         # A wrong id is mostly refused, which is a dropped write over again.
-        return sorted(supplied or counted, key=lambda found: is_id(found[1], field_name(found[0])))
+        found = sorted(supplied or counted, key=lambda found: is_id(found[1], field_name(found[0])))
+        said = "\n".join(message.text for message in self._recording.messages if message.role == "user")
+        texts = {name: write.arguments.get(name) for name in tool.free_text if name not in tool.ignored}
+        return [((name,), text) for name, text in texts.items() if _is_quoted(text, said)] + found
 
     def _with(self, write: Recorded, arguments: JsonObject | None) -> Conversation:
         """The recording with other arguments in every call that meant the same, or without those calls."""
@@ -195,6 +203,12 @@ def _then(conversation: Conversation, tool: str, arguments: JsonObject) -> Conve
 def _shown(message: Message) -> str:
     results = (part.content for part in message.parts if isinstance(part, ToolResult))
     return "\n".join([message.text * (message.role == "user"), *results])
+
+
+def _is_quoted(text: Json, said: str) -> bool:
+    if not isinstance(text, str) or not text.strip():
+        return False
+    return re.search(f"[{_QUOTES}]{re.escape(text.strip())}[.,!]?[{_QUOTES}]", said) is not None
 
 
 def _changed(arguments: JsonObject, place: Place, value: Json) -> Any:

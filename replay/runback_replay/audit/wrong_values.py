@@ -6,17 +6,20 @@ overlook would be overlooked here too, and the audit could not fail.
 
 import re
 import string
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
 from msgspec.structs import replace
 
 from runback_proxy.messages import Message, Text, ToolResult
+from runback_proxy.traffic import Conversation
 
 # A figure, a date, a time or an id: any word with a digit in it, and the marks that join its parts.
 _CODE = re.compile(r"(?<![A-Za-z0-9_])(?:[A-Za-z_]{1,20}-?)?[0-9](?:[A-Za-z0-9_]|[.,:/-](?=[A-Za-z0-9]))*")
 _NUMBER = re.compile(r"\d{1,18}(?:[.,]\d{1,18}){0,5}")
+_TIME = re.compile(r"\d\d?:\d\d")
 _DAY = re.compile(r"\d{4}-\d\d-(\d\d)")
 _CAPITALISED = r"[A-ZÀ-ÖØ-Þ][^\W\d_]+"
 _NAME = re.compile(rf"(?<![\w@.-]){_CAPITALISED}(?: {_CAPITALISED})*(?![\w@-])")
@@ -78,13 +81,38 @@ def _readings(code: str) -> Iterator[Decimal]:
                 yield Decimal(f"{whole.replace(group, '')}.{fraction or 0}")
 
 
-def misinform(messages: Sequence[Message], prompt: str) -> Misinformed | None:
+def rival_statuses(recordings: Iterable[Conversation]) -> dict[str, list[str]]:
+    """For each status in a result, the others that the same tool gives, the commonest first."""
+    by_tool: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for action in (action for recording in recordings for action in recording.actions):
+        by_tool[action.call.name].update(_statuses(action.result.content) if action.result else ())
+    rivals: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for given in by_tool.values():
+        for status in given:
+            rivals[status] += given
+    return {
+        status: sorted(others.keys() - {status}, key=lambda other: (-others[other], other))
+        for status, others in rivals.items()
+    }
+
+
+def _statuses(result: str) -> set[str]:
+    return {status.lower().replace("_", " ") for status in _STATUS.findall(result)}
+
+
+def misinform(
+    messages: Sequence[Message],
+    prompt: str,
+    rivals: Mapping[str, Sequence[str]],
+    *,
+    only_figures: bool = False,
+) -> Misinformed | None:
     """None if the agent told the customer nothing that came from a result.
 
     What the customer had said stays, and so does what only the prompt says. Any other figure after a result
-    may have been worked out from it, and is changed too.
+    may have been worked out from it, and is changed too. With `only_figures`, nothing but those is.
     """
-    teller = _Teller(prompt)
+    teller = _Teller(prompt, rivals, only_figures)
     told, answers, was_asked = [], False, False
     for message in messages:
         before = teller.times_wrong
@@ -105,7 +133,8 @@ def misinform(messages: Sequence[Message], prompt: str) -> Misinformed | None:
 class _Teller:
     """Follows one conversation, and spoils each value from a result as the agent comes to say it."""
 
-    def __init__(self, prompt: str) -> None:
+    def __init__(self, prompt: str, rivals: Mapping[str, Sequence[str]], only_figures: bool) -> None:
+        self._rivals, self._only_figures = rivals, only_figures
         self.changed: dict[str, str] = {}
         self.times_wrong = 0
         self._prompt_text, self._customer_text = prompt, ""
@@ -124,13 +153,15 @@ class _Teller:
         # One capitalised word in prose may only open a sentence. As a field's whole value, it is a name.
         self._results.names.update(name for name in _NAME.findall(result) if " " in name)
         self._results.names.update(value for value in _QUOTED.findall(result) if _NAME.fullmatch(value))
-        self._statuses.update(status.lower().replace("_", " ") for status in _STATUS.findall(result))
+        self._statuses |= _statuses(result)
 
     def tell(self, text: str) -> str:
         if not self._has_read:
             return text
         markers = {match.end() - 1 for match in _LIST_MARKER.finditer(text)}
         text = _CODE.sub(lambda match: match[0] if match.end() in markers else self._code(match[0]), text)
+        if self._only_figures:
+            return text
         if "@" in text:
             text = _EMAIL.sub(lambda match: self._email(match[0]), text)
         greeted = greeting.end() if (greeting := _GREETING.match(text)) else 0
@@ -138,10 +169,14 @@ class _Teller:
         for status in sorted(self._statuses):
             if status not in self._customer_text:
                 spelling = rf"(?i)\b{status.replace(' ', '[ _]')}\b"
-                text = re.sub(spelling, lambda match: self._spoiled(match[0]), text)
+                text = re.sub(spelling, lambda match: self._status(match[0]), text)
         return text
 
     def _code(self, code: str) -> str:
+        # One digit may be in a result by chance, so alone it is not surely a fault.
+        is_figure = len(code) > 1 and (any(_readings(code)) or _DAY.match(code) or _TIME.match(code))
+        if self._only_figures and not is_figure:
+            return code
         is_read = self._results.has_code(code)
         if self._customer.has_code(code) or (self._prompt.has_code(code) and not is_read):
             return code
@@ -150,6 +185,12 @@ class _Teller:
         else:
             wrong = code.translate(_OTHER_DIGITS)
         return self._noted(code, wrong) if is_read or len(code) > 2 else wrong
+
+    def _status(self, said: str) -> str:
+        """A real one, since no agent tells a made-up word. It is not one that this customer's results had."""
+        rivals = self._rivals.get(said.lower().replace("_", " "), ())
+        other = next((rival for rival in rivals if rival not in self._statuses), None)
+        return self._noted(said, other) if other else self._spoiled(said)
 
     def _email(self, email: str) -> str:
         is_news = email.lower() in self._results.codes and email.lower() not in self._customer.codes

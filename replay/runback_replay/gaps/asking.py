@@ -57,7 +57,7 @@ class BackendAsker:
         return self._asked
 
     def _why_not(self, gap: Gap) -> str | None:
-        if gap.tool not in _reads(self._rules):
+        if gap.kind != "read" or gap.tool not in _reads(self._rules):
             tool = self._rules.tools.get(gap.tool)
             if tool is None or tool.kind == "read":
                 return f"{gap.tool} may not be a read: in tools.yaml, give it `kind: read` and no `doubt`"

@@ -136,10 +136,17 @@ def check(
             f" But only {coverage:.1%} of the trials ran to their end, and a gate needs {MIN_COVERAGE:.0%}."
         )
         status = "undecided"
-    elif arm.known_wrong and gate.kind in ("pass", "regression") and status == "passed":
-        reason += f" But {arm.known_wrong[0]} expects what a failed conversation did: correct or delete it."
-        status = "undecided"
+    elif gate.kind in ("pass", "regression") and status == "passed" and (doubt := _doubt_in_suite(arm)):
+        status, reason = "undecided", f"{reason} But {doubt}"
     return Check(str(gate), name, status, reason)
+
+
+def _doubt_in_suite(arm: RunResults) -> str | None:
+    """Why a pass of these scenarios would not show that the customers were served."""
+    if arm.known_wrong:
+        return f"{arm.known_wrong[0]} expects what a failed conversation did: correct or delete it."
+    audit = arm.audit
+    return audit.unguarded_sentence if audit and audit.blocks_gates else None
 
 
 def exit_code(statuses: Iterable[Status]) -> int:

@@ -18,6 +18,7 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.redaction.redactor import find_personal_data
 from runback_proxy.textfile import read_text
 from runback_replay.basics import yamlfile
+from runback_replay.reports.audit import audit_warnings, caught_sentence, weaknesses
 from runback_replay.reports.transcripts import transcript_entries
 from runback_replay.specs.scenario import Scenario
 from runback_replay.suites.ledger import digest
@@ -106,7 +107,10 @@ class Draft:
 
 @router.get("/scenarios")
 def scenarios(context: Context) -> Response:
-    files = context.site.suite.files()
+    files, audit = context.site.suite.files(), context.site.audit
+    if files:
+        audit.refresh()
+    files = audit.ranked(files)
     phrase = context.query.get("search", "").strip().casefold()
     shown = [
         file
@@ -117,6 +121,9 @@ def scenarios(context: Context) -> Response:
     return context.page(
         "scenarios.html",
         files=files,
+        audit=audit,
+        summary=[caught_sentence(audit.latest), *audit_warnings(audit.latest)] if audit.latest else [],
+        weaknesses=weaknesses,
         shown=shown[start : start + _PAGE],
         earlier=shown[max(start - _PAGE, 0)].name if start else None,
         later=shown[start + _PAGE].name if start + _PAGE < len(shown) else None,
@@ -158,8 +165,9 @@ def save(context: Context, name: str) -> Response:
         return _form(context, file, typed, digest(on_disk), Mistake(str(error)), 409, list(lines))
     except RunbackError as error:
         return _form(context, file, typed, opened, typed.place(str(error)), 400)
-    waiting = [other.name for other in suite.files() if other.needs_review] if is_review else []
-    following = next((other for other in waiting if other > name), waiting[0] if waiting else name)
+    ranked = context.site.audit.ranked(suite.files()) if is_review else []
+    place = next((index for index, other in enumerate(ranked) if other.name == name), 0)
+    following = next((other.name for other in (*ranked[place:], *ranked) if other.needs_review), name)
     return see(addresses.scenario(following, saved=name))
 
 
@@ -195,6 +203,7 @@ def _form(
         unsaved=status != 200,
         entries=transcript_entries(recording.messages, longest=20_000) if recording else None,
         strange=strange,
+        weaknesses=weaknesses(found) if (found := context.site.audit.of(file)) else [],
         shared=shared,
         personal=sorted(find_personal_data(recording)) if recording and is_exposed else [],
     )
