@@ -23,6 +23,7 @@ from runback_proxy import jsontext
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import Conversation
+from runback_replay.basics.world import Listener, given_in
 from runback_replay.formats.reader import read_conversations
 from runback_replay.grading.reissue import Reissued, pair_by_task, reissue_all
 from runback_replay.mining.miner import mine
@@ -105,10 +106,14 @@ async def _count_answers(figures: Figures, suite: Suite, row: Row, done: Reissue
     """The calls are sent as they were made, with no id translated."""
     sources = set()
     async with suite.open_world(done.scenario) as world:
+        assert isinstance(world, Listener)
+        world.hear(given_in(done.conversation.messages))
         for action in done.conversation.actions:
             if (arguments := action.call.parsed()) is None or action.result is None:
                 continue
             ours, real = await world.call(action.call.name, arguments), action.result.content
+            # An id from a real result that the world lacks was not made up, so it is still a gap.
+            world.hear("" if ours.refused else real)
             right = jsontext.parse_or_text(ours.content) == jsontext.parse_or_text(real)
             sure = ours.source in ("recorded", "derived")
             figures.counts.update(

@@ -55,7 +55,7 @@ def play(backend, scenario, recording, calls, **hooks):
         start, steps = await world.snapshot(), []
         for tool, arguments in calls:
             answer = await world.call(tool, arguments)
-            steps.append(Step(tool, arguments, answer.content, answer.source, answer.refused))
+            steps.append(Step(tool, arguments, answer.content, answer.source, answer.refused, answer.made_up))
         return steps, backend.grade(scenario, recording, Evidence(start, await world.snapshot(), steps, []))
 
     return asyncio.run(run())

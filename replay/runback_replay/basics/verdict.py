@@ -42,6 +42,12 @@ class Step(Struct, frozen=True, omit_defaults=True):
     content: str
     source: Source
     refused: bool = False
+    made_up: bool = False
+
+    @property
+    def is_unsure(self) -> bool:
+        """Whether the world lacked or guessed the answer, other than to an id that the agent made up."""
+        return self.source in ("unknown", "guessed") and not self.made_up
 
 
 @dataclass(frozen=True, slots=True)

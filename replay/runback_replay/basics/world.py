@@ -1,20 +1,26 @@
 """What every world offers to a trial, and how a real one can fail through no fault of the agent."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 from runback_proxy.jsontext import JsonObject
+from runback_proxy.messages import Message
 
 Source: TypeAlias = Literal["recorded", "derived", "guessed", "unknown", "live", "supplied"]
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """A tool's result and where it came from. `refused`: the backend said no and changed nothing."""
+    """A tool's result and where it came from. `refused`: the backend said no and changed nothing.
+
+    `made_up`: the call had an id that nobody gave the agent, so the answer is no gap in the world.
+    """
 
     content: str
     source: Source
     refused: bool = False
+    made_up: bool = False
 
 
 class World(Protocol):
@@ -32,6 +38,11 @@ class Listener(Protocol):
     """A world that can be told what the agent heard elsewhere, so as not to take an id in it for made up."""
 
     def hear(self, text: str) -> None: ...
+
+
+def given_in(messages: Iterable[Message]) -> str:
+    """What an agent is given besides results: its prompt and the customer's words."""
+    return "\n".join(message.text for message in messages if message.role in ("system", "user"))
 
 
 class WorldError(Exception):

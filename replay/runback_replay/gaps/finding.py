@@ -68,7 +68,7 @@ def find_gaps(repository: RunRepository, arms: Sequence[RunResults], suite: Suit
         for step, _, world in _walk(suite, scenario, trial):
             kind = suite.backend.kind(step.tool, step.arguments)
             is_blamed = is_open and spell_action(step) in summary.grade.reason
-            if step.source not in _UNSURE or not (kind in ("read", "compute") or is_blamed):
+            if not step.is_unsure or not (kind in ("read", "compute") or is_blamed):
                 continue
             guess = step.content if step.source == "guessed" else None
             after = () if kind != "read" else tuple(_writes_before(world, step, guess or ""))
@@ -127,5 +127,5 @@ def _walk(
     """Each step with the answer that the learned world gives it now, and the world after that."""
     world = suite.backend.open(scenario, suite.recording(scenario))
     for step in trial.transcript.steps:
-        if is_shallow(step.arguments) and not (step.source == "live" and step.refused):
+        if is_shallow(step.arguments) and not (step.refused and (step.source == "live" or step.made_up)):
             yield step, world.answer(step.tool, step.arguments), world

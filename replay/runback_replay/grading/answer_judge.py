@@ -90,5 +90,5 @@ def _gap(steps: Sequence[Step], recording: Conversation, kind: Callable[[str], K
     recorded = {a.result.content for a in recording.actions if a.result and kind(a.call.name) in looked_up}
     if recorded <= {step.content for step in steps}:
         return None
-    unsure = (s for s in steps if s.source in ("unknown", "guessed") and s.content not in recorded)
+    unsure = (s for s in steps if s.is_unsure and s.content not in recorded)
     return next((step for step in unsure if kind(step.tool) in looked_up), None)

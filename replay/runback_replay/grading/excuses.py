@@ -112,7 +112,7 @@ def _values(write: Step, traits: ToolTraits) -> Iterator[Scalar]:
 
 def _is_gap(step: Step, expected: Json, traits: ToolTraits) -> bool:
     """Whether the world may have misled the agent here, or stood in its way."""
-    if step.source not in ("unknown", "guessed"):
+    if not step.is_unsure:
         return False
     kind = traits.kind(step.tool)
     if kind != "write":

@@ -13,7 +13,7 @@ from runback_replay.basics import paths
 from runback_replay.basics.endings import ending_of
 from runback_replay.basics.values import field_name, ids_in_text, is_id, is_shallow, leaves
 from runback_replay.basics.verdict import Evidence, Grade, Step
-from runback_replay.basics.world import Listener, WorldError
+from runback_replay.basics.world import Listener, WorldError, given_in
 from runback_replay.grading.endings import UNGRADED, as_ended
 from runback_replay.scoring.task_ids import check_instructions
 from runback_replay.specs.request_pattern import without_given
@@ -80,9 +80,7 @@ async def reissue(suite: ScenarioSet, scenario: Scenario, conversation: Conversa
     async with suite.open_world(scenario) as world:
         start = await world.snapshot()
         hear = world.hear if isinstance(world, Listener) else lambda _: None
-        hear(
-            "\n".join(message.text for message in conversation.messages if message.role in ("system", "user"))
-        )
+        hear(given_in(conversation.messages))
         for action in conversation.actions:
             arguments = action.call.parsed()
             if arguments is None or not is_shallow(arguments):
@@ -95,9 +93,8 @@ async def reissue(suite: ScenarioSet, scenario: Scenario, conversation: Conversa
                 ids.pair(theirs, answer.content)
             ids.see(theirs)
             hear("" if answer.refused else theirs)
-            steps.append(
-                Step(action.call.name, dict(arguments), answer.content, answer.source, answer.refused)
-            )
+            answered = (answer.content, answer.source, answer.refused, answer.made_up)
+            steps.append(Step(action.call.name, dict(arguments), *answered))
         evidence = Evidence(start, await world.snapshot(), steps, conversation.messages)
         grade = await suite.grade(scenario, evidence, world)
         return Reissued(scenario, conversation, steps, grade, evidence.end)

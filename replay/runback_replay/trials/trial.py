@@ -14,7 +14,7 @@ from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Message, Reply, Request, ToolCall, ToolResult, ToolSpec
 from runback_proxy.traffic import Conversation
 from runback_replay.basics.endings import Ending
-from runback_replay.basics.world import World
+from runback_replay.basics.world import Listener, World, given_in
 from runback_replay.models.client import ModelClient, Response
 from runback_replay.models.metering import Caller, MeteredCall
 from runback_replay.models.settings import ModelSettings
@@ -68,6 +68,7 @@ class Trial:
     ended: Ending | None = None
     beginning: Beginning | None = None
     _steps_taken: int = 0
+    _heard: int = 0
 
     def __post_init__(self) -> None:
         if self.setup.prompt:
@@ -109,6 +110,9 @@ class Trial:
         else:
             started, clock = datetime.now(UTC), time.perf_counter()
             name = self.recorded_name(call.name)
+            if isinstance(self.world, Listener):
+                self.world.hear(given_in(self.messages[self._heard :]))
+                self._heard = len(self.messages)
             with self.active():
                 answer = await self.world.call(name, arguments)
             self.steps.append(
@@ -118,6 +122,7 @@ class Trial:
                     answer.content,
                     answer.source,
                     answer.refused,
+                    answer.made_up,
                     position=len(self.messages),
                     started=started,
                     duration=time.perf_counter() - clock,

@@ -1,6 +1,7 @@
 """Which arguments are free text, which lists are sets, and what the schema says of the rest."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from statistics import median
 from typing import Any
@@ -11,7 +12,7 @@ from runback_replay.basics.values import is_id, leaves, names_an_id, words
 from runback_replay.worlds.learned import expressions
 from runback_replay.worlds.learned.invented import IDS_TO_TRUST_A_FORMAT, has_format, id_format
 from runback_replay.worlds.learned.recorded import Recorded
-from runback_replay.worlds.learned.rules import ToolRules
+from runback_replay.worlds.learned.rules import Rules, ToolRules
 
 _PROSE_NAMES = frozenset(
     """body comment comments description details explanation feedback justification memo message note notes
@@ -107,6 +108,25 @@ def references(spec: ToolSpec, tool: ToolRules, calls: Sequence[Recorded]) -> li
             is_new = (is_key and tool.creates is not None) or making
             found += [name] if (is_key and changes) or (named and not is_new) else []
     return found
+
+
+def callers_own(
+    rules: Rules, conversations: Sequence[Sequence[Recorded]], said: Sequence[str]
+) -> set[tuple[str, str]]:
+    """Each write and argument that mostly took an id which no customer, result or accepted read had."""
+    given: Counter[tuple[str, str]] = Counter()
+    for actions, customer in zip(conversations, said, strict=True):
+        known = [customer.casefold()]
+        for action in (action for action in actions if not action.refused):
+            if rules.kind(action.tool) == "write":
+                for name, value in action.arguments.items():
+                    if is_id(value, name):
+                        is_known = any(str(value).casefold() in text for text in known)
+                        given[action.tool, name] += 1 if is_known else -1
+            known.append(action.content.casefold())
+            if rules.kind(action.tool) == "read":
+                known.append(action.call.casefold())
+    return {key for key, balance in given.items() if balance < 0}
 
 
 def values_by_name(calls: Sequence[Recorded]) -> dict[str, list[Any]]:

@@ -245,11 +245,11 @@ class Learner:
             collections[name] = collections[name].model_copy(update={"missing": refusals.says(keyed, ())})
 
     def _learn_references(self) -> None:
-        rules = self._rules()
-        for name, spec in self._traffic.specs.items():
-            self._tools[name]["refers"] = arguments.references(
-                spec, rules.tool(name), self._calls.get(name, [])
-            )
+        rules, traffic = self._rules(), self._traffic
+        own = arguments.callers_own(rules, traffic.conversations, [asked.text for asked in traffic.requests])
+        for name, spec in traffic.specs.items():
+            found = arguments.references(spec, rules.tool(name), self._calls.get(name, []))
+            self._tools[name]["refers"] = [argument for argument in found if (name, argument) not in own]
 
     def _learn_formats(self, accepted: Mapping[str, list[Example]]) -> None:
         rules = self._rules()

@@ -21,7 +21,6 @@ _EMPTY_WORDS = frozenset(
 )
 _MOST_STATES = 8
 _LEAD = re.compile(r"\[?(error|failed|sorry)[]:,!] ?", re.IGNORECASE)
-_ABSENCE = re.compile(r"not found|(not|n't) exist|unknown|invalid|404|\bno \w|\bfind\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,7 +189,7 @@ def says_missing(cases: Sequence[Case], tool: ToolRules) -> bool:
     subjects = (str(cases[0].scope.names["key"]).lower(), (tool.collection or "")[:-1].replace("_", " "))
     # A write may be missing something else, such as a payment method.
     about_it = tool.kind == "read" or any(subject in text for subject in subjects)
-    return about_it and _ABSENCE.search(text) is not None
+    return about_it and results.ABSENCE.search(text) is not None
 
 
 def error_template(refused: Sequence[Recorded]) -> Any:

@@ -143,7 +143,9 @@ class LearnedBackend:
         world_state = WorldState(
             self.rules, self.memory, self._history(recording), scenario.world, scenario.time
         )
-        return LearnedWorld(world_state, bound, ask, partial(self.supplied.find, scenario.id))
+        supplied = partial(self.supplied.find, scenario.id)
+        text = partial(_as_text, scenario, recording) if scenario.version >= 2 else None
+        return LearnedWorld(world_state, bound, ask, supplied, expect=scenario.expect, scenario=text)
 
     def grade(self, scenario: Scenario, recording: Conversation | None, evidence: Evidence) -> Grade:
         history = self._history(recording) if recording else None
@@ -151,3 +153,11 @@ class LearnedBackend:
         ignore = [*self.traits.ignore, *optional_places(self.rules, scenario.expect.state)]
         traits = dataclasses.replace(self.traits, ignore=ignore)
         return LearnedGrader(self.rules, traits, scenario, history, fresh).grade(self.named(evidence))
+
+
+def _as_text(scenario: Scenario, recording: Conversation | None) -> str:
+    parts = [repr(scenario)]
+    if recording:
+        parts += (message.text for message in recording.messages)
+        parts += (f"{a.call.arguments} {a.result.content if a.result else ''}" for a in recording.actions)
+    return "\n".join(parts)

@@ -1,47 +1,44 @@
 """Calls that mean the same as a recorded one, and so must get its answer and have its effect."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from runback_proxy.jsontext import Json, JsonObject
 from runback_replay.basics.values import same
 from runback_replay.basics.verdict import PREVIEW
 from runback_replay.grading.arguments import applies, is_blank, stands_for
-from runback_replay.specs.expectation import ArgumentRule
-from runback_replay.worlds.learned.recorded import call_key, compared
+from runback_replay.specs.expectation import Expectation
+from runback_replay.worlds.learned.recorded import compared, without_ignored
 from runback_replay.worlds.learned.rules import ToolRules
+from runback_replay.worlds.learned.similar import respelled
 from runback_replay.worlds.learned.state import WorldState
 
 
-def as_recorded(
-    world_state: WorldState, rules: Sequence[ArgumentRule], name: str, arguments: JsonObject
-) -> JsonObject:
-    """The arguments, with defaults spelled as in the recorded call that this one stands for.
+def as_recorded(world_state: WorldState, expect: Expectation, name: str, arguments: JsonObject) -> JsonObject:
+    """The arguments, with defaults spelled as in the expected write that this call stands for.
 
-    A read also takes that call's `ignored` arguments.
+    A refund of the whole amount then leaves the same state whether or not it names the amount. A read takes
+    a recorded call's `ignored` arguments, or goes without them.
     """
-    if call_key(name, arguments) in world_state.history.by_call:
-        return arguments
-    tool, base = world_state.rules.tool(name), name.removesuffix(PREVIEW)
-    own = sorted(
-        (e.action for e in world_state.history.entries if e.action.tool == name), key=lambda a: a.refused
-    )
-    if tool.kind != "write" and name == base:
-        if not tool.ignored or (world_state.memory.answer(call_key(name, arguments)) and not own):
-            return arguments
-        # What a read is asked in free text decides its answer.
-        tool = tool.model_copy(update={"free_text": []})
-        wanted = compared(tool, arguments)
-        calls = (action.arguments for action in (*own, *world_state.memory.examples(name, None)))
-        return next((call for call in calls if same(compared(tool, call), wanted)), arguments)
+    base = name.removesuffix(PREVIEW)
     tool = world_state.rules.tool(base)
+    if world_state.own_entries(name, arguments) or not (tool.kind == "write" or tool.ignored):
+        return arguments
+    if tool.kind != "write":
+        plain = without_ignored(tool, arguments)
+        return respelled(world_state, name, plain, any_case=False) or plain
+    own = (entry.action for entry in world_state.history.entries if entry.action.tool == name)
+    calls = [(action.arguments, expect.arguments) for action in sorted(own, key=lambda a: a.refused)]
+    calls += [
+        (w.arguments, way.arguments) for way in expect.alternatives for w in way.writes if w.tool == name
+    ]
     given = compared(tool, arguments)
-    for recorded in (action.arguments for action in own):
+    for recorded, rules in calls:
         if stands_for(rules, base, compared(tool, recorded), given):
-            names = {*tool.defaults, *(n for r in rules if applies(r, base, recorded) for n in r.defaults)}
+            fitting = [rule for rule in rules if applies(rule, base, recorded)]
+            names = {*tool.defaults, *(name for rule in fitting for name in rule.defaults)}
             names |= {n for n in (*recorded, *arguments) if recorded.get(n) is None is arguments.get(n)}
-            names -= {*tool.free_text, *(n for r in rules if r.tool == base for n in (*r.free, *r.choices))}
+            names -= {*tool.free_text, *(name for rule in fitting for name in (*rule.free, *rule.choices))}
             kept = {key: value for key, value in arguments.items() if key not in names}
             return kept | {key: value for key, value in recorded.items() if key in names}
     return arguments

@@ -93,15 +93,19 @@ def ids_in(value: Json) -> frozenset[str]:
     return frozenset(found)
 
 
-def compared(tool: ToolRules, arguments: JsonObject) -> dict[str, Json]:
-    """The arguments that say what a write did, spelled one way: no free text, no defaults, sets in order."""
+def without_ignored(tool: ToolRules, arguments: JsonObject) -> JsonObject:
     wanted: Any = arguments
     for pattern in tool.ignored:
         for place, _ in list(paths.select(arguments, paths.parse(pattern))):
             wanted = paths.put(wanted, place, None, remove=True)
+    return dict(wanted)
+
+
+def compared(tool: ToolRules, arguments: JsonObject) -> dict[str, Json]:
+    """The arguments that say what a write did, spelled one way: no free text, no defaults, sets in order."""
     kept = {
         name: value
-        for name, value in wanted.items()
+        for name, value in without_ignored(tool, arguments).items()
         if name not in (*tool.free_text, *tool.preview)
         and value is not None
         and value != tool.defaults.get(name)

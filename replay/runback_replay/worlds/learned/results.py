@@ -25,6 +25,7 @@ _SAYS_NO = re.compile(
     r"|\b(limit|maximum)\b.*\breached|\breached\b.*\b(limit|maximum)",
     re.I,
 )
+ABSENCE = re.compile(r"not found|(not|n't) exist|unknown|invalid|404|\bno \w|\bfind\b")
 _FIRST_CLAUSE = re.compile(r"[.!;](?:\s|$)|\n")
 
 

@@ -10,7 +10,7 @@ from runback_proxy.jsontext import Json, JsonObject
 from runback_replay.basics import paths
 from runback_replay.basics.values import field_name, leaves, same
 from runback_replay.basics.world import Answer
-from runback_replay.worlds.learned.recorded import Recorded, ids_in
+from runback_replay.worlds.learned.recorded import Recorded, ids_in, without_ignored
 from runback_replay.worlds.learned.search.filters import folded
 from runback_replay.worlds.learned.state import WorldState
 
@@ -26,11 +26,11 @@ def _plain(arguments: JsonObject, defaults: Mapping[str, Json]) -> dict[str, Jso
 def respelled(
     world_state: WorldState, name: str, arguments: JsonObject, *, any_case: bool
 ) -> JsonObject | None:
-    """The arguments of a recorded call that differs only by nulls and defaults, and perhaps letter case."""
-    defaults, memory = world_state.rules.tool(name).defaults, world_state.memory
+    """The arguments of a recorded call that differs only by nulls, defaults and what is `ignored`."""
+    tool, memory = world_state.rules.tool(name), world_state.memory
 
     def spelled(given: JsonObject) -> str:
-        plain = _plain(given, defaults)
+        plain = _plain(without_ignored(tool, given), tool.defaults)
         return jsontext.canonical({k: folded(v) for k, v in plain.items()} if any_case else plain)
 
     def index(calls: Iterable[JsonObject]) -> dict[str, JsonObject]:
