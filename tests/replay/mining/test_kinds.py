@@ -204,6 +204,8 @@ def test_a_transfer_of_money_or_to_a_person_is_no_route(tool, arguments, kind):
     [
         ("read", "refund_status return_policy consultar_saldo reserva_consultar bestellung_abrufen"),
         ("write", "update_status cancelar_pedido bestellungStornieren annuler_commande prenota_tavolo"),
+        ("read", "check_in_time check_inventory store_hours download_file search_and_count"),
+        ("write", "check_in check_out_book checkout get_or_create_cart reactivate_line unassign_seat"),
         ("handoff", "transfer_to_live_agent transferir_a_humano escalate"),
         ("routing", "transfer_to_billing_agent transfer_back_to_supervisor"),
         (None, "page_size active_orders agenda"),
@@ -230,6 +232,24 @@ def test_names_in_several_languages(kind, names):
 )
 def test_descriptions_in_several_languages(description, kind):
     assert kind_from_description(description) == kind
+
+
+@pytest.mark.parametrize(
+    ("tool", "kind", "doubtful"),
+    [
+        (spec("calculate_fee", "Returns the fee of a course."), "read", False),
+        (spec("calculate_fee"), "read", True),
+        (spec("check_in", "Check a student in."), "write", True),
+        (spec("escalate_course"), "handoff", True),
+    ],
+)
+def test_a_name_that_the_calls_or_the_description_belie(tool, kind, doubtful):
+    traffic = [
+        talk(n, (tool.name, {"course_id": f"C{n}0"}, {"due": 7 * n}), look(n), tools=(tool,))
+        for n in range(3)
+    ]
+    learned = backend_of(traffic).rules.tools[tool.name]
+    assert (learned.kind, bool(learned.doubt)) == (kind, doubtful)
 
 
 def test_doubtful_tools_come_first_until_a_person_has_decided():

@@ -80,6 +80,16 @@ def _first_finding(spec: ToolSpec, calls: Sequence[Recorded], last: float, ends_
         return Finding("echo", "takes free text and tells nothing new", doubt)
     if all(isinstance(call.value, list) for call in calls) and named != "write":
         return Finding("read", "returns a list")
+    if worded and named == "compute" and not any(map(_computes, calls)):
+        # A shipping cost or an exchange rate rests on the backend's records.
+        described = kind_from_description(spec.description or "")
+        return Finding(
+            described or "read", "its result is no sum of its arguments", "" if described else _BY_SHAPE
+        )
+    if worded and named == "handoff" and last < 0.5:
+        return worded._replace(
+            doubt="the agent mostly went on after it; if it only changes a record, its kind is write"
+        )
     return worded or _from_shape(calls, fixed)
 
 
@@ -97,8 +107,8 @@ def _from_wording(spec: ToolSpec) -> Finding | None:
         return Finding(named, "from its name and description" if named == described else "from its name")
     # A write that is taken for a read is never graded, and that is the worse mistake.
     doubt = f"its name suggests a {named}, and its description a {described}"
-    leads = kind_from_name(words(spec.name)[0]) == named and not is_also_a_noun(words(spec.name)[0])
-    if named == "write" and leads:
+    first = words(spec.name)[0]
+    if named == "write" and kind_from_name(first) and not is_also_a_noun(first):
         return Finding(named, "from its name", doubt)
     return Finding(described, "from its description", doubt)
 

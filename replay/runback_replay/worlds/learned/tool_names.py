@@ -12,14 +12,16 @@ from runback_replay.grading.people import names_a_person
 
 _VERBS: dict[Kind, str] = {
     "read": "get list find search fetch read check lookup look query show view describe retrieve track "
-    "verify validate count browse inspect quote estimate preview simulate can is has",
+    "verify validate count browse inspect quote estimate preview simulate download recommend suggest "
+    "compare can is has",
     "write": "create add update set modify change edit cancel delete remove book reserve send issue refund "
     "return exchange apply submit place pay charge transfer move close open reopen toggle enable "
     "disable reset suspend resume renew upgrade downgrade schedule reschedule assign approve "
     "reject confirm mark save post put make register activate deactivate block unblock freeze "
     "unfreeze lock unlock redeem grant revoke write log record file extend waive process replace "
     "append insert store attach tag upload rename archive restore invite share forward reply notify resend "
-    "subscribe unsubscribe enroll withdraw deposit purchase buy sell pause terminate rebook void",
+    "subscribe unsubscribe enroll withdraw deposit purchase buy sell pause terminate void accept decline "
+    "join resolve merge clear reboot restart stop upsert patch initiate checkout opt",
     "compute": "calculate calc calculator compute evaluate convert",
     "echo": "think reflect echo noop scratchpad",
 }
@@ -58,12 +60,14 @@ _VERBS_IN_TEXT: dict[Kind, re.Pattern[str]] = {
 # These verbs are nouns too, as in `refund_status`, `return_policy` and `book_search`.
 _NOUNS = frozenset(
     "refund return exchange transfer charge book schedule record file log issue store purchase deposit "
-    "upgrade tag post process".split()
+    "upgrade tag post process open checkout".split()
 )
 _FACTS = frozenset(
     "status policy policies history details info information options eligibility list lookup search "
-    "quote estimate preview availability".split()
+    "quote estimate preview availability hours locator finder calculator contents".split()
 )
+# A name that opens like a read, as in `check_in` and `get_or_create_cart`.
+_WRITES_AFTER_ALL = re.compile(r"check (in|out)\b(?! (time|date|status|info))|\w+ (and|or) (?P<verb>\w+)")
 _STAFF = frozenset(["agent", "agents", "operator", "supervisor", "representative", "staff"])
 _PASSING = frozenset(
     "transfer connect route forward request call talk speak hand transferir transferer trasferisci derivar "
@@ -96,10 +100,22 @@ def kind_from_name(name: str) -> Kind | None:
     kind = _KIND_OF_VERB.get(verb) or _foreign([*parts[:1], *filter(_INFINITIVE.fullmatch, parts)])
     if verb in _NOUNS and parts[-1] in _FACTS:
         return "read"
+    if (kind is None and parts and _is_write_again(parts[0])) or _writes_after_all(" ".join(parts)):
+        return "write"
     passes_on = (to_a_person or not _STAFF.isdisjoint(parts)) and not _PASSING.isdisjoint(parts)
     if kind != "read" and (passes_on or _HANDING_OFF.search("".join(parts))):
         return "handoff"
     return kind
+
+
+def _is_write_again(word: str) -> bool:
+    """As `reactivate` and `unassign` are."""
+    return word.startswith(("re", "un")) and _KIND_OF_VERB.get(word[2:]) == "write"
+
+
+def _writes_after_all(name: str) -> bool:
+    found = _WRITES_AFTER_ALL.match(name)
+    return found is not None and (not found["verb"] or _KIND_OF_VERB.get(found["verb"]) == "write")
 
 
 def is_also_a_noun(verb: str) -> bool:
@@ -128,7 +144,7 @@ def kind_from_description(description: str) -> Kind | None:
     if first == "return":
         # "Return the balance" or "Return the items"?
         return None
-    if first in ("returns", "gives", "provides", "tells", "reports", "loads", "displays", "what", "how"):
+    if first in ("returns", "gives", "provides", "tells", "loads", "displays", "what", "how"):
         return "read"
     for verb in (first, first.removesuffix("s"), first.removesuffix("es"), re.sub("ies$", "y", first)):
         if _KIND_OF_VERB.get(verb) in ("read", "write"):
