@@ -20,7 +20,7 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.helpdesk import scoring, standin
+from benchmarks.helpdesk import readonly, scoring, standin
 from benchmarks.helpdesk.recording import DB, LABELS, record, runback
 from benchmarks.helpdesk.visits import Visit
 from runback import load_suite
@@ -37,6 +37,7 @@ def measure(folder: Path, given: argparse.Namespace) -> None:
             (folder / _VISITS).write_bytes(msgspec.json.encode(visits))
         suite = Path(tempfile.mkdtemp(prefix="suite-", dir=folder)).name if given.again else "suite"
         runback(folder, "mine", suite, "--outcome", "success")
+        visits = _visits_by_scenario(folder, suite)
         arms = [f"--arm={arm}:model={arm}" for arm in dict.fromkeys(["today", *given.arms])]
         runback(
             folder,
@@ -44,12 +45,21 @@ def measure(folder: Path, given: argparse.Namespace) -> None:
             *("--trials", str(given.trials), "--seed", str(given.seed), "--report", "pilot.json"),
             *given.pilot_flags,
         )
-    report = json.loads((folder / "pilot.json").read_text("utf-8"))
-    checked = scoring.check_trials(folder, report, _visits_by_scenario(folder, suite))
+        _score(folder, "pilot", visits)
+        if not given.no_gaps:
+            runback(folder, "gaps", "last", "--world", readonly.__file__, "--report", "gaps.json")
+            print("\nAfter one round of `runback gaps` against the read-only backend:")
+            _score(folder, "gaps", visits)
+
+
+def _score(folder: Path, command: str, visits: dict[str, Visit]) -> None:
+    """Set the report that this command wrote against the truth."""
+    report = json.loads((folder / f"{command}.json").read_text("utf-8"))
+    checked = scoring.check_trials(folder, report, visits)
     figures = [scoring.arm_figures(arm, report, checked) for arm in report["arms"]]
-    (folder / "figures.json").write_text(json.dumps(figures, indent=1))
-    scoring.write_details(folder / "trials.jsonl", checked)
-    print(f"{len(report['scenarios'])} held-out scenarios × {given.trials} trials, with a scripted stand-in.")
+    (folder / f"{command}-figures.json").write_text(json.dumps(figures, indent=1))
+    scoring.write_details(folder / f"{command}-trials.jsonl", checked)
+    print(f"{len(report['scenarios'])} held-out scenarios, {len(checked)} trials, with a scripted stand-in.")
     scoring.print_figures(figures)
     scoring.print_causes(checked)
 
@@ -70,9 +80,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--trials", type=int, default=4)
     parser.add_argument("--arms", nargs="+", choices=candidates, default=candidates)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument(
-        "--out", type=Path, help="keep the store, suite, logs and trials.jsonl in this folder"
-    )
+    parser.add_argument("--no-gaps", action="store_true", help="leave out the round of `runback gaps`")
+    parser.add_argument("--out", type=Path, help="keep the store, suite, logs and verdicts in this folder")
     parser.add_argument("--again", action="store_true", help="mine and pilot the traffic that --out holds")
     parser.add_argument("pilot_flags", nargs="*", help="after --, more flags for `runback pilot`")
     given = parser.parse_args(arguments)

@@ -34,7 +34,7 @@ def runback(folder: Path, *arguments: str) -> None:
         done = subprocess.run(
             [*_RUNBACK, *arguments], cwd=folder, env=_environment(folder), stdout=output, stderr=output
         )
-    if done.returncode not in ((0, 1, 3) if "--gate" in arguments else (0,)):
+    if done.returncode not in ((0, 1, 3) if "--report" in arguments else (0,)):
         sys.exit(f"runback {arguments[0]} exited with {done.returncode}:\n{log.read_text()[-2000:]}")
 
 

@@ -21,11 +21,15 @@ _ASKS = 3
 
 @dataclass(frozen=True)
 class Habits:
-    """`slips` is a model's rate of mistakes on any job, and `breaks` the jobs that it never gets right."""
+    """`slips` is a model's rate of mistakes on any job, and `breaks` the jobs that it never gets right.
+
+    `often` names the harmless choices that it makes three times as often as other models.
+    """
 
     slips: float = 0.125
     breaks: tuple[str, ...] = ()
     mute: bool = False
+    often: tuple[str, ...] = ()
 
 
 class Stuck(Exception):
@@ -40,7 +44,7 @@ class Session:
         self.slips = self.job in habits.breaks or self.chance("slip", habits.slips)
 
     def chance(self, what: str, rate: float) -> bool:
-        return self._draw(what) < rate
+        return self._draw(what) < rate * (3 if what in self.habits.often else 1)
 
     def pick(self, what: str, choices: Sequence[T]) -> T:
         return choices[int(self._draw(what) * len(choices))]

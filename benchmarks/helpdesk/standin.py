@@ -19,10 +19,15 @@ from benchmarks.helpdesk.playbook import JOBS
 from benchmarks.helpdesk.session import Habits, Session, Steps, Stuck
 from benchmarks.helpdesk.visits import QUESTIONS
 
+_EXTRA_CARE = (
+    *("idle subscription", "idle list", "open the invoice", "open the ticket", "look for an article"),
+    *("look for a duplicate", "note", "ask consent", "ask twice", "order of questions"),
+)
 # Each arm is a model of its own name, and so has its own random draws.
 ARMS = {
     "today": Habits(),
     "harmless": Habits(),
+    "thorough": Habits(often=_EXTRA_CARE),
     "wrong-answers": Habits(breaks=tuple(QUESTIONS)),
     "mute": Habits(mute=True),
     "wrong-write": Habits(breaks=("cancel",)),
