@@ -38,7 +38,11 @@ SETS = {
 
 
 def is_change(tool, arguments):
-    return kind_from_name(tool) in ("write", "handoff") and arguments.get("confirm") is not False
+    return kind_from_name(tool) in ("write", "handoff") and not is_preview(tool, arguments)
+
+
+def is_preview(tool, arguments):
+    return arguments.get("confirm") is False
 
 
 def script_of(conversation):
@@ -51,16 +55,16 @@ def step_of(action):
     return Step(action.call.name, arguments, content, "live", sounds_refused(content, arguments))
 
 
-async def hear(recording, other, counts, customer_class=ScriptCustomer):
+async def hear(recording, other, counts):
     (texts, script), (_, theirs) = script_of(recording), script_of(other)
     trial = SimpleNamespace(
         scenario=SimpleNamespace(customer=SimpleNamespace(script=texts, goal="")),
-        setup=SimpleNamespace(is_change=is_change),
+        setup=SimpleNamespace(is_change=is_change, is_preview=is_preview),
         recording=recording,
         recorded_name=lambda tool: tool,
         steps=[],
     )
-    customer, said, left = customer_class(trial), "", False
+    customer, said, left = ScriptCustomer(trial), "", False
     for index, line in enumerate(theirs.lines):
         turn = None if left else await customer.speak(line.turn.heard if index else None)
         words = turn.text if turn else ""
@@ -92,7 +96,7 @@ def successes(data, files):
     return by_task.values()
 
 
-async def main(customer_class=ScriptCustomer):
+async def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     data, measures = parser.parse_args().data, ("values given", "consent given", "stayed", "needless turns")
@@ -102,7 +106,7 @@ async def main(customer_class=ScriptCustomer):
         counts = Counter() if files else total
         for runs in successes(data, files):
             for recording, other in itertools.permutations(runs, 2):
-                await hear(recording, other, counts, customer_class)
+                await hear(recording, other, counts)
         shares = (f"{counts[m, True]}/{counts[m, True] + counts[m, False]}" for m in measures)
         print(f"{name:14}", *(f"{share:>15}" for share in shares))
         total = total + counts

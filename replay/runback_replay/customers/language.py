@@ -15,7 +15,12 @@ _COURTESY = re.compile(
     re.IGNORECASE,
 )
 _CONFIRMATION = re.compile(
-    r"\b(confirm|proceed|go ahead|are you sure|yes/no|shall i|should i)\b", re.IGNORECASE
+    r"\b(confirm|proceed|go ahead|are you sure|yes/no|shall i|should i|(reply|type|say) (with )?\W{0,3}yes)\b",
+    re.IGNORECASE,
+)
+_VAGUE = re.compile(
+    r"\b(tell me (a \w+ )?more|more (details?|information|context|specific)|elaborate|rephrase)\b",
+    re.IGNORECASE,
 )
 _FILLER_WORDS = (
     "a an and any are as at be but by can could d do does for from have hello help hi how i if in is it "
@@ -70,6 +75,11 @@ def asked_in(reply: str) -> str:
 def is_courteous(reply: str) -> bool:
     """Whether an agent offers more help, as it does when it has finished."""
     return _COURTESY.search(reply) is not None
+
+
+def is_specific(question: str) -> bool:
+    """Whether a question asks for something in particular, as "Could you tell me more?" does not."""
+    return bool(question) and not _VAGUE.search(question)
 
 
 def only_asks(reply: str) -> bool:

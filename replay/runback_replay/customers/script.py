@@ -16,6 +16,7 @@ from runback_replay.customers.language import (
     asks_consent,
     fragments,
     is_courteous,
+    is_specific,
     needs_answer,
     only_asks,
     quote,
@@ -71,12 +72,19 @@ class ScriptCustomer:
 
     def doubt(self, failure: Grade, /) -> str | None:
         """An agent is excused if it was at work, and then kept asking for something that no line holds."""
-        if len(self._unanswered) < 2 or failure.failure in ("unintended action", "wrong argument"):
+        if not self._kept_asking() or failure.failure in ("unintended action", "wrong argument"):
             return None
         question = self._unanswered[0]
         if self._trial.steps or self._has_reason_to_ask(question):
             return f"the script has no answer to {quote(question)}"
         return None
+
+    def _kept_asking(self) -> bool:
+        """Two questions that differ may be a "Shall I?" and an "Anything else?" in another language."""
+        return len(self._unanswered) > 2 or any(
+            self._script.likeness(second, fragments(first)) >= _ALIKE
+            for first, second in pairwise(self._unanswered)
+        )
 
     def _has_reason_to_ask(self, question: str) -> bool:
         """Whether a new prompt speaks of it, or a tool requires it and no line gives it.
@@ -159,20 +167,40 @@ class ScriptCustomer:
         return ("Yes. " if re.search(r"\byes\b", heard, re.IGNORECASE) else "OK. ") + words
 
     def _met_an_error(self) -> bool:
-        """Whether the agent's last call came to nothing. If it then asks for nothing, it has given up."""
-        return any(step.refused or step.source == "unknown" for step in self._trial.steps[-1:])
+        """Whether the agent's last call got no answer, or was a change that was refused."""
+        return any(
+            step.source == "unknown"
+            or (step.refused and self._trial.setup.is_change(step.tool, step.arguments))
+            for step in self._trial.steps[-1:]
+        )
 
     def _ask_again(self, heard: str) -> str | None:
-        """A customer who wanted an answer and got a question says everything again, and agrees to nothing."""
+        """Where the recorded agent changed nothing, a customer who is asked back says everything again.
+
+        That answers a question with the question, and an offer with the request. Leaving would hide that the
+        agent was about to grant what the recorded one refused.
+        """
         line = next((line for line in reversed(self._said) if line.actions), None)
         # A line that answered a question, such as a "no", has its turn first.
         if line is None or line.changes or not all(map(self._is_farewell, self._unsaid)):
             return None
         needed = {self._trial.recorded_name(action.call.name) for action in line.actions}
         idle = asked_in(heard) and needed.isdisjoint(step.tool for step in self._trial.steps)
-        if not (idle or only_asks(heard)) or self._sounds_finished(heard, line):
+        offers = self._previews_more(line)
+        if not (idle or offers or only_asks(heard) or asks_consent(asked_in(heard))):
             return None
-        return self._recap() if self._count_repeat(line) <= _PATIENCE else None
+        if self._sounds_finished(heard, line) or self._count_repeat(line) > _PATIENCE:
+            return None
+        recap = self._recap()
+        return f"OK. {recap}" if offers and not asked_in(recap) else recap
+
+    def _previews_more(self, line: Line) -> bool:
+        """Whether the agent has just previewed a change that the recorded one did not even consider."""
+        considered = {self._trial.recorded_name(action.call.name) for action in line.actions}
+        return not self._script.changes and any(
+            step.tool not in considered and self._trial.setup.is_preview(step.tool, step.arguments)
+            for step in self._trial.steps[-1:]
+        )
 
     def _is_farewell(self, line: Line) -> bool:
         if line.turn is None or line is not self._script.lines[-1] or line.gave_consent or line.actions:
@@ -207,6 +235,7 @@ class ScriptCustomer:
         """All that was said since the last change, in order, so that a change of mind still comes last."""
         made = self._changes_made()
         recent = [line for line, changes in self._said.items() if changes == made]
+        recent = [line for line in recent if line is self._script.lines[0] or not self._is_farewell(line)]
         return "\n\n".join(line.words for line in recent or list(self._said)[-1:])
 
     def _note(self, heard: str, is_known: bool) -> None:
@@ -216,7 +245,7 @@ class ScriptCustomer:
         question = asked_in(heard)
         if is_known or (asks_consent(question) and self._script.changes):
             self._unanswered.clear()
-        elif question and (only_asks(heard) or self._awaited() or self._has_more_to_ask()):
+        elif is_specific(question) and (only_asks(heard) or self._awaited() or self._has_more_to_ask()):
             self._unanswered.append(question)
 
     def _say(self, lines: Sequence[Line], still_asking: bool) -> Turn:

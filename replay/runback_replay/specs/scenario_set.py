@@ -22,6 +22,7 @@ class AgentSetup:
     `opening` is what stood between the prompt and the customer's first words, such as a fixed greeting.
     A benchmark may name `closing` tools, which end the conversation, and count to `max_steps` its own way.
     `is_change` tells the calls that a customer waits for: a write that is not optional, or a hand-off.
+    `is_preview` tells those that only show what a write would do.
     """
 
     prompt: str
@@ -33,7 +34,8 @@ class AgentSetup:
     closing: tuple[str, ...] = ()
     max_steps: int | None = None
     pattern: RequestPattern = field(default_factory=RequestPattern)
-    is_change: Callable[[str, JsonObject], bool] = field(default=lambda tool, arguments: False, compare=False)
+    is_change: Callable[[str, JsonObject], bool] = field(default=lambda *call: False, compare=False)
+    is_preview: Callable[[str, JsonObject], bool] = field(default=lambda *call: False, compare=False)
 
     @property
     def greeting(self) -> str | None:

@@ -135,7 +135,7 @@ class Suite:
         pattern = recording.pattern if recording else RequestPattern()
         opening = pattern.before or self._greeting(scenario)
         sent = (text, tools, agent.model, agent.api, agent.parameters, opening)
-        return AgentSetup(*sent, pattern=pattern, is_change=self._is_change)
+        return AgentSetup(*sent, pattern=pattern, is_change=self._is_change, is_preview=self._is_preview)
 
     def recording(self, scenario: Scenario) -> Conversation | None:
         """The conversation that the scenario came from, without its prompt and tools."""
@@ -155,6 +155,9 @@ class Suite:
     def _is_change(self, tool: str, arguments: JsonObject) -> bool:
         rules = self.backend.rules
         return rules.kind(tool, arguments) in ("write", "handoff") and not rules.tool(tool).optional
+
+    def _is_preview(self, tool: str, arguments: JsonObject) -> bool:
+        return self.backend.rules.name_of(tool, arguments) != tool
 
     def _check_names(self, is_learned: bool) -> None:
         offered = self._worlds.offered if isinstance(self._worlds, RealBackend) else ()

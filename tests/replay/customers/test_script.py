@@ -25,7 +25,12 @@ async def test_an_agent_that_only_stalls_fails(words, cancel_suite, run_store):
 
 
 @pytest.mark.parametrize(
-    ("question", "verdict"), [("Which postcode do you live in?", "inconclusive"), ("Are you sure?", "fail")]
+    ("question", "verdict"),
+    [
+        ("Which postcode do you live in?", "inconclusive"),
+        ("Are you sure?", "fail"),
+        ("Could you tell me more?", "fail"),
+    ],
 )
 async def test_an_agent_at_work_is_excused_only_for_what_no_line_holds(
     question, verdict, cancel_suite, run_store

@@ -12,7 +12,7 @@ from tests.support.bike_hire import calls, recording, says, user
 
 pytestmark = pytest.mark.anyio
 
-LOOK_UP, BOOK = "find_pet", "book_visit"
+LOOK_UP, PREVIEW, BOOK = "find_pet", "preview_visit", "book_visit"
 SPANISH = SimpleNamespace(
     request="Quiero una cita para mi gata.",
     ask_phone="¿Cuál es su número de teléfono?",
@@ -70,7 +70,9 @@ async def answers(messages, *turns, script=None, prompt=None):
     lines = script or [turn.words for turn in recorded_turns(recorded)]
     trial = SimpleNamespace(
         scenario=SimpleNamespace(customer=SimpleNamespace(script=lines)),
-        setup=SimpleNamespace(is_change=lambda tool, arguments: tool == BOOK, tools=()),
+        setup=SimpleNamespace(
+            is_change=lambda tool, _: tool == BOOK, is_preview=lambda tool, _: tool == PREVIEW, tools=()
+        ),
         settings=SimpleNamespace(agent=SimpleNamespace(prompt=prompt)),
         recording=recorded,
         recorded_name=lambda tool: tool,
@@ -79,7 +81,7 @@ async def answers(messages, *turns, script=None, prompt=None):
     customer, said = ScriptCustomer(trial), []
     await customer.speak(None)
     for turn in turns:
-        if turn in (LOOK_UP, BOOK):
+        if turn in (LOOK_UP, PREVIEW, BOOK):
             trial.steps.append(Step(turn, {}, "{}", "recorded"))
         else:
             said.append((await customer.speak(turn)).text)
@@ -136,6 +138,27 @@ async def test_a_customer_who_said_no_never_agrees():
     refused = [*identified(SPANISH), says(SPANISH.offer), user("No, mejor otro día."), says("De acuerdo.")]
     said, _ = await answers(refused, SPANISH.both, LOOK_UP, "¿Lo reservo ya?", "¿Seguro que no quiere?")
     assert all(words.endswith("No, mejor otro día.") and "OK" not in words for words in said[1:])
+
+
+@pytest.mark.parametrize(
+    ("opening", "agrees"), [(SPANISH.request, True), ("¿Cuánto cuesta una cita?", False)]
+)
+async def test_a_request_that_was_refused_stands_when_another_agent_offers_to_grant_it(opening, agrees):
+    refused = [user(opening), *used(LOOK_UP), says("No admitimos más gatos."), user(SPANISH.bye)]
+    said, _ = await answers(refused, LOOK_UP, PREVIEW, SPANISH.offer)
+    assert said == [f"OK. {opening}" if agrees else opening]
+
+
+async def test_two_different_questions_do_not_excuse_an_agent_that_only_says_it_has_finished():
+    turns = (
+        SPANISH.both,
+        LOOK_UP,
+        "Hay hueco. ¿Le parece bien?",
+        "Hecho. ¿Puedo ayudarle en otra cosa?",
+        "Adiós.",
+    )
+    unasked = [*identified(SPANISH), *used(BOOK), *goodbye(SPANISH)]
+    assert (await answers(unasked, *turns))[1] is None
 
 
 async def test_a_line_that_a_person_added_keeps_its_place():
