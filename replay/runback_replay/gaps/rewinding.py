@@ -39,11 +39,13 @@ class Rewinder:
 
     def _add(self, entry: Event, shown: str, asked: str) -> None:
         action = entry.action
-        write = Write.of(action.tool, action.arguments, entry.address, entry.before, entry.after)
+        before = entry.before or (self._start.records.glimpse(entry.address) if entry.address else None) or {}
+        write = Write.of(action.tool, action.arguments, entry.address, before, entry.after)
         brought = {text for text in _texts([action.arguments, action.value]) if not mentions(shown, text)}
+        # An amount that was shown before may now be in a field that was not, such as the amount refunded.
+        brought |= _texts([leaf for _, leaf in leaves([action.arguments, action.value]) if _is_figure(leaf)])
         self._writes.append((write.answered(action.content), brought))
         self._made |= {key for key in ids_in_text(action.content[:2000]) if key not in shown + asked}
-        before = entry.before or (self._start.records.glimpse(entry.address) if entry.address else None) or {}
         after = entry.after or self._start.rules.tool(action.tool).sets
         for name in before.keys() & after.keys():
             if not same(before[name], after[name]):
@@ -64,7 +66,18 @@ class Rewinder:
             mentions(rest, each) for _, brought in reaching for each in brought - _texts(arguments)
         )
         is_gone = today.refused and any(self._start.rules.tool(write.tool).deletes for write, _ in reaching)
-        return text, not (is_filtered or has_trace or is_gone)
+        return text, not (is_filtered or has_trace or is_gone or self._may_have_lost(today))
+
+    def _may_have_lost(self, today: Recorded) -> bool:
+        """Whether a list lacks a record that a write was about. By default it may leave out closed ones."""
+        tool = self._start.rules.tool(today.tool)
+        if not (tool.lists and tool.collection):
+            return False
+        named = {key for write, _ in self._writes for key in write.subjects} - self._made
+        return any(
+            self._start.records.glimpse((tool.collection, key)) and not mentions(today.content, key)
+            for key in named
+        )
 
     def _earlier(self, value: Any, unknown: list[Json]) -> Any:
         """`unknown` gathers the values that may show a write, since the scenario has no record for them."""
@@ -99,6 +112,10 @@ def _texts(value: Json) -> set[str]:
     """The values that are particular enough to be known again."""
     found = (str(leaf) for _, leaf in leaves(value) if leaf is not None and not isinstance(leaf, bool))
     return {text for text in found if len(text) > 2}
+
+
+def _is_figure(value: Json) -> bool:
+    return type(value) in (int, float)
 
 
 def _is_alike(one: Json, other: Json) -> bool:

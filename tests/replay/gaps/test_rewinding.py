@@ -60,3 +60,29 @@ def test_a_list_that_is_filtered_by_what_changed_is_only_a_guess(rewind):
 def test_prose_is_a_guess_only_if_it_shows_the_write(rewind):
     assert rewind({"account_id": "AC101"}, "Invoice IN101 was refunded on Monday.")[1] is False
     assert rewind({"query": "policy"}, "An invoice can be refunded for 30 days.")[1] is True
+
+
+def ticket(number, status="open"):
+    return {"ticket_id": f"TK{number}", "topic": "login", "status": status, "fee": 1200 + number}
+
+
+def closing(number):
+    closed = ticket(number, "closed")
+    return talk(
+        number,
+        ("list_tickets", {"account_id": f"AC{number}", "limit": 9}, {"tickets": [ticket(number)]}),
+        ("close_ticket", {"ticket_id": f"TK{number}", "waived": 1200 + number}, closed),
+    )
+
+
+@pytest.mark.parametrize(
+    ("listed", "is_sure"),
+    [([ticket(101, "closed")], True), ([], False), ([ticket(101, "closed") | {"waived": 1301}], False)],
+    ids=["whole", "left out by default", "a field that the recording never saw"],
+)
+def test_a_list_that_cannot_be_put_back_is_only_a_guess(listed, is_sure):
+    traffic = [closing(number) for number in range(101, 107)]
+    backend = backend_of(traffic)
+    rewinder = Rewinder(backend.open(mined(backend, traffic[0]), traffic[0]).world_state)
+    today = Recorded("list_tickets", {"account_id": "AC101"}, json.dumps({"tickets": listed}), refused=False)
+    assert rewinder.rewind(today)[1] == is_sure
