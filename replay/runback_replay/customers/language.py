@@ -15,7 +15,8 @@ _COURTESY = re.compile(
     re.IGNORECASE,
 )
 _CONFIRMATION = re.compile(
-    r"\b(confirm|proceed|go ahead|are you sure|yes/no|shall i|should i|(reply|type|say) (with )?\W{0,3}yes)\b",
+    r"\b(confirm|proceed|go ahead|are you sure|yes/no|shall i|should i"
+    r"|(reply|type|say) (with )?\W{0,3}yes)\b",
     re.IGNORECASE,
 )
 _VAGUE = re.compile(
