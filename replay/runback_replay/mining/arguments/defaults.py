@@ -6,7 +6,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from runback_proxy.jsontext import Json
-from runback_replay.basics.values import field_name, is_id, is_number, is_timestamp, leaves, same, words
+from runback_replay.basics.values import (
+    field_name,
+    is_id,
+    is_number,
+    is_timestamp,
+    leaves,
+    names_an_id,
+    same,
+    words,
+)
+from runback_replay.basics.verdict import PREVIEW
 from runback_replay.grading.arguments import is_blank
 from runback_replay.grading.generated import mentions
 from runback_replay.mining.arguments.sources import SourcedWrite
@@ -19,6 +29,7 @@ _NUMBER = re.compile(r"(?<![\w.-])\d+(?:\.\d+)?(?![\w-])")
 _LEFT_OUT = re.compile(r"\b(omit\w*|default\w*|leave|left|if not|unless|without|otherwise)\b", re.IGNORECASE)
 _WHOLE = re.compile(r"\b(full|entire|whole|all|total|remaining|everything)\b", re.IGNORECASE)
 _SUMS = frozenset("amount total price paid balance".split())
+_MADE_BY_CALLER = re.compile(r"idempoten|dedup|(client|caller).generated", re.IGNORECASE)
 _ONLY_IF = re.compile(r"\b(only|when|if)\b", re.IGNORECASE)
 _OR_ELSE = re.compile(r"\b(not|unless|except|otherwise|optional|ignored)\b", re.IGNORECASE)
 
@@ -29,12 +40,18 @@ def _subject(write: SourcedWrite) -> Record:
     record: Record = {}
     for name, key in named[:1]:
         for action in (each for each in write.earlier if str(key) in each.content or str(key) in each.call):
-            rows = [row for row in rows_in(action.value, {}) if key in (row.get(name), row.get("id"))]
+            rows = [row for row in rows_in(action.value, {}) if _own_id(row, name) == key]
             if action.tool == write.action.tool and mentions(action.call, key):
                 record = {}
-            elif len(rows) == 1:
+            elif len(rows) == 1 and not action.tool.endswith(PREVIEW):
                 record |= rows[0]
     return record
+
+
+def _own_id(row: Record, name: str) -> Json:
+    """An order's lines may each have the order's id too, but after their own."""
+    first = next(filter(names_an_id, row), "")
+    return row.get(first) if first in (name, "id") else None
 
 
 def _reported(write: SourcedWrite) -> dict[str, Json]:
@@ -62,9 +79,16 @@ def _whole(write: SourcedWrite, name: str, record: Record) -> Json:
     return sums.pop() if len(sums) == 1 and not _SUMS.isdisjoint(words(name)) else None
 
 
-def inapplicable(write: SourcedWrite) -> Iterator[tuple[str, str]]:
-    """The unused arguments that the schema says are for another case than this call's, each with why."""
+def immaterial(write: SourcedWrite) -> Iterator[tuple[str, str]]:
+    """The arguments whose value the schema says does not matter in this call, each with why.
+
+    Those are idempotency keys, and unused arguments that are for another case.
+    """
     arguments = write.action.arguments
+    for name in write.schemas or arguments:
+        is_key = names_an_id(name) and _MADE_BY_CALLER.search(f"{name} {write.description(name)}")
+        if is_key and not (name in arguments and write.was_supplied(str(arguments[name]))):
+            yield name, "it is a key that the caller makes up"
     for name in write.optional:
         text = write.description(name)
         unused = is_blank(arguments.get(name)) or same(arguments[name], 0)

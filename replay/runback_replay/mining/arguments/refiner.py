@@ -11,20 +11,24 @@ from runback_replay.mining.arguments.rules import ArgumentEvidence
 from runback_replay.mining.arguments.sources import SourcedWrite, sourced_writes
 from runback_replay.specs.expectation import ActionPattern, Alternative, ArgumentRule, Expectation
 from runback_replay.worlds.learned.backend import LearnedBackend
-from runback_replay.worlds.learned.recorded import call_key, compared, recorded_actions
+from runback_replay.worlds.learned.recorded import call_key, compared, ids_in, recorded_actions
 
 _MOST_ALTERNATIVES = 8
 
 
 @dataclass(frozen=True, slots=True)
 class _Success:
-    """One way in which a task was done. `read` has what it was shown before it changed anything."""
+    """One way in which a task was done. `read` has what it was shown before it changed anything.
+
+    `looked_up` has the ids that it asked about in those reads.
+    """
 
     conversation: str
     job: str
     instruction: str | None
     said: str
     read: dict[str, int]
+    looked_up: set[str]
     writes: Sequence[SourcedWrite]
 
 
@@ -75,33 +79,37 @@ class Arguments:
         return expect.model_copy(update=update)
 
     def _success(self, conversation: Conversation, job: str, writes: Sequence[SourcedWrite]) -> _Success:
-        read = {}
+        read, looked_up = {}, set[str]()
         for action in recorded_actions(conversation, self._rules):
             if self._rules.kind(action.tool) == "write" and not action.refused:
                 break
             if self._rules.kind(action.tool) == "read":
                 read[action.call] = hash(action.content)
+                looked_up |= set() if action.refused else ids_in(action.arguments)
         said = "\n".join(message.text for message in conversation.messages if message.role == "user")
         needed = [write for write in writes if not write.tool.optional]
-        return _Success(conversation.id, job, conversation.instruction, said, read, needed)
+        return _Success(conversation.id, job, conversation.instruction, said, read, looked_up, needed)
 
     def _is_same_case(self, conversation: Conversation, own: _Success, other: _Success) -> bool:
         """A task may name a kind of request, and its customers may each have asked for something else."""
         shared = own.read.keys() & other.read.keys()
         if own.instruction != other.instruction or any(own.read[c] != other.read[c] for c in shared):
             return False
+        actions = recorded_actions(conversation, self._rules)
+        known = set(ids_in_text("\n".join([own.said, *(f"{a.call} {a.content}" for a in actions)])))
+        ours, theirs = _values(own.writes), _values(other.writes)
+        ids = {str(value) for name, value in theirs if is_id(value, name)}
+        # Two signed-in customers may use the very same words, each about their own records.
+        ids |= other.looked_up if own.instruction is None else set()
+        if not all(known.issuperset(ids_in_text(each)) for each in ids):
+            return False
         if own.said == other.said:
             return True
         # Writes alone show whether two customers who spoke differently wanted the same.
         if not shared or bool(own.writes) != bool(other.writes):
             return bool(shared) and own.instruction is not None
-        actions = recorded_actions(conversation, self._rules)
-        known = set(ids_in_text("\n".join([own.said, *(f"{a.call} {a.content}" for a in actions)])))
-        ours, theirs = _values(own.writes), _values(other.writes)
-        foreign = any(is_id(v, name) and not known.issuperset(ids_in_text(str(v))) for name, v in theirs)
         return not (
-            foreign
-            or any(_asked(own, value) and not _asked(other, value) for _, value in ours - theirs)
+            any(_asked(own, value) and not _asked(other, value) for _, value in ours - theirs)
             or any(_asked(other, value) and not _asked(own, value) for _, value in theirs - ours)
         ) and (own.instruction is not None or _tools(own) == _tools(other))
 

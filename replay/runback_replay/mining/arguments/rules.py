@@ -8,7 +8,7 @@ from runback_proxy.jsontext import JsonObject
 from runback_replay.basics.values import is_id, same
 from runback_replay.mining.arguments import texts
 from runback_replay.mining.arguments.choices import Choices
-from runback_replay.mining.arguments.defaults import Defaults, inapplicable
+from runback_replay.mining.arguments.defaults import Defaults, immaterial
 from runback_replay.mining.arguments.sources import SourcedWrite
 from runback_replay.mining.arguments.texts import Texts
 from runback_replay.mining.arguments.times import Times
@@ -91,7 +91,7 @@ class ArgumentEvidence:
         for name in self._times.free(write):
             draft.free[name] = "same day"
             draft.why[name] = "neither the customer, a result nor the prompt gave this time of day"
-        for name, reason in inapplicable(write):
+        for name, reason in immaterial(write):
             draft.free[name], draft.why[name] = "any value", reason
         for name, choices, count in self._choices.of(write):
             if name not in draft.loose:
