@@ -128,6 +128,9 @@ def _in_rules(name: str, tool: ToolRules) -> Iterator[_Use]:
     named: dict[str, Collection[str]] = {key: templates.arguments_in(value) for key, value in made.items()}
     for key in ("requires", "refers", "formats", "free_text", "unordered", "defaults", "logged"):
         named[key] = getattr(tool, key) or ()
+    named["result"] = tool.result.arguments if tool.result else ()
+    named["several"] = [tool.several.argument] if tool.several else ()
+    named["retrieves"] = tool.retrieves.arguments if tool.retrieves else ()
     for key, arguments in named.items():
         yield from (_Use(("tools", name, key), name, argument) for argument in sorted(arguments))
 

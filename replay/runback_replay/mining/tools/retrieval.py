@@ -49,14 +49,16 @@ def find_retrieval(spec: ToolSpec, calls: Sequence[Recorded]) -> Retrieval | Non
         rule = rule.model_copy(update={"none": _none(rule, asked)})
         found = [(call, list(passages)) for call in asked if (passages := passages_in(rule, call))]
         if found and _is_query(name, found) and _are_passages(rule, asked):
-            return rule.model_copy(update=_sizes(spec, found))
+            return rule if place is None else rule.model_copy(update=_sizes(spec, found))
     return None
 
 
 def only_filters(rule: Retrieval, calls: Sequence[Recorded]) -> bool:
     """Whether every passage had every word of its query, as in a search that filters and does not rank."""
     texts = [
-        (str(call.arguments.get(rule.query)), text) for call in calls for text in passages_in(rule, call)
+        (str(call.arguments.get(rule.query)), text_of(passage))
+        for call in calls
+        for passage in passages_in(rule, call).values()
     ]
     return (
         sum(not all(w in text.casefold() for w in query.casefold().split()) for query, text in texts)

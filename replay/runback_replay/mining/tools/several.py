@@ -1,6 +1,7 @@
 """Which reads take several items and give one part for each."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 from runback_proxy.jsontext import Json
 from runback_replay.basics import paths
@@ -11,6 +12,7 @@ from runback_replay.worlds.learned.several import items_of, parts_of
 
 # Such an argument picks the fields of one record, whose name is the same in every record.
 _PROJECTIONS = frozenset(["fields", "columns", "include", "expand", "select"])
+_MOST_COMPARED = 20
 
 
 def find_several(calls: Sequence[Recorded]) -> Several | None:
@@ -19,10 +21,16 @@ def find_several(calls: Sequence[Recorded]) -> Several | None:
         reads = [(items_of(rule, call.arguments), parts_of(rule, call.value)) for call in calls]
         pairs = [(items, list(parts)) for items, parts in reads if items is not None and parts is not None]
         if len(pairs) == len(calls) and all(set(given) <= set(items) for items, given in pairs):
-            in_order = all(given == [item for item in items if item in given] for items, given in pairs)
             omits = any(len(given) < len(items) for items, given in pairs)
-            return rule.model_copy(update={"order": "asked" if in_order else "own", "omits": omits})
+            return rule.model_copy(update={"order": _order(pairs), "omits": omits})
     return None
+
+
+def _order(reads: Sequence[tuple[list[str], list[str]]]) -> str:
+    """Agents mostly ask in the order that a list gave them, so only a pair that came both ways tells."""
+    in_order = all(given == [item for item in items if item in given] for items, given in reads)
+    pairs = {pair for _, given in reads for pair in combinations(given[:_MOST_COMPARED], 2)}
+    return "asked" if in_order and any(pair[::-1] in pairs for pair in pairs) else "own"
 
 
 def _candidates(call: Recorded) -> Iterator[Several]:

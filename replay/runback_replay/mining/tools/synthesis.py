@@ -277,6 +277,10 @@ def _slot(cases: Sequence[Case], inserted: list[str]) -> str:
     if not all(map(_is_decimal, tokens)):
         made = template(cases)
         return made if isinstance(made, str) else NOT_KNOWN
+    # An id may be digits in quotes.
+    quoted = _copied(cases, "")
+    if quoted and quoted.startswith("${args."):
+        return quoted
     made = template([case.about(json.loads(case.value)) for case in cases])
     whole = templates.HOLE.fullmatch(made) if isinstance(made, str) else None
     if whole is None:

@@ -1,8 +1,8 @@
 """Parts of a tool's entry in tools.yaml: a read of several items, and a search for passages."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from runback_replay.basics import paths
 from runback_replay.basics.values import Place
@@ -47,6 +47,16 @@ class Retrieval(Section):
     limit: str | None = None
     none: Annotated[Value, AfterValidator(templates.check)] = None
     public: bool = False
+
+    @model_validator(mode="after")
+    def _has_a_list_to_cut(self) -> Self:
+        if self.at is None and self.most > 1:
+            raise ValueError("to give several passages, it needs `at`: where the result lists them")
+        return self
+
+    @property
+    def arguments(self) -> set[str]:
+        return {self.query, *filter(None, [self.limit]), *templates.arguments_in(self.none)}
 
     @property
     def place(self) -> Place | None:

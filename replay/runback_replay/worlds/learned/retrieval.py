@@ -135,9 +135,9 @@ def retrieve(world_state: WorldState, name: str, arguments: JsonObject) -> Answe
     if rule is None or not isinstance(query, str):
         return None
     found = _ranked(world_state, name, query, _setting(tool, rule, arguments))
+    if found is None or not (found or rule.none is not None):
+        return None
     if not found:
-        if rule.none is None:
-            return None
         return world_state.answer(templates.fill(rule.none, Scope({"args": arguments})), sure=False)
     limit = arguments.get(rule.limit or "")
     most = limit if isinstance(limit, int) and limit > 0 else rule.most
@@ -145,17 +145,21 @@ def retrieve(world_state: WorldState, name: str, arguments: JsonObject) -> Answe
     return world_state.answer(value, sure=False)
 
 
-def _ranked(world_state: WorldState, name: str, query: str, setting: JsonObject) -> list[_Passage]:
+def _ranked(world_state: WorldState, name: str, query: str, setting: JsonObject) -> list[_Passage] | None:
+    """None where no passage is known at all, as in a language that nobody searched in."""
     library = world_state.memory.index(name, _Library)
     entries = (e.action for e in world_state.history.entries if e.action.tool == name)
     own = _collected(world_state.rules.tool(name), entries)
     texts = [*library.passages, *own]
     passages = [*library.passages.values(), *own.values()]
-    matches = [
-        match
-        for match in library.ranker.rank(query, [passage.texts for passage in own.values()])
-        if any(_applies(recorded, setting) for recorded in passages[match.index].settings.values())
-    ]
+
+    def applies(passage: _Passage) -> bool:
+        return any(_applies(recorded, setting) for recorded in passage.settings.values())
+
+    if not any(map(applies, passages)):
+        return None
+    ranked = library.ranker.rank(query, [passage.texts for passage in own.values()])
+    matches = [match for match in ranked if applies(passages[match.index])]
     best = max((match.coverage for match in matches), default=0.0)
     if best < _RELEVANT:
         return []

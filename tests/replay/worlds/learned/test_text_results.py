@@ -143,7 +143,7 @@ def test_a_corrected_template_names_the_fields(tmp_path):
 @pytest.mark.parametrize(
     ("result", "cause"),
     [
-        ("{text: 'Order {order_id'}", "expected '}'"),
+        ("{text: 'Order {order_id'}", "unmatched brace"),
         ("{text: 'Total {total:money}'}", "is not a field such as"),
         ("{none: 'No {things}'}", "can hold only"),
     ],

@@ -14,6 +14,7 @@ from runback_replay.worlds.learned.texts.template import Reader, fixed
 _LETTER = rf"[^\W{UNSPACED}]"
 _RUN = rf"{_LETTER}++(?:(?:[-.@/+'’]|://|(?<=\d)[,:](?=\d)){_LETTER}++)*+"
 _TOKEN = re.compile(rf"{TIMESTAMP.pattern}|(?:(?<![^\s(\[$€£])[-+](?=\d))?{_RUN}|.", re.DOTALL)
+_STARTS, _ENDS = re.compile(rf"(?<!{_LETTER})"), re.compile(rf"(?!{_LETTER}|[-.,:]\d)")
 LABEL = re.compile(
     r"(?:^(?P<lead>[\W\d]{0,12}?)|[,;] ?| ?\| ?|[.] | \(| [-–—] |\t|  |[，；。])"
     r"\**(?P<name>[^\W\d]+(?:[ /-][^\W\d]+){0,3}(?: #)?)\**(?: ?:\**(?: +|$)|：|=)"
@@ -53,8 +54,17 @@ def given_texts(arguments: JsonObject) -> dict[str, str]:
     return {k: str(v) for k, v in arguments.items() if (isinstance(v, str) and v.strip()) or is_number(v)}
 
 
-def whole(text: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<!{_LETTER}){re.escape(text)}(?!{_LETTER}|[-.,:]\d)")
+def split_at(text: str, value: str) -> list[str]:
+    """The text around each place where the value stands whole. A pattern for each is slow to compile."""
+    pieces, start, at = [], 0, text.find(value)
+    while at >= 0:
+        end = at + len(value)
+        is_whole = _STARTS.match(text, at) and _ENDS.match(text, end)
+        if is_whole:
+            pieces.append(text[start:at])
+            start = end
+        at = text.find(value, end if is_whole else at + 1)
+    return [*pieces, text[start:]]
 
 
 def is_value(token: str) -> bool:
@@ -127,7 +137,7 @@ def _common(samples: Sequence[Sample], labelled: bool) -> list[str]:
     always = [
         name
         for name in given_texts(samples[0].arguments)
-        if all((text := given_texts(s.arguments).get(name)) and whole(text).search(s.text) for s in samples)
+        if all((text := given_texts(s.arguments).get(name)) and split_at(s.text, text)[1:] for s in samples)
     ]
     headed = not labelled and all("\n" in sample.text for sample in samples)
     patterns = [_pattern(sample, always, headed) for sample in samples]
@@ -154,7 +164,7 @@ def _pattern(sample: Sample, given: Sequence[str], headed: bool) -> list[str]:
     first, more, _ = sample.text.partition("\n")
     first = first.replace("\0", " ")
     for text in (given_texts(sample.arguments)[name] for name in given):
-        first = first if is_value(text) and " " not in text else whole(text).sub("\0", first)
+        first = first if is_value(text) and " " not in text else "\0".join(split_at(first, text))
     found = [
         _GIVEN
         if token == "\0"

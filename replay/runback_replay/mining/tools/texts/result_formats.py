@@ -9,7 +9,8 @@ from itertools import product
 from typing import Any
 
 from runback_proxy import jsontext
-from runback_replay.basics.values import leaves
+from runback_proxy.errors import RunbackError
+from runback_replay.basics.values import leaves, show
 from runback_replay.mining.tools.examples import MOST_EXAMPLES
 from runback_replay.mining.tools.texts import sentences
 from runback_replay.mining.tools.texts.alignment import Sample
@@ -17,6 +18,7 @@ from runback_replay.mining.tools.texts.naming import Names
 from runback_replay.mining.tools.texts.sentences import MOST
 from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.recorded import Recorded
+from runback_replay.worlds.learned.rules import FILE
 from runback_replay.worlds.learned.texts.result_format import LONGEST, ResultFormat
 from runback_replay.worlds.learned.texts.template import Text, fixed
 from runback_replay.worlds.learned.texts.yaml_text import Spelling
@@ -77,6 +79,8 @@ def _learned(
         accepted = [call for call in found if not call.refused and 0 < len(call.content) <= LONGEST]
         frame = _envelope(accepted) or ResultFormat(after=_ending(accepted))
         accepted = [call for call in accepted if not frame.quoted or not call.in_format(frame).refused]
+        if tool in given:
+            _check(tool, given[tool], accepted)
         structured = given.get(tool) or (_structured(frame, accepted) if accepted else None)
         if structured:
             formats[tool] = structured
@@ -100,6 +104,15 @@ def _learned(
         if borrowed := next(records, frame if is_wrapped else None):
             formats[tool] = borrowed
     return {tool: given.get(tool) or _with_none(made, calls[tool]) for tool, made in formats.items()}
+
+
+def _check(tool: str, result: ResultFormat, accepted: Sequence[Recorded]) -> None:
+    """A slip in a template would otherwise leave the tool with no records, and nothing would say so."""
+    if accepted and all(result.read(call.content) is None for call in accepted):
+        raise RunbackError(
+            f"{FILE}: tools.{tool}.result fits none of the tool's recorded results, such as "
+            f"{show(accepted[-1].content)}. Correct it, or remove it and it will be learned again."
+        )
 
 
 def _labels(calls: Sequence[Recorded]) -> int:
@@ -193,8 +206,15 @@ def _nests(value: Any) -> bool:
     )
 
 
+def _is_names(value: Any) -> bool:
+    """A list of longer items may have a template, which finds the fields in each."""
+    return isinstance(value, list) and all(re.fullmatch(r"[\w.@#'+-]+( [\w.'-]+)?", str(x)) for x in value)
+
+
 def _is_yaml(values: Sequence[Any]) -> bool:
     """Much prose parses as YAML. A program's has objects with the same few keys, spelled as names in code."""
+    if all(map(_is_names, values)):
+        return any(values)
     objects = [found for value in values for found in _objects(value) if len(found) > 1]
     counts = Counter(key for found in objects for key in found)
     named = sum(count for key, count in counts.items() if re.fullmatch(r"[a-z_][\w-]*", key))

@@ -81,6 +81,8 @@ def _scored(
 def _oddness(parts: Sequence[Part]) -> float:
     """Programs write labels, and seldom a line that has none and is there only now and then."""
     factor = 1.0
+    # A label that stands alone before a list is its heading, with the first item after it.
+    is_heading = [type(part) for part in parts if not isinstance(part, str)] == [Column, Repeated]
     for part in parts:
         if isinstance(part, Sometimes):
             factor *= (
@@ -89,7 +91,7 @@ def _oddness(parts: Sequence[Part]) -> float:
         elif isinstance(part, Repeated):
             factor *= _oddness(part.parts)
         elif isinstance(part, Column) and part.label:
-            factor *= 0.75
+            factor *= 1.3 if is_heading else 0.75
     return factor
 
 
@@ -163,8 +165,9 @@ def masked(sample: Sample) -> str:
     for name in sorted(given, key=lambda name: -len(given[name])):
         if re.fullmatch(r"[\w-]+", name) and given[name] != "0":
             pieces = re.split(r"(\{args\.[\w-]+\})", text)
-            pattern, hole = alignment.whole(template.fixed(given[name])), f"{{{ARGUMENT}{name}}}"
-            text = "".join(p if index % 2 else pattern.sub(hole, p) for index, p in enumerate(pieces))
+            value, hole = template.fixed(given[name]), f"{{{ARGUMENT}{name}}}"
+            pieces[::2] = [hole.join(alignment.split_at(piece, value)) for piece in pieces[::2]]
+            text = "".join(pieces)
     return text
 
 

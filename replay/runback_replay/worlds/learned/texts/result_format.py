@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -17,6 +17,7 @@ from runback_replay.worlds.learned.texts.template import Reader, Text
 from runback_replay.worlds.learned.texts.yaml_text import Spelling
 
 LONGEST = 200_000
+_ONLY_FOR = {"text": ["text"], "indent": ["json", "yaml"], "width": ["yaml"], "spelled": ["yaml", "python"]}
 
 
 class ResultFormat(Section):
@@ -36,12 +37,32 @@ class ResultFormat(Section):
     escaped: bool = False
     spelled: dict[str, str] = {}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _syntax_alone(cls, given: Any) -> Any:
+        given = {"syntax": given} if isinstance(given, str) else given
+        has_syntax = isinstance(given, dict) and "syntax" in given
+        return given | {"syntax": str(given["syntax"]).lower()} if has_syntax else given
+
     @model_validator(mode="after")
-    def _has_sound_templates(self) -> Self:
-        Reader(self.text)
+    def _is_sound(self) -> Self:
+        template.check(self.text)
         if template.fields([self.none or "", self.before, self.after]):
             raise ValueError("`none`, `before` and `after` can hold only {#count} and {args.NAME}")
+        for key, syntaxes in _ONLY_FOR.items():
+            if self.syntax not in syntaxes and getattr(self, key) != ResultFormat.model_fields[key].default:
+                raise ValueError(f"`{key}` needs `syntax: {'` or `'.join(syntaxes)}`")
+        for name, how in self.spelled.items():
+            if self.syntax == "yaml" and not yaml_text.is_spelling(how):
+                known = "plain, single, double, block, folded, flow, or decimals such as .2f"
+                raise ValueError(f"`spelled` has {how!r} for {name}, and YAML has {known}")
         return self
+
+    @property
+    def arguments(self) -> set[str]:
+        """Those that its templates repeat."""
+        texts: list[Text] = [self.text, self.none or "", self.before, self.after]
+        return {name for text in texts for name in template.arguments_in(text)}
 
     def __hash__(self) -> int:
         return hash(self._key)

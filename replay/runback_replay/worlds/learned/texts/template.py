@@ -52,13 +52,48 @@ def _parts(text: Text) -> Iterator[str | _Hole | Each | Maybe]:
         if not isinstance(part, str):
             yield part
             continue
-        for fixed, name, spec, _ in Formatter().parse(part):
+        try:
+            pieces = list(Formatter().parse(part))
+        except ValueError:
+            raise ValueError(
+                f"{part[:80]!r} has an unmatched brace; write {{{{ or }}}} for a plain one"
+            ) from None
+        for fixed, name, spec, conversion in pieces:
             yield from [fixed] if fixed else []
             if name is not None:
                 known = not spec or spec in (*_TOKENS, "lines") or _NUMERIC.fullmatch(spec)
-                if not name or not (known or (name == COUNT and "|" in str(spec))):
-                    raise ValueError(f"{{{name}:{spec}}} is not a field such as {{status}} or {{total:.2f}}")
+                is_named = name in (COUNT, POSITION) or name.strip()[:1] not in ("", "#")
+                if conversion or not is_named or not (known or (name == COUNT and "|" in str(spec))):
+                    hole = name + f"!{conversion}" * bool(conversion) + f":{spec}" * bool(spec)
+                    raise ValueError(f"{{{hole}}} is not a field such as {{status}} or {{total:.2f}}")
                 yield _Hole(name, spec or "")
+
+
+def check(text: Text) -> None:
+    """Raises `ValueError` for a template that would lose some of what it reads."""
+    names = fields(text)
+    if WHOLE in names and len(names) > 1:
+        raise ValueError(f"`.` is the whole value, so it cannot stand beside {min(names.keys() - {WHOLE})}")
+    for part in _flat(text):
+        if isinstance(part, Each):
+            check(part.text)
+        elif names.get(part.name) is not None:
+            raise ValueError(f"{part.name} is both a list and a field")
+
+
+def _flat(text: Text) -> Iterator[_Hole | Each]:
+    """The holes and lists at the template's own level."""
+    for part in _parts(text):
+        if not isinstance(part, str):
+            yield from _flat(part.maybe) if isinstance(part, Maybe) else [part]
+
+
+def arguments_in(text: Text) -> Iterator[str]:
+    for part in _flat(text):
+        if isinstance(part, Each):
+            yield from arguments_in(part.text)
+        elif part.name.startswith(ARGUMENT):
+            yield part.name.removeprefix(ARGUMENT)
 
 
 def fixed(text: str) -> str:
@@ -69,13 +104,11 @@ def fixed(text: str) -> str:
 def fields(text: Text) -> dict[str, Any]:
     """The fields at the template's own level, each with the value that it has when it is left out."""
     found: dict[str, Any] = {}
-    for part in _parts(text):
-        if isinstance(part, Maybe):
-            found |= fields(part.maybe)
-        elif isinstance(part, Each):
+    for part in _flat(text):
+        if isinstance(part, Each):
             found[part.each] = []
-        elif isinstance(part, _Hole) and part.is_field:
-            found[part.name] = None
+        elif part.is_field:
+            found.setdefault(part.name, None)
     return found
 
 

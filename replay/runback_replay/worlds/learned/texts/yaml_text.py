@@ -1,4 +1,8 @@
-"""Results in YAML. PyYAML writes them, since most backends' YAML is its work, down to where a line breaks."""
+"""Results in YAML.
+
+PyYAML writes them, since most backends' YAML is its work. ruamel.yaml, which reads a suite's files, breaks
+long lines in other places, so an answer would differ from the recorded one that it repeats.
+"""
 
 import math
 import re
@@ -15,6 +19,7 @@ _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,30})(\.\d{1,30}(e[-+]\d\d)?)?", re.ASCII
 _DECIMALS = re.compile(r"\.\d\d?f")
 _STYLES = {"plain": "", "single": "'", "double": '"', "block": "|", "folded": ">"}
 _NAMES = {style: name for name, style in _STYLES.items()}
+_LONGEST_ALIASED = 300
 _RESOLVER = yaml.resolver.Resolver()
 # A field's name, and how one of its values was spelled.
 Spelling = tuple[str, str]
@@ -23,12 +28,12 @@ Spelling = tuple[str, str]
 def read(text: str, spellings: list[Spelling]) -> Json:
     """The value, in which dates and keys stay text. How its fields were spelled is added to `spellings`.
 
-    It is built from the parser's events, so an alias, a tag or too deep a nesting ends the work at once.
+    It is built from the parser's events, so a tag or too deep a nesting ends the work at once.
     """
     events = yaml.parse(text, yaml.CSafeLoader)
     try:
         opening = [next(events) for _ in range(3)]
-        value = _value(opening[-1], events, ".", DEEPEST, spellings)
+        value = _Builder(events, spellings).value(opening[-1], ".", DEEPEST)
         if not isinstance([next(events) for _ in range(2)][-1], yaml.StreamEndEvent):
             raise ValueError("more than one document")
     except (yaml.YAMLError, StopIteration):
@@ -36,23 +41,39 @@ def read(text: str, spellings: list[Spelling]) -> Json:
     return value
 
 
-def _value(event: Any, events: Iterator[Any], name: str, levels: int, spellings: list[Spelling]) -> Json:
-    if event.anchor or event.tag or not levels:
-        raise ValueError("an alias, a tag or too deep a nesting")
-    if isinstance(event, yaml.ScalarEvent):
-        return _scalar(event.value, event.style or "", name, spellings)
-    found: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
-    while not isinstance(inner := next(events), yaml.CollectionEndEvent):
-        if isinstance(found, list):
-            found.append(_value(inner, events, name, levels - 1, spellings))
-        elif isinstance(inner, yaml.ScalarEvent) and inner.value not in found:
-            found[inner.value] = _value(next(events), events, inner.value, levels - 1, spellings)
+class _Builder:
+    """A library gives an alias to any date or list that rows share. Only a small one is followed."""
+
+    def __init__(self, events: Iterator[Any], spellings: list[Spelling]) -> None:
+        self._events, self._spellings = events, spellings
+        self._anchored: dict[str, Json] = {}
+
+    def value(self, event: Any, name: str, levels: int) -> Json:
+        if isinstance(event, yaml.AliasEvent) and event.anchor in self._anchored:
+            return self._anchored[event.anchor]
+        if not isinstance(event, (yaml.ScalarEvent, yaml.CollectionStartEvent)) or event.tag or not levels:
+            raise ValueError("no value, a large alias, a tag or too deep a nesting")
+        if isinstance(event, yaml.ScalarEvent):
+            found = _scalar(event.value, event.style or "", name, self._spellings)
         else:
-            raise ValueError("a key is repeated, or is no text")
-    if found and event.flow_style:
-        spellings.append((name, "flow"))
-    value: Json = found
-    return value
+            found = self._collection(event, name, levels)
+        if event.anchor and len(str(found)) <= _LONGEST_ALIASED:
+            self._anchored[event.anchor] = found
+        return found
+
+    def _collection(self, event: Any, name: str, levels: int) -> Json:
+        found: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
+        while not isinstance(inner := next(self._events), yaml.CollectionEndEvent):
+            if isinstance(found, list):
+                found.append(self.value(inner, name, levels - 1))
+            elif isinstance(inner, yaml.ScalarEvent) and inner.value not in found:
+                found[inner.value] = self.value(next(self._events), inner.value, levels - 1)
+            else:
+                raise ValueError("a key is repeated, or is no text")
+        if found and event.flow_style:
+            self._spellings.append((name, "flow"))
+        value: Json = found
+        return value
 
 
 def _scalar(text: str, style: str, name: str, spellings: list[Spelling]) -> Json:
@@ -65,6 +86,10 @@ def _scalar(text: str, style: str, name: str, spellings: list[Spelling]) -> Json
     if number[1] and not number[2]:
         spellings.append((name, f".{len(number[1]) - 1}f"))
     return float(text) if number[1] else int(text)
+
+
+def is_spelling(how: str) -> bool:
+    return how in (*_STYLES, "flow") or _DECIMALS.fullmatch(how) is not None
 
 
 class _Indenting(yaml.emitter.Emitter):
