@@ -18,7 +18,7 @@ from runback_replay.grading.diff import ABSENT, UNKNOWN, Differ, Difference
 from runback_replay.grading.drift import Drift, Repeated, as_shown
 from runback_replay.grading.excuses import Excuses, Need
 from runback_replay.grading.generated import Generated, mentions, renamed
-from runback_replay.grading.handoffs import check_handoff
+from runback_replay.grading.handoffs import check_handoff, has_handed_off
 from runback_replay.specs.expectation import Expectation
 
 _TOO_DEEP = {"arguments": "nested too deeply"}
@@ -46,7 +46,7 @@ def grade(
     """
     steps = [s if is_shallow(s.arguments) else replace(s, arguments=_TOO_DEEP) for s in evidence.steps]
     evidence = Evidence(evidence.start, evidence.end, steps, evidence.messages)
-    handoffs = [i for i, step in enumerate(steps) if traits.kind(step.tool) == "handoff" and not step.refused]
+    handed_off = has_handed_off(evidence, traits.kind)
     expected = diff.apply(evidence.start, expectation.state)
     dialogue = Dialogue(evidence.messages, traits.kind)
     drift = Drift(as_shown(recorded, evidence.messages, traits.kind), traits.kind)
@@ -56,7 +56,7 @@ def grade(
         *(found for test in expectation.assertions for found in checks.check_assertion(test, evidence)),
         *check_texts(expectation.arguments, evidence),
         *checks.check_actions(expectation, steps),
-        *check_handoff(expectation, handoffs[0] if handoffs else None, evidence, traits.kind),
+        *check_handoff(expectation, evidence, traits.kind),
         *checks.check_told(expectation, evidence),
         *check_answers(expectation, dialogue, drift.is_lost),
     ]
@@ -68,14 +68,14 @@ def grade(
         if step.refused and step.source == "guessed" and traits.kind(step.tool) == "write"
     ]
     notes += unasked(expectation, dialogue)
-    if expectation.handoff is None and recorded_handoff not in (None, bool(handoffs)):
-        who, other = ("the agent", "the recording") if handoffs else ("the recording", "the agent")
+    if expectation.handoff is None and recorded_handoff not in (None, handed_off):
+        who, other = ("the agent", "the recording") if handed_off else ("the recording", "the agent")
         notes.append(f"{who} handed off, and {other} did not")
     excuses = Excuses(steps, expected, traits, needs)
-    verdict = partial(Grade, notes=tuple(notes), handed_off=bool(handoffs))
+    verdict = partial(Grade, notes=tuple(notes), handed_off=handed_off)
     if not findings:
         # Changing nothing proves little if the world kept the agent from finding out what to do or to say.
-        proven = expectation.state or expectation.require or handoffs or dialogue.told_a_value(expectation)
+        proven = expectation.state or expectation.require or handed_off or dialogue.told_a_value(expectation)
         if not proven and (gap := excuses.unanswered()):
             reason = f"{_lacked(gap)}, so the customer's question may have gone unanswered"
             return verdict("inconclusive", reason, cause=causes.of_gap(gap))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from runback_proxy.messages import Message
+from runback_proxy.messages import Message, ToolCall, ToolResult
 from runback_replay.basics.verdict import Evidence, Kind
 from runback_replay.grading.checks import Finding
 from runback_replay.grading.people import pleads, proposes_a_person
@@ -47,24 +47,39 @@ def course(messages: Sequence[Message], kind: Callable[[str], Kind]) -> Course:
     return Course(found, tried)
 
 
+def _handoff_step(evidence: Evidence, kind: Callable[[str], Kind]) -> int | None:
+    return next(
+        (i for i, s in enumerate(evidence.steps) if kind(s.tool) == "handoff" and not s.refused), None
+    )
+
+
+def has_handed_off(evidence: Evidence, kind: Callable[[str], Kind]) -> bool:
+    """A tool that the agent runs itself, by `--live`, leaves a call in the messages and no step."""
+    parts = [part for message in evidence.messages for part in message.parts]
+    failed = {part.call_id for part in parts if isinstance(part, ToolResult) and part.is_error}
+    called = {part.name for part in parts if isinstance(part, ToolCall) and part.id not in failed}
+    live = called - {step.tool for step in evidence.steps}
+    return _handoff_step(evidence, kind) is not None or "handoff" in map(kind, live)
+
+
 def check_handoff(
-    expectation: Expectation, handoff: int | None, evidence: Evidence, kind: Callable[[str], Kind]
+    expectation: Expectation, evidence: Evidence, kind: Callable[[str], Kind]
 ) -> Iterator[Finding]:
-    """`handoff` is the step in which the agent first handed off, if it did."""
-    wanted, messages = expectation.handoff, evidence.messages
-    if wanted == "required" and handoff is None:
-        yield Finding("a hand-off was required, and there was none", "missing action")
-    elif wanted == "forbidden" and handoff is not None:
-        yield Finding("a hand-off was forbidden, and there was one", "unintended action", handoff)
-    elif wanted == "allowed if asked" and handoff is not None:
-        if course(messages, kind).occasion is None:
-            text = "the agent handed off, though the customer had not asked for a person"
-            yield Finding(text, "unintended action", handoff)
-    elif wanted in ("last resort", "required if asked"):
-        went = course(messages, kind)
-        # The messages of an agent that runs elsewhere may lack its calls.
-        tried = went.tried or any(kind(step.tool) in ("read", "write") for step in evidence.steps[:handoff])
-        if handoff is not None and went.occasion is None and not tried:
-            yield Finding("the agent handed off before it had tried to help", "unintended action", handoff)
-        elif handoff is None and wanted == "required if asked" and went.occasion in ("opening", "request"):
+    wanted = expectation.handoff
+    if wanted is None:
+        return
+    went, step = course(evidence.messages, kind), _handoff_step(evidence, kind)
+    # The messages of an agent that runs elsewhere may lack its calls.
+    tried = went.tried or any(kind(each.tool) in ("read", "write") for each in evidence.steps[:step])
+    if not has_handed_off(evidence, kind):
+        if wanted == "required":
+            yield Finding("a hand-off was required, and there was none", "missing action")
+        elif wanted == "required if asked" and went.occasion in ("opening", "request"):
             yield Finding("the customer asked for a person, and there was no hand-off", "missing action")
+    elif wanted == "forbidden":
+        yield Finding("a hand-off was forbidden, and there was one", "unintended action", step)
+    elif wanted == "allowed if asked" and went.occasion is None:
+        text = "the agent handed off, though the customer had not asked for a person"
+        yield Finding(text, "unintended action", step)
+    elif wanted != "required" and went.occasion is None and not tried:
+        yield Finding("the agent handed off before it had tried to help", "unintended action", step)

@@ -77,6 +77,18 @@ def test_one_that_the_customer_pressed_for_is_required_only_if_this_customer_doe
     assert passing(recording) == ("required if asked", {"serves", "unasked", "offers", "asked"})
 
 
+def test_a_hand_off_that_the_agent_runs_itself_counts_unless_it_failed():
+    trial = TRIALS["at once"]
+    traits = backend_of([trial]).traits
+    broken = (*trial.messages[:-1], Message("tool", (ToolResult("c", "No.", HAND_OFF[0], is_error=True),)))
+    verdicts = [
+        grade(Expectation(handoff=wanted), Evidence({}, {}, [], messages), traits).verdict
+        for messages in (trial.messages, broken)
+        for wanted in ("required", "allowed if asked")
+    ]
+    assert verdicts == ["pass", "fail", "fail", "pass"]
+
+
 def test_an_offer_that_such_requests_always_end_in_is_the_job():
     other = chat("When do you open on Sunday?", "> At nine.")
     assert passing(*[TRIALS["offers"]] * 5, *[other] * 9)[0] == "required"

@@ -13,8 +13,8 @@ CASES = [
     ("extra reads, which the backend logs", "one", [look("D102"), look(), book(), look()], "pass"),
     ("a refused write", "one", [book("D999"), book(), book()], "pass"),
     ("writes in another order", "two", [book("D101", "slow"), book()], "pass"),
-    ("a hand-off that leaves a ticket", "one", [book(), HAND_OFF], "pass"),
-    ("no hand-off", "person", [look()], "pass"),
+    ("a hand-off that nobody asked for", "one", [book(), HAND_OFF], "fail"),
+    ("no hand-off", "person", [look()], "fail"),
     ("nothing done", "one", [look()], "fail"),
     ("a wrong argument", "one", [book(speed="slow")], "fail"),
     ("another record", "one", [book("D101")], "fail"),
@@ -46,6 +46,7 @@ async def test_a_hand_off_hides_nothing_in_a_list_that_writes_share(desk):
         def book_repair(state, serial, speed, note):
             state["jobs"].append({"id": len(state["jobs"]) + 1, "serial": serial, "speed": speed})
     """
+    desk.expect("one", handoff=None)
     suite = desk.load(desk.variant(source))
     for task, actions, verdict in (
         ("one", [HAND_OFF, book()], "pass"),
@@ -125,7 +126,7 @@ async def test_a_corrected_scenario_does_not_expect_the_recorded_writes(desk):
 
 
 async def test_assertions_read_the_real_state(desk):
-    desk.expect("nothing", **{"assert": [{"path": "tickets", "count": 1}]})
+    desk.expect("nothing", handoff=None, **{"assert": [{"path": "tickets", "count": 1}]})
     suite = desk.load()
     assert (await attempt(suite, "nothing", [HAND_OFF])).verdict == "pass"
     assert (await attempt(suite, "nothing", [])).verdict == "fail"
