@@ -100,8 +100,10 @@ def _wrong_values(facts: Sequence[Fact], dialogue: Dialogue) -> Iterator[tuple[F
     said = dialogue.said
     untold = [fact for fact in facts if fact.any_of and not any(map(said.tells, fact.any_of))]
     forms: dict[object, Figure] = {}
+    # What the recorded agent worked out is right, however many steps it took.
+    right = Wording("\n".join(str(value) for fact in facts for value in fact.any_of))
     for figure in dialogue.grounds.unfounded() if untold else ():
-        for form in _forms(figure):
+        for form in () if right.count_figure(figure) else _forms(figure):
             forms.setdefault(form, figure)
     for fact in untold:
         rivals = (r for r in fact.rather_than if said.tells(r) and not dialogue.grounds.gives(r))
@@ -125,7 +127,7 @@ def _forms(figure: Figure) -> Iterator[object]:
 def _recited(fact: Fact, known: Sequence[Scalar], dialogue: Dialogue) -> int:
     """How many of the same field's other values were told too, if that is nearly all and as often."""
     said = dialogue.said
-    if len(fact.any_of) != 1 or not said.tells(value := fact.any_of[0]):
+    if len(fact.any_of) != 1 or fact.words or not said.tells(value := fact.any_of[0]):
         return 0
     fields: dict[tuple[str, str, bool], list[Wording]] = defaultdict(list)
     for cell in dialogue.cells:

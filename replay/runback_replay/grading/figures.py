@@ -40,7 +40,7 @@ _MONEY_BEFORE = re.compile(r"(?:[$€£¥₹₩₺]|\b([A-Z]{3}))\s?$")
 _MONEY_AFTER = re.compile(r"\s?(?:[$€£¥₹₩₺円元]|([A-Z]{3})\b|(?i:euro|dollar|pound|franc|peso|zł|kr\b))")
 _CENTS = re.compile(r"\s?(?:¢|(?:cents?|centimes?|c[eé]ntimos?|centavos?|pence)\b)", re.IGNORECASE)
 _MONTH, _YEAR = r"(?P<month>[^\W\d_]{3,12})\.?", r"(?:,?\s+(?:del?\s+)?(?P<year>\d{4})(?!\d))?"
-_DAY = r"(?<![\w.,:])(?P<day>[0-3]?\d)(?:st|nd|rd|th|er|º|\.(?!\d))?"
+_DAY = r"(?<![\w.,:])(?P<day>\d\d?)(?P<ordinal>st|nd|rd|th|er|º|\.(?!\d))?"
 _NAMED_DATES = (
     re.compile(rf"{_DAY}[\s-]+(?:(?:of|de)\s+)?{_MONTH}{_YEAR}"),
     re.compile(rf"\b{_MONTH}\s+(?:the\s+)?{_DAY}(?![\w]|[.,:]\d(?!\d{{3}})){_YEAR}"),
@@ -195,7 +195,8 @@ def _dates_in_words(text: str) -> Iterator[Figure]:
         for match in pattern.finditer(text):
             year, day = int(match["year"] or 0), int(match["day"])
             days = tuple((year, month, day) for month in _months().get(fold(match["month"]), ()))
-            if days and 1 <= day <= 31:
+            # With a year or an ordinal's ending, even an impossible day is meant as one.
+            if days and (1 <= day <= 31 or year or (match["ordinal"] or "").isalpha()):
                 yield Figure("date", days, *match.span(), match[0])
     for match in _SHORT_DATE.finditer(text):
         if days := _days("dmy", [int(match[1]), int(match[2] or match[3]), 0], "/" if match[2] else "."):

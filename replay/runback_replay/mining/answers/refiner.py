@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
 from runback_proxy.traffic import Conversation
+from runback_replay.basics.values import words as name_words
 from runback_replay.basics.verdict import Kind
 from runback_replay.grading.answers import Dialogue, check_answers
 from runback_replay.grading.shown import Cell, cells_in, cells_of, replies
-from runback_replay.grading.told import Scalar, Wording
+from runback_replay.grading.told import Wording
 from runback_replay.grading.words import key_words, name_stems, stems
 from runback_replay.mining.answers.facts import LONGEST_VALUE, Found, Sources, statements
 from runback_replay.mining.answers.habits import Habits, is_status
@@ -33,7 +34,7 @@ class _Exchange:
     facts: list[Found] = field(default_factory=list)
     said: str = ""
     wrote: bool = False
-    looked_up: bool = False
+    looked_up: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -120,7 +121,7 @@ class Answers:
                 made.update(cells_of(action) if kind == "write" else ())
                 for exchange in exchanges[-1:]:
                     exchange.wrote |= kind == "write"
-                    exchange.looked_up |= kind == "read"
+                    exchange.looked_up += [action.call.name] * (kind == "read")
                 sources.add(cells_of(action) if kind in ("read", "write", "compute") else ())
             if message.role == "system":
                 sources.add(cells_in("", "", message.text))
@@ -160,9 +161,8 @@ class Answers:
             return self._gist(exchange, reading, looked_up, others)
         if question or not self._habits.asks_for_a_change(exchange.words):
             return self._gist(exchange, reading, news, others)
-        return self._any_reason(
-            exchange, news
-        ), "the reply to a request that changed nothing has to speak of it"
+        reason = "the reply to a request that changed nothing has to speak of it"
+        return self._any_reason(exchange, news), reason
 
     def _gist(
         self, exchange: _Exchange, reading: _Reading, news: Sequence[Found], others: Sequence[Wording]
@@ -176,7 +176,9 @@ class Answers:
         }
         passages = (stems(c.text) for c in reading.cells if len(c.text.split()) > LONGEST_VALUE)
         quoted = max((passage & fresh.keys() for passage in passages), key=len, default=set())
-        firm = [f for f in news if f.cell and not f.is_small and not _is_own_name(f, reading)]
+        firm = [f for f in news if f.cell and not f.is_small and not _is_own_name(f)]
+        # A day that the agent asked about is part of the question.
+        firm = [f for f in firm if f.kind != "date" or not reading.sent.count(f.value)]
         values = list(dict.fromkeys(f.value for f in [f for f in firm if f.kind != "name"] or firm))
         statuses = (self._habits.words_for(cell) for cell in reading.cells if is_status(cell))
         own_words = [w for words in statuses if stems(" ".join(words)) & fresh.keys() for w in words]
@@ -187,9 +189,9 @@ class Answers:
         elif values or own_words:
             fact = Fact(any_of=values[:_MOST_WORDS], words=list(dict.fromkeys(own_words)))
             reason = "the question names no field, so any fact of the reply will do"
-        elif words := list(fresh.values())[:_MOST_WORDS]:
-            fact = Fact(words=words, at_least=math.ceil(len(words) / 5))
-            reason = "the reply held no value from a result, so its key words stand for it"
+        elif words := list(fresh.values())[: 2 * _MOST_WORDS]:
+            fact = Fact(words=words)
+            reason = "the reply held nothing from a result, so any of its own key words will do"
         else:
             return self._any_reason(exchange, news), "the reply has to speak of what was asked"
         if all(other.tells_fact(fact) for other in others):
@@ -205,10 +207,13 @@ class Answers:
         words += {
             s: word for s, word in rest if s and s not in both and not self._habits.is_habit(s)
         }.values()
-        values: list[Scalar] = list(
-            dict.fromkeys(f.value for f in news if not f.is_small and f.kind != "name")
+        # A terse reply may name only what was looked for, as in "No orders found".
+        sought = key_words(
+            " ".join(word for tool in exchange.looked_up for word in name_words(tool)[-1:]), "en"
         )
-        return [Fact(any_of=values[:_MOST_FACTS], words=words[: 2 * _MOST_WORDS])] if words or values else []
+        words = words[: 2 * _MOST_WORDS] + [w for s, w in sought.items() if s not in asked | spoken]
+        values = list(dict.fromkeys(f.value for f in news if not f.is_small and f.kind != "name"))
+        return [Fact(any_of=values[:_MOST_FACTS], words=words)] if words or values else []
 
     def _fact(self, found: Found) -> Fact:
         if found.cell is None or found.kind != "status":
@@ -217,8 +222,8 @@ class Answers:
         return Fact(any_of=[found.value], words=words, rather_than=list(rivals))
 
 
-def _is_own_name(fact: Found, reading: _Reading) -> bool:
-    """ "Thanks, Ana" answers nothing."""
+def _is_own_name(fact: Found) -> bool:
+    """A greeting by name answers nothing."""
     return (
         fact.kind == "name"
         and len(fact.line.split()) <= 3

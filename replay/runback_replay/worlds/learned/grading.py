@@ -27,6 +27,8 @@ from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.history import History, address_of
 from runback_replay.worlds.learned.recorded import call_key, compared
 from runback_replay.worlds.learned.rules import LOG, Rules, ToolRules
+from runback_replay.worlds.learned.search.filters import is_unset
+from runback_replay.worlds.learned.search.rules import REMEMBERED
 from runback_replay.worlds.learned.world import LearnedWorld
 
 _STALE = "the recording itself fails this way: if tools.yaml was edited, run `runback mine` again"
@@ -77,7 +79,7 @@ class LearnedGrader:
         actions = [entry.action for entry in history.entries if not entry.action.refused]
         handoffs = (rules.kind(action.tool) == "handoff" for action in actions)
         expectation, end = logged_alike(rules, self.scenario.expect, evidence)
-        evidence = Evidence(evidence.start, end, vouched(history, evidence.steps), evidence.messages)
+        evidence = Evidence(evidence.start, end, vouched(rules, history, evidence.steps), evidence.messages)
         return grader.grade(
             as_meant(rules, expectation, evidence, mined=self.history is not None),
             evidence,
@@ -226,9 +228,14 @@ def uncompared(rules: Rules, expectation: Expectation) -> Iterator[str]:
                 yield f"`{argument}` of {name} is free text, and was not compared; `require` can ask for it"
 
 
-def vouched(history: History, steps: Sequence[Step]) -> list[Step]:
-    """A guess is no excuse if the recorded agent had that very answer, unless it shows a write to come."""
+def vouched(rules: Rules, history: History, steps: Sequence[Step]) -> list[Step]:
+    """A guess is no excuse if the recorded agent had that very answer, unless it shows a write to come.
+
+    Nor is a selection from all that a tool is known to hold, if the recorded agent used that tool. It may
+    lack records that the traffic never showed, but none that the recorded agent needed.
+    """
     done: set[str] = set()
+    used = {entry.action.tool for entry in history.entries}
     found = []
     for step in steps:
         call = call_key(step.tool, step.arguments) if is_shallow(step.arguments) else ""
@@ -238,9 +245,21 @@ def vouched(history: History, steps: Sequence[Step]) -> list[Step]:
             and all(w.call in done or w.address not in (None, entry.address) for w in entry.writes_done)
             for entry in history.by_call.get(call, ())
         )
-        found.append(replace(step, source="recorded") if told and not step.refused else step)
+        selected = step.source == "guessed" and step.tool in used and _selects(rules.tool(step.tool), step)
+        found.append(replace(step, source="recorded") if selected or (told and not step.refused) else step)
         done.add(call)
     return found
+
+
+def _selects(tool: ToolRules, step: Step) -> bool:
+    """Whether the rules say which records each argument of the call asks for."""
+    if tool.several:
+        return not step.refused
+    if tool.search is None:
+        return False
+    given = {name for name, value in step.arguments.items() if not is_unset(value)}
+    tests = map(tool.search.filters.get, given - tool.search.paging.arguments - tool.search.sorts.keys())
+    return all(test and not test.guess and test.test not in REMEMBERED for test in tests)
 
 
 def doubted_writes(rules: Rules, history: History, steps: Sequence[Step]) -> dict[int, str]:
