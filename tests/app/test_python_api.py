@@ -102,7 +102,7 @@ def test_a_replay_gives_the_commands_figures_and_prints_nothing(shop, cli, capfd
     )
 
     assert {str(k): rate.value for k, rate in run.pass_hat_k.items()} == printed["pass_hat_k"]
-    assert run.pass_hat_k[2].low < run.pass_hat_k[2].value < run.pass_hat_k[2].high
+    assert 0 < run.pass_hat_k[2].low < run.pass_hat_k[2].value <= run.pass_hat_k[2].high
     assert run.verdicts == printed["verdicts"] and len(run.trials) == printed["planned"]
     assert run.cost == pytest.approx(printed["spend"]["agent"]["cost"])
     assert run.cost == pytest.approx(run.cost_per_conversation * len(run.trials))

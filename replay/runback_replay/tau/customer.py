@@ -10,6 +10,7 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Message, Request, ToolCall, ToolResult
 from runback_replay.basics.verdict import Grade
 from runback_replay.customers.voice import Voice
+from runback_replay.models.requests import result_message
 from runback_replay.models.settings import ModelSettings
 from runback_replay.specs.bench_settings import BenchSource
 from runback_replay.specs.run_settings import CustomerSettings, RealAgentSettings, Strategy
@@ -82,7 +83,7 @@ class BenchCustomer:
             self._dialogue.append(reply)
             if not reply.tool_calls:
                 return reply.text
-            self._dialogue += [Message("tool", (self._act(call),)) for call in reply.tool_calls]
+            self._dialogue += [result_message(call, self._act(call)) for call in reply.tool_calls]
             self._world.customer_rounds += 1
             self._world.keep_limits()
 

@@ -137,7 +137,7 @@ def test_chat_keeps_what_the_last_chunk_omits_and_what_the_first_lacks():
     usage = {"prompt_tokens": 9, "completion_tokens": 1, "prompt_tokens_details": {"cached_tokens": 4}}
     last = {"usage": {"completion_tokens": 5, "prompt_tokens_details": None}, "service_tier": "priority"}
     reply = streamed("chat", chunk(content="a") | {"usage": usage, "citations": ["u"]}, chunk("stop") | last)
-    assert reply.usage == Usage(9, 5, 4)
+    assert reply.usage == Usage(9, 5, 4, tier="priority")
     assert (reply.raw["service_tier"], reply.raw["citations"]) == ("priority", ["u"])
 
 

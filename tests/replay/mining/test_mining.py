@@ -117,8 +117,8 @@ def test_a_broken_edit_stops_mining_and_is_left_as_it_is(store, folder):
     ("old", "new", "message"),
     [
         ("expect:", "expected:", r"line \d+: expected: unknown key"),
-        ("version: 1", "version: 1\nagent: ../../x", r"agent: string should match"),
-        ("version: 1", "version: 1\nagent: other", r"there is no .*other.yaml"),
+        ("version: 2", "version: 2\nagent: ../../x", r"agent: string should match"),
+        ("version: 2", "version: 2\nagent: other", r"there is no .*other.yaml"),
     ],
 )
 def test_a_mistake_in_a_scenario_is_named(folder, old, new, message):

@@ -246,7 +246,7 @@ def _groq_usage(chunk: Verbatim) -> object:
 
 def encode_stream(reply: Reply) -> list[bytes]:
     whole = bodies.encode_reply(reply)
-    head = without(whole, {"choices", "usage"}) | {"object": "bodies.completion.chunk"}
+    head = without(whole, {"choices", "usage"}) | {"object": "chat.completion.chunk"}
     chunks: list[Verbatim] = []
     for choice in whole["choices"]:
         message = choice["message"]
