@@ -177,8 +177,10 @@ class _Finder:
                 and self._is_unique(group, name)
             ):
                 fetched = any(spot.argument_for(name) for spot in reads)
-                # A test backend may give every customer's booking one id, so its flights vary more.
-                rank = (fetched and names_an_id(name), len(keys), names_an_id(name), fetched, -position)
+                # A test backend may give every customer's booking one id, so its flights vary more. A field
+                # that writes change, such as a payee, has more values than the record's id too.
+                is_own = words(name) == ["id"] or (fetched and names_an_id(name))
+                rank = (is_own, fetched and is_own, len(keys), names_an_id(name), fetched, -position)
                 ranked += [(rank, name, keys)] if fetched or len(keys) > 1 else []
         if ranked:
             _, group.key, group.keys = max(ranked, key=lambda rank: rank[0])

@@ -16,6 +16,7 @@ from runback_replay.worlds.learned.history import address_of
 from runback_replay.worlds.learned.recorded import without_ignored
 from runback_replay.worlds.learned.results import ABSENCE
 from runback_replay.worlds.learned.rules import Rules
+from runback_replay.worlds.learned.several import items_of
 from runback_replay.worlds.learned.state import WorldState
 
 _PIECE = re.compile(r"\d+|[^\W\d_]+")
@@ -50,7 +51,11 @@ class KnownIds:
         tool = rules.tool(name if name in rules.tools else name.removesuffix(PREVIEW))
         is_write = rules.kind(name) == "write"
         arguments = without_ignored(tool, arguments)
-        for argument in (argument for argument in tool.refers if argument in arguments):
+        refers = tool.refers
+        if tool.several and (items := items_of(tool.several, arguments)):
+            refers = [*refers, tool.several.argument]
+            arguments = {**arguments, tool.several.argument: [*items]}
+        for argument in (argument for argument in refers if argument in arguments):
             if arguments[argument] is None and tool.key == expressions.spell("args", (argument,)):
                 return MadeUp(argument, None)
             values = [leaf for _, leaf in leaves(arguments[argument]) if leaf not in (None, "")]

@@ -99,7 +99,8 @@ class Composing:
         if items is None:
             wanted = "text" if rule.separator else "a list"
             refusal = world_state.error(f"{rule.argument} must be {wanted}")
-            return world_state.answer(refusal, sure=False, refused=True)
+            # The mistake is the agent's, so only the wording is a guess.
+            return replace(world_state.answer(refusal, sure=False, refused=True), made_up=True)
         example = next((source.example for source in self._sources if source.example), None)
         if example is None:
             return None

@@ -25,6 +25,9 @@ _VERBS: dict[Kind, str] = {
     "compute": "calculate calc calculator compute evaluate convert",
     "echo": "think reflect echo noop scratchpad",
 }
+ADDING = frozenset("add create invite join register subscribe enroll".split())
+REMOVING = frozenset("delete remove trash erase destroy".split())
+UPDATING = frozenset("update set edit modify change rename reschedule".split())
 _KIND_OF_VERB = {verb: kind for kind, verbs in _VERBS.items() for verb in verbs.split()}
 # Spanish, Portuguese, Italian, French, German and Dutch, without accents: stems, then the endings of a verb.
 _FOREIGN_VERBS: dict[Kind, re.Pattern[str]] = {

@@ -16,6 +16,7 @@ from runback_replay.worlds.learned import results, templates
 from runback_replay.worlds.learned.equivalent import as_recorded
 from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.history import address_of, read_history
+from runback_replay.worlds.learned.list_changes import with_writes
 from runback_replay.worlds.learned.made_up import KnownIds, not_found
 from runback_replay.worlds.learned.memory import Memory
 from runback_replay.worlds.learned.previews import guess_preview
@@ -102,14 +103,15 @@ class LearnedWorld:
             if check_ids and (made_up := self._known.made_up_in(tool, arguments)):
                 return not_found(world_state, tool, arguments, made_up)
             return self._given(Writing(world_state, tool, meant, self._expect.arguments).answer())
-        answer = Reading(world_state, tool, meant).answer()
+        answer = with_writes(world_state, tool, meant, Reading(world_state, tool, meant).answer())
         if tool.endswith(PREVIEW) and answer.source in _UNSURE:
             answer = guess_preview(world_state, tool, meant) or answer
         if self._supplied and answer.source in _UNSURE:
             answer = with_supplied(world_state, answer, self._supplied(tool, arguments))
         if check_ids and answer.source in _UNSURE and (made_up := self._known.made_up_in(tool, arguments)):
-            # A search for such an id has found nothing, in its own way.
-            is_apt = answer.source == "guessed" and world_state.rules.tool(tool).search is not None
+            # A search for such an id, or a read of several, has found nothing in its own way.
+            rules = world_state.rules.tool(tool)
+            is_apt = answer.source == "guessed" and (rules.search or rules.several) is not None
             return (
                 replace(answer, made_up=True) if is_apt else not_found(world_state, tool, arguments, made_up)
             )

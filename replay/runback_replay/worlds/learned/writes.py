@@ -27,8 +27,10 @@ def applied(effect: Effect, record: Record, scope: Scope) -> Record:
     own = isinstance(effect, ToolRules)
     result: Any = record
     for path, template in effect.sets.items():
-        value = templates.fill(template, scope.with_names(after=result) if own else scope)
-        result = paths.put(result, paths.parse(path), value, remove=value == ABSENT)
+        place, seen = paths.parse(path), scope.with_names(after=result) if own else scope
+        if paths.get(result, place, ABSENT) == ABSENT or not _is_left_out(template, seen):
+            value = templates.fill(template, seen)
+            result = paths.put(result, place, value, remove=value == ABSENT)
     for path, template in effect.appends.items():
         place = paths.parse(path)
         old: Any = paths.get(result, place) or []
@@ -44,6 +46,18 @@ def reported(tool: ToolRules, summary: Record) -> Record:
     """What a write's summary says of its record. The rest, such as `status: updated`, is about the call."""
     changed = {paths.parse(path)[0] for path in (*tool.sets, *tool.appends)}
     return {name: value for name, value in summary.items() if name in changed or tool.creates is not None}
+
+
+def _is_left_out(template: Any, scope: Scope) -> bool:
+    """Whether a field's value comes only from arguments that the call did not give, as in a partial update.
+
+    The field then stays as it is. An unknown value is never graded, so any value would pass for it.
+    """
+    given = {name: value for name, value in scope.names["args"].items() if value is not None}
+    used = arguments_in(template)
+    if not used or not used.isdisjoint(given):
+        return False
+    return bool(templates.fill(template, scope.with_names(args=given)) == Guess(None))
 
 
 def _items(value: Any) -> list[Any]:
