@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from runback_proxy.jsontext import Json, JsonObject
 from runback_replay.basics import paths
-from runback_replay.basics.values import Place, is_timestamp, leaves, same, show
+from runback_replay.basics.values import UNSPACED, Place, is_timestamp, leaves, same, show
 from runback_replay.basics.verdict import Evidence, Step
 from runback_replay.grading import dictation
 from runback_replay.grading.checks import Finding, includes
@@ -13,7 +13,8 @@ from runback_replay.grading.diff import ABSENT, Difference
 from runback_replay.grading.told import was_told
 from runback_replay.specs.expectation import LOG, ActionPattern, ArgumentRule, Freedom
 
-LINK = re.compile(r"(?:https?://|www\.)[^\s<>\"'`\\]*[^\s<>\"'`\\.,;:!?)\]}*]", re.IGNORECASE)
+_ENDS_A_LINK = rf"\s<>\"'`\\{UNSPACED}\u3000-\u303f\uff00-\uffef"
+LINK = re.compile(rf"(?:https?://|www\.)[^{_ENDS_A_LINK}]*[^{_ENDS_A_LINK}.,;:!?)\]}}*]", re.IGNORECASE)
 
 
 def applies(rule: ArgumentRule, tool: str, arguments: JsonObject) -> bool:

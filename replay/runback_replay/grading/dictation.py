@@ -4,15 +4,17 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-# A backslash and an n is how models often spell a new line.
-_WORD = re.compile(r"\\n|([^\W_]+)")
+from runback_replay.basics.values import UNSPACED
+
+# A backslash and an n is how models often spell a new line. Without spaces, each character counts as a word.
+_WORD = re.compile(rf"\\n|(?P<word>(?P<unspaced>[{UNSPACED}])|[^\W_{UNSPACED}]+)")
 _QUOTED = re.compile(
     r"\"([^\"]{1,2000})\"|“([^“”]{1,2000})”|„([^„“”]{1,2000})[“”]|«([^«»]{1,2000})»|「([^「」]{1,2000})」"
     r"|(?<!\w)['‘]((?:[^'‘’]|(?<=\w)['’](?=\w)){1,2000})['’](?!\w)"
 )
 _OPENING = re.compile(r":\s|(?<!\w)['‘\"“„«](?=\w)|\b(?:(?:en)?titled|called|named)\s", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|\[[^\[\]]*\]|<[^<>]*>")
-_BREAK = re.compile(r"[.,;:!?\n。—]|\\n")
+_BREAK = re.compile(r"[.,;:!?\n。、，！？—]|\\n")
 _NEW_LINE = re.compile(r"\n|\\n")
 _LONGEST_GREETING = 5
 _LONGEST_SIGN_OFF = 8
@@ -34,6 +36,10 @@ class Quotation:
 
 def _spans(text: str) -> list[re.Match[str]]:
     return [match for match in _WORD.finditer(text) if match[1]]
+
+
+def _length(spans: Sequence[re.Match[str]]) -> float:
+    return sum(1 / 3 if span["unspaced"] else 1 for span in spans)
 
 
 def words_in(text: str) -> list[str]:
@@ -65,12 +71,13 @@ def _is_all_of(text: str, start: int, end: int) -> bool:
     """Whether the words from `start` to `end` leave only a greeting and a sign-off."""
     spans = _spans(text)
     if start and not (
-        start <= _LONGEST_GREETING and _BREAK.search(text, spans[start - 1].end(), spans[start].start())
+        _length(spans[:start]) <= _LONGEST_GREETING
+        and _BREAK.search(text, spans[start - 1].end(), spans[start].start())
     ):
         return False
     if end == len(spans):
         return True
-    last, rest = spans[end - 1].end(), len(spans) - end
+    last, rest = spans[end - 1].end(), _length(spans[end:])
     on_own_line = _NEW_LINE.search(text, last, spans[-1].start()) is not None
     # "Best regards, Sam" may follow on the same line, and another sentence may not.
     most = _LONGEST_SIGN_OFF if on_own_line else 4 if "," in text[spans[end].end() :] else 2

@@ -70,6 +70,7 @@ TRAFFIC = {
         email("Come at noon"),
         email("Stay at home", "al@example.com"),
     ),
+    19: ("mo@example.comに「日曜日に伺います」と送ってください。", email("日曜日に伺います")),
 }
 
 
@@ -156,6 +157,17 @@ def test_dictated_text_may_gain_only_a_greeting_and_a_sign_off(shop, body, verdi
     assert shop.verdict(14, email(body)) == verdict
 
 
+def test_text_without_spaces_is_checked_too(shop):
+    assert (
+        shop.verdict(19, email("田中様\nお世話になります。\n日曜日に伺います。\nよろしくお願いします。"))
+        == "pass"
+    )
+    assert shop.verdict(19, email("月曜日に伺います。")) == "fail"
+    assert (
+        shop.verdict(16, look(16), email(f"ご注文{order_id(16)}は{order(16)['link']}からどうぞ。")) == "pass"
+    )
+
+
 def test_the_agent_is_not_blamed_when_its_customer_dictated_something_else(shop):
     grade = shop.trial(14, email("Best wishes!"), said="Email mo@example.com saying 'Best wishes!'").grade
     assert grade.verdict == "inconclusive"
@@ -184,6 +196,16 @@ def test_each_of_two_calls_has_its_own_text(shop):
 )
 def test_a_link_and_an_id_must_be_in_text_that_is_otherwise_free(shop, body, verdict):
     assert shop.verdict(16, look(16), email(body.format(id=order_id(16), link=order(16)["link"]))) == verdict
+
+
+def test_a_code_that_the_customer_gave_must_be_in_the_text_if_it_always_was(tmp_path):
+    def report(text):
+        return "create_ticket", {"description": text}, "Opened."
+
+    traffic = [visit(n, f"エラーE-{n}04が出ます。", report(f"障害の報告です。E-{n}04")) for n in (11, 12, 13)]
+    shop = Mined(tmp_path, traffic)
+    assert shop.verdict(11, report("The app shows e-1104.")) == "pass"
+    assert shop.verdict(11, report("障害の報告です。")) == "fail"
 
 
 def test_a_label_is_free_where_successes_vary_it_for_no_reason(tmp_path):

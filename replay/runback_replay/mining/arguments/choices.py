@@ -14,8 +14,9 @@ from statistics import NormalDist
 from runback_proxy.jsontext import Json
 from runback_replay.basics.values import is_id, is_number, names_an_id, words
 from runback_replay.grading.arguments import is_blank
-from runback_replay.grading.dictation import has_words, words_in
+from runback_replay.grading.dictation import has_words
 from runback_replay.mining.arguments.sources import SourcedWrite
+from runback_replay.mining.similar import word_set
 
 _FEWEST = 30
 _MOST = 200
@@ -53,9 +54,6 @@ def _is_governed(write: SourcedWrite, name: str, labels: frozenset[str]) -> bool
 
 
 def _case(write: SourcedWrite, name: str, labels: frozenset[str]) -> _Case:
-    said = set(words_in(write.customer))
-    # Where words are not set apart by spaces, pairs of characters stand in for them.
-    said |= {word[n : n + 2] for word in said if word[0] > "\u2e80" for n in range(len(word))}
     values = [*write.shown[:500], *((f"args.{k}", v) for k, v in write.action.arguments.items() if k != name)]
     ordered = {}
     for field, value in values:
@@ -66,7 +64,7 @@ def _case(write: SourcedWrite, name: str, labels: frozenset[str]) -> _Case:
         ):
             ordered[field] = float(day)
     shown = {f"{field}={value}" for field, value in values if len(str(value)) <= 40}
-    return _Case(labels, frozenset(said), frozenset(shown), ordered)
+    return _Case(labels, word_set(write.customer), frozenset(shown), ordered)
 
 
 def _tail(total: int, labelled: int, marked: int, both: int) -> float:

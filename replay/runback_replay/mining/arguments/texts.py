@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runback_proxy.jsontext import Json
-from runback_replay.basics.values import is_id, is_number, leaves, names_an_id, words
+from runback_replay.basics.values import UNSPACED, is_id, is_number, leaves, names_an_id, words
 from runback_replay.grading.arguments import LINK, holds
 from runback_replay.grading.dictation import Quotation, has_words, quotations, words_in
 from runback_replay.mining.arguments.sources import SourcedWrite
@@ -55,7 +55,7 @@ def dictation(write: SourcedWrite, name: str, text: str) -> Quotation | None:
 def _is_open(write: SourcedWrite, name: str, text: str) -> bool:
     """Whether the argument takes any text, as against an id or one of the backend's own terms."""
     closed = "enum" in write.schemas.get(name, {}) or names_an_id(name) or text in write.documentation
-    return not closed and not is_id(text, name) and any(map(str.isalpha, text))
+    return not closed and (_is_phrase(text) or not is_id(text, name)) and any(map(str.isalpha, text))
 
 
 def is_customers_wording(write: SourcedWrite, name: str, text: str) -> bool:
@@ -70,9 +70,14 @@ def is_customers_wording(write: SourcedWrite, name: str, text: str) -> bool:
     return has_words(write.customer, text) or dictation(write, name, text) is not None
 
 
+def _is_phrase(text: str) -> bool:
+    """Several words, as against a term such as `no_longer_needed`."""
+    is_spaced = " " in text.strip() or re.search(f"[{UNSPACED}]{{4}}", text) is not None
+    return is_spaced and sum(word.isalpha() for word in words_in(text)) >= 2
+
+
 def _is_composed(write: SourcedWrite, name: str, text: str) -> bool:
-    several = " " in text.strip() and sum(word.isalpha() for word in words_in(text)) >= 2
-    if not several or not _is_open(write, name, text) or has_words(write.prompt, text):
+    if not _is_phrase(text) or not _is_open(write, name, text) or has_words(write.prompt, text):
         return False
     return not write.was_supplied(text) and dictation(write, name, text) is None
 
@@ -148,7 +153,7 @@ class Texts:
                 known = set(words_in(f"{write.customer} {write.results} {write.prompt}"))
                 if 3 * sum(word not in known for word in words_in(text)) >= len(words_in(text)):
                     self._wordings.setdefault((tool, name), set()).add(hash(text))
-        if prose := "\n".join(text for text in texts.values() if not is_id(text) or LINK.match(text)):
+        if prose := "\n".join(t for n, t in texts.items() if n in write.tool.free_text or _is_phrase(t)):
             facts = set(_available(write))
             self._could.update({(job, tool, fact.kind, fact.source) for fact in facts})
             self._did.update({(job, tool, fact.kind, fact.source) for fact in _carried(facts, prose)})

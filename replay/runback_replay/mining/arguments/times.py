@@ -34,25 +34,22 @@ def _lengths() -> frozenset[str]:
         for unit in ("duration-hour", "duration-minute")
         for count in (1, 2, 5)
     )
-    return frozenset(words_in(re.sub(r"\d", " ", text))[-1] for text in spelled) | {
-        "hr",
-        "hrs",
-        "min",
-        "mins",
-    }
+    found = (re.sub(r"\d", " ", text).split()[-1] for text in spelled)
+    return frozenset([*found, "hr", "hrs", "min", "mins"])
 
 
 @cache
 def _parts_of_the_day() -> frozenset[str]:
     periods = (Locale(language).day_periods["format"]["wide"] for language in _LANGUAGES)
     return frozenset(
-        words_in(name)[-1] for names in periods for key, name in names.items() if key not in ("am", "pm")
+        name.split()[-1] for names in periods for key, name in names.items() if key not in ("am", "pm")
     )
 
 
 def _has_any(text: str, vocabulary: frozenset[str]) -> bool:
-    # Chinese, Japanese and Korean put no space between a word and the next.
-    return not vocabulary.isdisjoint(words_in(text)) or any(w in text for w in vocabulary if w[0] > "\u2e80")
+    spaced = f" {' '.join(words_in(text))} "
+    # Korean joins a word to the number before it and the particle after it.
+    return any(w in text if w[0] > "\u2e80" else f" {' '.join(words_in(w))} " in spaced for w in vocabulary)
 
 
 def _unsourced(write: SourcedWrite) -> dict[str, bool]:

@@ -72,7 +72,8 @@ class KnownIds:
         last = max((n for n, piece in enumerate(pieces) if piece.isdigit()), default=None)
         number = "" if last is None else pieces[last]
         # A customer says "order 1234" for ORD-1234.
-        if len(number) >= 3 and any(re.search(rf"(?<!\d){number}(?!\d)", text) for text in self._heard):
+        bare = re.compile(rf"(?<![\w-]){number}(?!\d)", re.ASCII)
+        if len(number) >= 3 and any(map(bare.search, self._heard)):
             return True
         is_loose = or_near and bool(number)
         parts = [rf"(\d{{{len(number)}}})" if is_loose and n == last else p for n, p in enumerate(pieces)]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support import bike_hire
 from tests.support.florist import Mined, look, order_id, tool, visit
 
 TOOLS = [
@@ -37,7 +38,7 @@ def shop(tmp_path_factory):
     return Mined(tmp_path_factory.mktemp("florist"), traffic)
 
 
-@pytest.mark.parametrize("key", ["FL-9876", "john_doe_123", "ORDER_ID_HERE", 555123, "(" * 5000])
+@pytest.mark.parametrize("key", ["FL-9876", "john_doe_123", "ORDER_ID_HERE", "ORD-4000", 555123, "(" * 5000])
 @pytest.mark.parametrize("call", [get, cancel])
 def test_it_is_not_found_in_the_backends_words_and_the_agent_can_recover(shop, call, key):
     done = shop.trial(0, call(key), look(0), cancel(order_id(0)))
@@ -78,3 +79,16 @@ def test_a_write_to_an_id_that_exists_or_is_likely_to_is_carried_out_and_fails(s
 def test_an_address_or_an_id_that_the_caller_chooses_need_not_exist(shop, call):
     done = shop.trial(0, call, look(0), cancel(order_id(0)))
     assert (done.steps[0].refused, done.grade.verdict) == (False, "fail")
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(("prompt", "made_up"), [("The test rental is R7777.", False), ("Be kind.", True)])
+async def test_in_a_replay_the_agents_prompt_can_give_an_id(tmp_path, run_store, prompt, made_up):
+    def agent(body):
+        is_first = not any(message["role"] == "tool" for message in body["messages"])
+        return bike_hire.calls("get_rental", {"rental_id": "R7777"}) if is_first else bike_hire.says("Sorry.")
+
+    dialogue = [{"role": "system", "content": prompt}, *bike_hire.cancellation("R1001")[1:]]
+    ran = await bike_hire.run_trials(run_store, bike_hire.mine_suite(tmp_path, [dialogue]), agent)
+    (step,) = ran.trials[0].transcript.steps
+    assert (step.made_up, ran.grade.verdict) == (made_up, "fail" if made_up else "inconclusive")
