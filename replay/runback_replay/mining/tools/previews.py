@@ -53,7 +53,7 @@ def find_previews(
                 own[action.tool].append(action)
         for tool, calls in own.items():
             by_tool[tool].append(calls)
-    found = {}
+    found: dict[str, Preview] = {}
     for name, spec in specs.items():
         if kind_from_name(name) in ("write", None):
             for flag in _flags(spec, by_tool[name]):
