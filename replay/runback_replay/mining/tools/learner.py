@@ -21,7 +21,7 @@ from runback_replay.mining.tools.finding import Finding
 from runback_replay.mining.tools.layout import find_layout
 from runback_replay.mining.tools.optional import find_optional
 from runback_replay.mining.tools.refusals import Condition
-from runback_replay.mining.tools.retrieval import find_retrieval, only_filters, without_private
+from runback_replay.mining.tools.retrieval import find_retrieval, without_private
 from runback_replay.mining.tools.rule_finding import learn_read, learn_write
 from runback_replay.mining.tools.search.learner import learn_searches
 from runback_replay.mining.tools.several import find_several
@@ -84,7 +84,7 @@ class Learner:
             self._tools[name] |= keys
         self._learn_reads()
         self._learn_references()
-        shared = self._share(rules)
+        shared = self._share(self._rules())
         for name, writes in following(self._rules(), self._sample).items():
             self._tools[name]["follows"] = writes
         for name, keys in find_optional(self._rules(), self._traffic).items():
@@ -134,7 +134,7 @@ class Learner:
                 self._tools[name] |= {"several": several, "search": None}
                 continue
             retrieval = None if tool.key else find_retrieval(self._traffic.specs[name], calls)
-            if retrieval and (tool.search is None or not only_filters(retrieval, calls)):
+            if retrieval and not (tool.search and tool.search.only_filters(retrieval.query)):
                 self._tools[name] |= {"retrieves": retrieval, "search": None}
 
     def _examples(self) -> tuple[dict[str, list[Example]], dict[str, list[Example]]]:

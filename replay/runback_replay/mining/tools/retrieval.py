@@ -53,19 +53,6 @@ def find_retrieval(spec: ToolSpec, calls: Sequence[Recorded]) -> Retrieval | Non
     return None
 
 
-def only_filters(rule: Retrieval, calls: Sequence[Recorded]) -> bool:
-    """Whether every passage had every word of its query, as in a search that filters and does not rank."""
-    texts = [
-        (str(call.arguments.get(rule.query)), text_of(passage))
-        for call in calls
-        for passage in passages_in(rule, call).values()
-    ]
-    return (
-        sum(not all(w in text.casefold() for w in query.casefold().split()) for query, text in texts)
-        <= len(texts) / 10
-    )
-
-
 def _lists(value: Json, place: Place = ()) -> Iterator[tuple[Place, int]]:
     if isinstance(value, list):
         yield place, len(text_of(value))

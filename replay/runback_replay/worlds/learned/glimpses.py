@@ -10,6 +10,7 @@ from runback_replay.basics.world import Answer
 from runback_replay.worlds.learned import results, templates
 from runback_replay.worlds.learned.history import Record
 from runback_replay.worlds.learned.memory import rows_in
+from runback_replay.worlds.learned.search.rows import KnownRows
 from runback_replay.worlds.learned.search.written import Written
 from runback_replay.worlds.learned.state import WorldState
 from runback_replay.worlds.learned.tool_names import kind_from_name
@@ -69,6 +70,7 @@ def _pieced(world_state: WorldState, name: str, key: str, value: Json) -> Record
     own = world_state.rules.collections.get(collection or "")
     names = {key, *([own.key] if own and own.key else [])}
     found = [row for row in _objects(world_state, str(value)) if any(_is_key(row, n, value) for n in names)]
+    found = found or list(_searched(world_state, names, str(value)))
     if not found:
         return None
     record: Any = max(found, key=len)
@@ -81,6 +83,15 @@ def _pieced(world_state: WorldState, name: str, key: str, value: Json) -> Record
             record = Written(world_state, tool.collection, tool.search).applied(record)
     changed: Any = templates.shown(world_state.records.glimpse((collection or "", str(value)))) or {}
     return None if record is None else {**record, **changed}
+
+
+def _searched(world_state: WorldState, names: set[str], key: str) -> Iterator[Record]:
+    """The row with this key that a search would find: one that this trial made, or that everyone sees."""
+    for name, tool in world_state.rules.tools.items():
+        if tool.search and tool.search.key in names:
+            made = Written(world_state, tool.collection, tool.search).sightings.get(key)
+            row = made.row if made else KnownRows(world_state, name, tool.search).public(key)
+            yield from filter(None, [row])
 
 
 def _is_key(row: Record, name: str, value: Json) -> bool:

@@ -1,7 +1,7 @@
 """One conversation's actions, read as a history of records: what was there first, and what each write did."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.expressions import Scope, Unknown
 from runback_replay.worlds.learned.recorded import Recorded, call_key, ids_in
 from runback_replay.worlds.learned.rules import Effect, Rules
+from runback_replay.worlds.learned.search.rules import Search
 
 # A collection and a key.
 Address: TypeAlias = tuple[str, str]
@@ -43,6 +44,22 @@ class Write:
         reach = named.union(*map(ids_in, records))
         return cls(tool, call_key(tool, arguments), address, subjects if address else named, named, reach)
 
+    @property
+    def arguments(self) -> Any:
+        return jsontext.loads(self.call[len(self.tool) :])
+
+    def alters_rows(self, rules: Rules, collection: str | None, search: Search) -> bool:
+        """Whether this may add, change or remove a row of a search.
+
+        No id in a result tells that: the row may be on another page, or have left the list.
+        """
+        tool = rules.tool(self.tool)
+        own = self.address[0] if self.address else tool.collection
+        if collection is not None and collection in (own, *(effect.collection for effect in tool.also)):
+            return True
+        given = self.arguments.keys() & set(search.fields)
+        return (own is None or collection is None) and (search.key in given or len(given) > 1)
+
     def answered(self, content: str) -> "Write":
         """A write that names no record reaches whatever its result names, such as a record that it made."""
         return self if self.address else replace(self, reach=self.reach.union(ids_in_text(content[:2000])))
@@ -66,10 +83,12 @@ class Event:
     after: Record | None = None
     # A record that was read later, under an id that this write's result was the first to give.
     made: tuple[Address, Record] | None = None
+    # A search that came after a write to its rows.
+    rows_altered: bool = False
 
     @property
     def pristine(self) -> bool:
-        return not any(
+        return not self.rows_altered and not any(
             write.may_change(self.action.arguments, self.action.content) for write in self.writes_done
         )
 
@@ -82,6 +101,15 @@ class Reread:
     address: Address
     before: Record
     after: Record
+
+
+def altering(rules: Rules, name: str, writes: Iterable[Write]) -> list[Write]:
+    """The writes to the rows that a tool searches, or counts."""
+    tool = rules.tool(name)
+    if tool.search and tool.search.of:
+        tool = rules.tool(tool.search.of)
+    search = tool.search
+    return [write for write in writes if write.alters_rows(rules, tool.collection, search)] if search else []
 
 
 def digest(record: Json) -> str:
@@ -162,6 +190,7 @@ class _Reader:
     def add(self, action: Recorded) -> None:
         tool = self._rules.tool(action.tool)
         entry = Event(action, self._writes_done, address_of(tool, Scope({"args": action.arguments})))
+        entry.rows_altered = bool(altering(self._rules, action.tool, self._writes_done))
         self.history.entries.append(entry)
         self.history.by_call.setdefault(action.call, []).append(entry)
         if entry.address in self._current and entry.address not in self._pending:

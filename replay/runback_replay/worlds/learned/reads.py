@@ -61,13 +61,14 @@ class Reading:
         address = address_of(self._tool, Scope({"args": self._arguments}))
         searching = self._searching(address)
         entry = world_state.own_entry(self._name, self._arguments)
-        if entry and not (searching and searching.has_joined(entry.action.content, entry.writes_done)):
+        if entry and not (searching and searching.is_stale(entry.action, entry.writes_done)):
             return world_state.recorded(entry.action)
         earlier, sure = self._earlier()
         holds = earlier is not None and self._still_holds(earlier, address)
-        known = earlier and holds and sure and not (searching and searching.has_joined(earlier.content, ()))
-        if searching and not known and (found := searching.answer()):
-            return found
+        if searching:
+            sure = sure and earlier is not None and not searching.is_stale(earlier, ())
+            if not (holds and sure) and (found := searching.answer()):
+                return found
         if earlier and holds:
             return world_state.recorded(earlier, sure=sure)
         if self._tool.kind != "read":

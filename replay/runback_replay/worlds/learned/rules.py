@@ -151,6 +151,13 @@ class Rules(Section):
     ignore: list[Pattern] = []
     unordered: list[Pattern] = []
 
+    @model_validator(mode="after")
+    def _counts_a_tool(self) -> Self:
+        for name, tool in self.tools.items():
+            if tool.search and tool.search.of is not None and tool.search.of not in self.tools:
+                raise ValueError(f"tools.{name}.search.of: no tool is named `{tool.search.of}`")
+        return self
+
     def tool(self, name: str) -> ToolRules:
         """Of a tool that the file does not list, only the name is known."""
         if name in self.tools:

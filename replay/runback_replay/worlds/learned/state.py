@@ -19,7 +19,7 @@ from runback_replay.worlds.learned.memory import Memory, ReadRows, finder
 from runback_replay.worlds.learned.recorded import Recorded, call_key
 from runback_replay.worlds.learned.records import Records
 from runback_replay.worlds.learned.rules import Rules, ToolRules
-from runback_replay.worlds.learned.search.pages import Query
+from runback_replay.worlds.learned.search.pages import Cursors
 
 # Free text that is shorter than this may be part of a result by chance.
 _OWN_WORDING = 12
@@ -42,8 +42,8 @@ class WorldState:
         self.presumed: list[str] = []
         # The call that is being answered, whose tool's format the answer takes.
         self.call: tuple[str, JsonObject] = ("", {})
-        # For each tool and cursor that the world has handed out: the queries, and how far into each.
-        self.cursors: dict[tuple[str, str], list[tuple[Query, int]]] = {}
+        # The cursors that each search has handed out.
+        self.cursors: dict[str, Cursors] = {}
         self._rewordings: dict[str, str] = {}
         self._asked: Counter[tuple[str, int]] = Counter()
 

@@ -25,6 +25,7 @@ class Check:
     """One conversation's list. `own` and `foreign` are the rows that it lacked, by who saw them.
 
     `confirmed`: it had a row just as another conversation saw it. `altered`: it had one that differed.
+    `unlike`: it began with another row than the same call gave the conversation before.
     """
 
     conversation: int
@@ -33,6 +34,7 @@ class Check:
     foreign: list[Row] = field(default_factory=list)
     confirmed: bool = False
     altered: bool = False
+    unlike: bool = False
 
 
 def check_lists(search: Search, listings: Sequence[tuple[int, Listing]]) -> list[Check]:
@@ -48,9 +50,14 @@ def check_lists(search: Search, listings: Sequence[tuple[int, Listing]]) -> list
             seers.setdefault(name, set()).add(conversation)
     sample = dict(list(everyone.items())[:: -(-len(everyone) // _MOST_ROWS) or 1])
     checks = []
+    beginnings: dict[str, str] = {}
     for conversation, listing in listings:
         check, wanted = Check(conversation, listing), listing.query.wanted
         rows = {key_of(search, row): row for row in listing.positions.values()}
+        if 0 in listing.positions:
+            first = key_of(search, listing.positions[0])
+            check.unlike = beginnings.get(listing.query.name, first) != first
+            beginnings[listing.query.name] = first
         mine = dict(list(own.get(conversation, {}).items())[:_MOST_ROWS])
         for name, each in (sample | mine).items():
             known = all(name in each.wanted for name in remembered if name in wanted)
@@ -91,7 +98,7 @@ def agreement(search: Search, checks: Sequence[Check]) -> Agreement:
         lacks = check.listing.complete and any(
             matches(search, check.listing.query.wanted, r) for r in check.foreign
         )
-        return lacks or (check.altered and not check.confirmed)
+        return lacks or check.unlike or (check.altered and not check.confirmed)
 
     agreeing = [check for check in checks if check.confirmed and not differs(check)]
     found = Agreement(False, len(agreeing), sum(map(differs, checks)))

@@ -11,9 +11,10 @@ from runback_replay.basics import paths
 from runback_replay.basics.values import Place, is_id, leaves, names_an_id, same
 from runback_replay.mining.tools.examples import wording
 from runback_replay.worlds.learned import expressions, templates
+from runback_replay.worlds.learned.history import Write
 from runback_replay.worlds.learned.recorded import Recorded
 from runback_replay.worlds.learned.search.filters import Row, folded, point
-from runback_replay.worlds.learned.search.pages import rows_of
+from runback_replay.worlds.learned.search.pages import query_of, rows_of
 from runback_replay.worlds.learned.search.rules import Search
 
 _SAYS_NONE = re.compile(r"\b(no|none|nothing|0|zero|empty)\b|(not|n['’]t) (find|match)", re.I)
@@ -22,11 +23,12 @@ _SAYS_FAULT = re.compile(r"invalid|must|required|cannot|denied|unauthori|excepti
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """One recorded call. `pristine`: no write of its conversation can have changed the result."""
+    """One recorded call. `writes` came before it. `pristine`: no id shows that they changed its result."""
 
     conversation: int
     action: Recorded
     value: Json
+    writes: Sequence[Write]
     pristine: bool
 
     @property
@@ -85,6 +87,10 @@ def find_none(calls: Sequence[Call], shape: Shape, search: Search) -> Any:
 
     def says_none(call: Call) -> bool:
         rows, content = shape.rows(call), call.action.content
+        query = query_of(search, call.arguments, {})
+        if query.start or query.cursor:
+            # Past its end, a list still has a total.
+            return False
         if rows is not None:
             return not rows
         if _SAYS_FAULT.search(content) or len(content) > 400:

@@ -14,7 +14,7 @@ from runback_proxy.jsontext import Json
 from runback_replay.basics import paths
 from runback_replay.basics.values import is_id, is_number, leaves, names_an_id, words
 from runback_replay.mining.tools.cases import ENOUGH
-from runback_replay.worlds.learned.search.filters import Row, folded, passes, point, values_of
+from runback_replay.worlds.learned.search.filters import DIRECTIONS, Row, folded, passes, point, values_of
 from runback_replay.worlds.learned.search.rules import LOWER_BOUNDS, TEXT_TESTS, UPPER_BOUNDS, Filter, Test
 
 _LOWER = frozenset("min minimum from after since start begin earliest above over gt gte lower".split())
@@ -24,7 +24,9 @@ _QUERY = frozenset("query q search keyword keywords text term terms phrase quest
 _INCLUDING = frozenset(["include", "including", "show", "with"])
 _EXCLUDING = frozenset(["exclude", "hide", "skip", "without"])
 _VAGUE = frozenset(["id", "is", "by", "of", "filter", "only", "at", "on"]) | _LOWER | _UPPER
-_OFF = frozenset(["all", "any", "*", "none", "null", "-1", "0", "false"])
+_WILDCARDS = frozenset(["all", "any", "*"])
+_OFF = _WILDCARDS | {"none", "null", "-1", "0", "false"}
+_SORTING = frozenset(["sort", "sortby", "sortorder", "sortdirection", "orderby", "ordering"])
 # In natural logarithms of odds: what a name is worth, and what convinces without one.
 _NAME_IS_WORTH, _CONVINCING = 6.0, 8.0
 _MOST_FIELDS, _MOST_ROWS, _MOST_VALUES = 60, 50, 20
@@ -57,6 +59,15 @@ class Argument:
     @property
     def is_query(self) -> bool:
         return not _QUERY.isdisjoint(words(self.name)[-1:])
+
+    @property
+    def is_sort(self) -> bool:
+        """A `direction` may also be inbound or outbound, and an `order` may be one that was placed."""
+        name, listed = "".join(words(self.name)), self.schema.get("enum")
+        values = [*(value for value, _ in self.uses), *(listed if isinstance(listed, list) else ())]
+        if name in ("direction", "dir"):
+            return all(folded(value) in DIRECTIONS for value in values)
+        return name in _SORTING or (name == "order" and not any(map(is_id, values)))
 
     def holds(self, rule: Filter) -> Filter | None:
         """The rule, with the values that turn it off, if the rows bear it out. One call in 20 may be odd."""
@@ -91,9 +102,8 @@ class FilterFinder:
                     # As in a price for each class, of which any may be under a limit.
                     columns.setdefault(paths.spell((place[0], "*")), []).append(leaf)
                 if leaf is not None:
-                    columns.setdefault(
-                        paths.spell(pattern[:-1] if pattern[-1] == "*" else pattern), []
-                    ).append(leaf)
+                    field = pattern[:-1] if isinstance(place[-1], int) else pattern
+                    columns.setdefault(paths.spell(field), []).append(leaf)
         self._columns = dict(list(columns.items())[:_MOST_FIELDS])
         self._ordered = [name for name, values in self._columns.items() if all(map(point, values))]
         self._texts = [
@@ -165,12 +175,12 @@ class FilterFinder:
         return score, rule.model_copy(update={"guess": rule.guess or (bound and gain < 1)})
 
     def _with_wildcards(self, argument: Argument, rule: Filter) -> Filter:
-        """`all` as a status, or -1 as a limit, needs no row to show what it means."""
+        """`all` among the schema's choices needs no row to show what it means."""
         listed = argument.schema.get("enum")
-        offered = [*(value for value, _ in argument.uses), *(listed if isinstance(listed, list) else ())]
+        if rule.test != "equal" or not isinstance(listed, list):
+            return rule
         taken = {folded(value) for row in self._rows for value in values_of(row, rule)}
-        plain = {"equal": ("all", "any", "*"), "at_most": ("-1",)}.get(rule.test, ())
-        off = [value for value in offered if folded(value) in plain and folded(value) not in taken]
+        off = [value for value in listed if folded(value) in _WILDCARDS - taken]
         return rule.model_copy(update={"all": list({folded(v): v for v in (*rule.all, *off)}.values())})
 
     def _flag(self, argument: Argument) -> Filter | None:
@@ -253,7 +263,5 @@ def unshown(
         is_id(v, argument.name) or (isinstance(v, str) and point(v)) for v in values
     )
     off: list[Any] = [True] if argument.is_flag and argument.words & _INCLUDING else []
-    off += sorted(
-        {value for value in values if isinstance(value, str) and folded(value) in ("all", "any", "*")}
-    )
+    off += sorted({value for value in values if isinstance(value, str) and folded(value) in _WILDCARDS})
     return Filter(test="context" if rewritten or picks else "hidden", all=off)

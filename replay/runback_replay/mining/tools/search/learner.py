@@ -23,13 +23,13 @@ from runback_replay.worlds.learned.history import Event, read_history
 from runback_replay.worlds.learned.recorded import Recorded
 from runback_replay.worlds.learned.rules import Rules
 from runback_replay.worlds.learned.search.filters import Row, folded, is_unset, matches, passes, sort_key
-from runback_replay.worlds.learned.search.pages import Listing, Listings, Page, key_of, page_of
+from runback_replay.worlds.learned.search.pages import Listing, Listings, Page, key_of, page_of, query_of
 from runback_replay.worlds.learned.search.rules import Filter, Search
 from runback_replay.worlds.learned.templates import hole
 
-_SORTING = frozenset(["sort", "sortby", "sortorder", "order", "orderby", "ordering", "direction"])
 _MOST_UNEXPLAINED = 3
 _MOST_ROWS = 50
+_MOST_OPTIONAL_FIELDS = 100
 
 
 def learn_searches(
@@ -59,7 +59,7 @@ def _reads(rules: Rules, conversations: Sequence[Sequence[Recorded]]) -> dict[st
         for entry in (entry for entry in entries if entry.action.tool in wanted):
             distinct.setdefault((entry.action.call, entry.action.content), entry)
         for entry in reversed(list(distinct.values())[:MOST_EXAMPLES]):
-            call = Call(number, entry.action, entry.action.value, entry.pristine)
+            call = Call(number, entry.action, entry.action.value, entry.writes_done, entry.pristine)
             found.setdefault(entry.action.tool, []).append(call)
     return {name: calls[::-1] for name, calls in sorted(found.items())}
 
@@ -72,11 +72,11 @@ class _Learner:
         self._schemas = arguments.properties(spec)
         self._names = list(dict.fromkeys((*self._schemas, *(n for call in calls for n in call.arguments))))
         self.defaults = {**arguments.defaults(spec), **rules.tool(spec.name).defaults}
-        self.search = Search()
+        self.search = Search.model_construct()
         self.listings: list[tuple[int, Listing]] = []
 
     def _set(self, **keys: Any) -> None:
-        self.search = Search(**dict(self.search) | keys) if keys else self.search
+        self.search = Search(**dict(self.search) | keys)
 
     def learn(self) -> dict[str, Any] | None:
         tool, shape = self._rules.tool(self._spec.name), find_shape(self._calls)
@@ -85,11 +85,12 @@ class _Learner:
         if shape is None or len(self._names) <= naming:
             return None
         results = paging.results_of(self._calls, shape)
-        self._learn_rows(shape, [result.rows for result in results if result.rows])
+        if not self._learn_rows(shape, [result.rows for result in results if result.rows]):
+            return None
         self._set(paging=paging.find_paging(results, self._schemas, self.search.key))
-        # Until the envelope says which pages were cut short, the longest that asked for no size stands in.
-        unsized = [len(r.rows) for r in results if self.search.paging.size not in r.call.arguments]
-        self._set(most=max(unsized, default=0) or None)
+        if (size := self.search.paging.size) and size not in self.defaults:
+            unsized = (len(result.rows) for result in results if result.call.arguments.get(size) is None)
+            self._set(longest_unsized=max(unsized, default=0))
         envelope = paging.Envelope(self.search, results, self.defaults)
         self._set(**envelope.keys(shape))
         self._set(none=find_none(self._calls, shape, self.search))
@@ -107,9 +108,15 @@ class _Learner:
         keys: dict[str, Any] = {"search": self.search, "defaults": self.defaults}
         return keys | ({"varies": True} if agreed.varies and agreed.differing >= ENOUGH else {})
 
-    def _learn_rows(self, shape: Shape, lists: list[list[Row]]) -> None:
+    def _learn_rows(self, shape: Shape, lists: list[list[Row]]) -> bool:
+        """False where the items are too unlike each other to be rows."""
         rows = [row for rows in lists for row in rows]
         fields = [name for name in rows[0] if all(name in row for row in rows)]
+        if not fields:
+            return False
+        others = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in fields]
+        if len(others) > _MOST_OPTIONAL_FIELDS:
+            return False
         collection = self._rules.collections.get(self._rules.tool(self._spec.name).collection or "")
         key = {"entries": "key", "values": None}.get(shape.items)
         if shape.items == "objects":
@@ -117,15 +124,23 @@ class _Learner:
         # `list_open_tickets` has a filter that takes no argument.
         named = {name: rows[0][name] for name in fields if rows[0][name] in words(self._spec.name)}
         only = {name: value for name, value in named.items() if all(row[name] == value for row in rows)}
-        self._set(rows=shape.items, fields=fields, key=key, only=only, longest=max(map(len, lists)))
+        self._set(rows=shape.items, fields=fields, optional_fields=others, key=key, only=only)
+        self._set(longest=max(map(len, lists)))
+        return True
 
     def _pages(self) -> list[tuple[Call, Page]]:
         return [(c, page) for c in self._calls if (page := page_of(self.search, c.action, self.defaults))]
 
+    def _is_pristine(self, call: Call) -> bool:
+        collection = self._rules.tool(self._spec.name).collection
+        return call.pristine and not any(
+            w.alters_rows(self._rules, collection, self.search) for w in call.writes
+        )
+
     def _listed(self) -> list[tuple[int, Listing]]:
         pages: dict[int, list[tuple[Page, bool]]] = {}
         for call, page in self._pages():
-            if call.pristine:
+            if self._is_pristine(call):
                 pages.setdefault(call.conversation, []).append((page, True))
         self.listings = [
             (conversation, listing)
@@ -135,17 +150,28 @@ class _Learner:
         return self.listings
 
     def _learn_sizes(self) -> None:
-        """A page that is followed by more is as long as the backend makes them."""
-        size = self.search.paging.size or ""
-        cut = [({**self.defaults, **c.arguments}.get(size), len(p.rows)) for c, p in self._pages() if p.more]
-        usual = [length for asked, length in cut if asked is None and length]
-        if any(page.query.start and page.rows for _, page in self._pages()) and self.search.paging.page:
-            usual += filter(None, [self.search.most])
-        clipped = [length for asked, length in cut if isinstance(asked, int) and 0 < length < asked]
-        largest = max(clipped, default=None) if set(clipped) == {self.search.longest} else None
-        self._set(
-            most=max(usual, default=None), paging=self.search.paging.model_copy(update={"largest": largest})
-        )
+        """A page that says there is more, or that other pages add to, is as long as the backend makes it."""
+        search, pages = self.search, self._pages()
+        paged = dict.fromkeys(search.paging.arguments)
+        names = [
+            (c.conversation, len(c.writes), jsontext.canonical({**c.arguments, **paged})) for c, _ in pages
+        ]
+        lists: dict[object, set[str]] = {name: set() for name in names}
+        for name, (_, page) in zip(names, pages, strict=True):
+            lists[name].update(key_of(search, row) for row in page.rows)
+        cut = [
+            (page.query.size, len(page.rows))
+            for name, (_, page) in zip(names, pages, strict=True)
+            if page.rows and (page.more or (page.is_first and len(page.rows) < len(lists[name])))
+        ]
+        usual = {length for asked, length in cut if asked is None}
+        clipped = {length for asked, length in cut if asked and length < asked}
+        most = max(usual) if usual and max(usual) == query_of(search, {}, {}).room else None
+        self._set(most=most, longest_unsized=None if most else search.longest_unsized)
+        self._set_paging(largest=search.longest if clipped == {search.longest} else None)
+
+    def _set_paging(self, **keys: Any) -> None:
+        self._set(paging=self.search.paging.model_copy(update=keys))
 
     def _learn_filters(self) -> dict[str, Argument]:
         search, pages = self.search, self._pages()
@@ -157,13 +183,13 @@ class _Learner:
         found: dict[str, Argument] = {}
         filters: dict[str, Filter] = {}
         for name in (name for name in self._names if name not in search.paging.arguments):
-            if "".join(words(name)) in _SORTING:
-                self._set(sorts=self.search.sorts | {name: {}})
-                continue
             uses = [
                 (g[name], p.rows[:_MOST_ROWS]) for g, (_, p) in zip(given, pages, strict=True) if name in g
             ]
             argument = found[name] = Argument(name, self._schemas.get(name, {}), uses)
+            if argument.is_sort:
+                self._set(sorts=self.search.sorts | {name: {}})
+                continue
             seen = [
                 (call.conversation, jsontext.canonical({**g, name: None}), g.get(name), page.rows)
                 for g, (call, page) in zip(given, pages, strict=True)
@@ -241,14 +267,17 @@ class _Learner:
         """With nothing to say that there is more, a cap shows as the longest lists lacking rows."""
         search = self.search
         cut = [
-            check
+            page.query
             for check in checks
-            if len(check.listing.positions) == search.longest and check.listing.pages[0].more is None
-            if check.listing.query.size is None
-            if any(matches(search, check.listing.query.wanted, r) for r in check.own + shared * check.foreign)
+            for page in check.listing.pages[:1]
+            if page.more is None and page.is_first and len(check.listing.positions) == page.query.room
+            if any(matches(search, page.query.wanted, r) for r in check.own + shared * check.foreign)
         ]
-        if search.most is None and len(cut) > 1:
-            self._set(most=search.longest)
+        unsized = [query.room for query in cut if query.size is None]
+        if len(unsized) > 1:
+            self._set(most=unsized[0], longest_unsized=None)
+        if sum(query.room < (query.size or 0) for query in cut) > 1:
+            self._set_paging(largest=search.longest)
 
     def _learn_emptiness(self) -> None:
         """Of the lists whose rows no other list had shown, how many had no rows at all."""
@@ -262,7 +291,7 @@ class _Learner:
         ]
         seen = Counter(key for each in keys for key in each)
         new = [each for each in keys if all(seen[key] == 1 for key in each)]
-        self._set(often_empty=search.none is not None and 3 * new.count(set()) >= len(new) > 0)
+        self._set(often_empty=search.none is not None and 2 * new.count(set()) >= len(new) > 0)
 
     def _learn_cursors(self) -> None:
         search = self.search

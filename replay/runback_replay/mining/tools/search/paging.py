@@ -8,6 +8,7 @@ from typing import Any
 from runback_proxy.jsontext import Json
 from runback_replay.basics import paths
 from runback_replay.basics.values import Place, is_number, leaves, same, words
+from runback_replay.mining.tools.cases import ENOUGH
 from runback_replay.mining.tools.search.calls import Call, Shape
 from runback_replay.worlds.learned import expressions, templates
 from runback_replay.worlds.learned.search.filters import Row, is_unset
@@ -25,6 +26,8 @@ _NAMES = {
         continuation marker startingafter afterid after""".split()
     ),
 }
+# These may as well be of a shoe, a party or an hour.
+_VAGUE = frozenset("size count n k first start from".split())
 _ONWARD = frozenset(["more", "next", "truncated"])
 _POINTERS = frozenset(["cursor", "token", "next", "marker", "continuation", "after"])
 _TOTALS = frozenset(["total", "count", "matches", "found", "hits"])
@@ -68,15 +71,21 @@ def find_paging(
 ) -> Paging:
     """A name suggests an argument's part, and the traffic can refute it, or show it under any name."""
     found: dict[str, Any] = {}
-    for name in dict.fromkeys((*(name for r in results for name in r.call.arguments), *schemas)):
+    names = dict.fromkeys((*(name for r in results for name in r.call.arguments), *schemas))
+    fields = {name for result in results for row in result.rows[:1] for name in row}
+    parts = {n: part for n in names for part, known in _NAMES.items() if "".join(words(n)) in known}
+    for name in names:
         given = [(r.call.arguments[name], r) for r in results if not is_unset(r.call.arguments.get(name))]
         numbers = [(whole_number(value), len(r.rows)) for value, r in given]
-        counts = all(n is not None for n, _ in numbers)
+        counts = all(n is not None for n, _ in numbers) and name not in fields
         counts &= bool(given) or schemas.get(name, {}).get("type") != "string"
-        named = next((part for part, names in _NAMES.items() if "".join(words(name)) in names), None)
+        named = parts.get(name)
+        if name.lower() in _VAGUE and len(set(parts.values())) < 2:
+            filled = any(n == length for n, length in numbers)
+            named = named if (filled if named == "size" else _follows_on(name, results)) else None
         caps = counts and all(not n or length <= n for n, length in numbers)
-        fills = len({n for n, length in numbers if n == length}) > 1 and _is_mostly_full(numbers)
-        if caps and (named == "size" or (named is None and fills)):
+        about_rows = any(set(words(field)) <= set(words(name)) for field in fields)
+        if caps and (named == "size" or (named is None and not about_rows and _is_mostly_full(numbers))):
             found.setdefault("size", name)
         elif counts and named in ("offset", "page"):
             found.setdefault(named, name)
@@ -91,8 +100,17 @@ def find_paging(
     return Paging(**found)
 
 
+def _follows_on(name: str, results: Sequence[Result]) -> bool:
+    """Whether the argument was ever the number of rows that the call before had given."""
+    return any(
+        before and before[-1].rows and whole_number(result.call.arguments.get(name)) == len(before[-1].rows)
+        for result, before in _earlier(results)
+    )
+
+
 def _is_mostly_full(numbers: Sequence[tuple[int | None, int]]) -> bool:
-    return 2 * sum(size == length for size, length in numbers) > len(numbers)
+    full = [size for size, length in numbers if size == length]
+    return len(set(full)) > 1 and len(full) > max(ENOUGH, len(numbers) / 2)
 
 
 def _is_key(given: Sequence[tuple[Json, Result]], key: str | None, results: Sequence[Result]) -> bool:
@@ -165,8 +183,12 @@ class Envelope:
         if "pages" in named:
             return "pages"
         if named & _TOTALS and all(isinstance(v, int) and v >= q.start + len(r.rows) for v, r, q in cases):
-            if values == lengths and "total" not in named:
+            if values == lengths and sum(len(r.rows) == q.size for _, r, q in cases) > ENOUGH:
+                # So many lists are not exactly as long as their page.
                 return "len(records)"
+            if values == lengths and "total" not in named:
+                # Until a page has been cut short, the two readings agree.
+                return "either(len(records), total)"
             # A total that is always far above its few rows is a sum of money.
             if values == lengths or self._may_be_cut(cases):
                 return "total"
@@ -176,7 +198,7 @@ class Envelope:
         first = search.paging.first_page
         if "offset" in named and all(value == query.start for value, query in plain):
             return "offset"
-        numbered = all(value == q.start // (q.size or search.longest) + first for value, q in plain)
+        numbered = all(value == q.start // (q.size or q.room or 1) + first for value, q in plain)
         if numbered and "page" in named and named.isdisjoint(("per", "size")):
             return "page"
         for name in search.fields if max(lengths) > 1 else ():
@@ -192,7 +214,7 @@ class Envelope:
         """Whether each page that falls short of the total is a full one."""
         longest = self._search.longest
         return all(
-            query.cursor or total == query.start + len(r.rows) or len(r.rows) in (query.size, longest)
+            query.cursor or total == query.start + len(r.rows) or len(r.rows) in (query.room, longest)
             for total, r, query in cases
         )
 
@@ -225,9 +247,9 @@ def find_cursor_spelling(paging: Paging, given: Sequence[tuple[str, Row, int, in
             before, found, after = text.rpartition(str(part))
             spelling = f"{templates.literal(before)}{templates.hole(expression)}{templates.literal(after)}"
             tried = paging.model_copy(update={"cursor_is": spelling, "encoding": encoding})
-            # One cursor fits any spelling, unless it is nothing but the part.
-            tested = (
-                len({each[0] for each in given}) > 1 or (len(given) > 2 and len(text) < 24) or text == found
+            # One cursor fits any spelling, unless the part stands in it as a word of its own.
+            tested = len({each[0] for each in given}) > 1 or not (
+                before[-1:].isalnum() or after[:1].isalnum()
             )
             if found and tested and all(spell_cursor(tried, *each[1:]) == each[0] for each in given):
                 return tried

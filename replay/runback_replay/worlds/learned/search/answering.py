@@ -1,6 +1,6 @@
 """Answering one call of a search: find its rows, apply the trial's writes, and cut out the page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,16 +10,18 @@ from runback_replay.basics import paths
 from runback_replay.basics.values import same
 from runback_replay.basics.world import Answer
 from runback_replay.worlds.learned import results, templates
-from runback_replay.worlds.learned.expressions import Scope
-from runback_replay.worlds.learned.history import Write, digest
+from runback_replay.worlds.learned.expressions import Guess, Scope
+from runback_replay.worlds.learned.history import Write, altering, digest
+from runback_replay.worlds.learned.recorded import Recorded
 from runback_replay.worlds.learned.search import filters
 from runback_replay.worlds.learned.search.filters import Row, filter_for, in_order, matches
 from runback_replay.worlds.learned.search.pages import (
+    Cursors,
     Listing,
     Query,
-    continues,
+    as_listed,
     key_of,
-    page_names,
+    page_of,
     query_of,
     spell_cursor,
     whole_number,
@@ -59,12 +61,22 @@ class Searching:
     def _written(self) -> Written:
         return Written(self._world_state, self._tool.collection, self._search)
 
-    def has_joined(self, content: str, writes: Sequence[Write]) -> bool:
-        """Whether this trial may have added a row that a result, recorded after `writes`, lacks."""
-        done = self._world_state.writes_done
-        if [w.call for w in done] == [w.call for w in writes] and not self._world_state.records.edits:
+    def is_stale(self, action: Recorded, writes: Sequence[Write]) -> bool:
+        """Whether the rows that a call found after `writes` may not be those that it finds now."""
+        then = [write.call for write in altering(self._world_state.rules, self._name, writes)]
+        now = [write.call for write in self._written.writes]
+        if then == now:
             return False
-        return any(key not in content for key in self._written.may_match(self._query.wanted))
+        page = None if self._own.of else page_of(self._search, action, self._tool.defaults)
+        if page is None:
+            return not action.refused
+        if set(then) - set(now) or not page.is_first or page.more is not False or self._may_have_joined():
+            return True
+        return any(key not in action.content for key in self._written.may_match(self._query.wanted))
+
+    def _may_have_joined(self) -> bool:
+        """Whether a write whose effect is not known, or only guessed, could have put a row in this list."""
+        return self._written.guessed or not self._written.unexplained.issubset(self._tool.follows)
 
     def answer(self) -> Answer | None:
         """None where the world has nothing to go on."""
@@ -72,6 +84,9 @@ class Searching:
         if any(name not in query.wanted for name in self._search.needs):
             return None
         found = self._found(query)
+        if query.name != self._query.name:
+            # The cursor is taken to stand for the filters that the call left out.
+            found = replace(found, sure=False)
         adds_up = "records" in str(self._own.answer)
         if self._own.of and (found.total is None or (adds_up and found.total != len(found.rows))):
             # A count of some of the rows would be a made-up figure.
@@ -87,12 +102,17 @@ class Searching:
         query = self._query
         if query.cursor is None:
             return query, query.start
-        given = reversed(self._world_state.cursors.get((self._name, query.cursor), []))
-        place = next(((first, at) for first, at in given if continues(query, first)), None)
-        place = place or self._known.own.resume(query)
-        if place is None and (catalogue := self._known.catalogue(query.wanted)):
-            place = catalogue.listings.resume(query)
-        return (replace(place[0], size=query.size), place[1]) if place else (query, None)
+        catalogue = self._known.catalogue(query.wanted)
+        known = [self._cursors, self._known.own.cursors, *([catalogue.listings.cursors] if catalogue else [])]
+        places = (*(cursors.exact(query) for cursors in known), *(cursors.resume(query) for cursors in known))
+        place = next(filter(None, places), None)
+        if place is None:
+            return query, None
+        return replace(place[0], size=query.size, room=query.room), place[1]
+
+    @property
+    def _cursors(self) -> Cursors:
+        return self._world_state.cursors.setdefault(self._name, Cursors())
 
     def _position(self, rows: list[Row]) -> int | None:
         """Where a cursor that the agent made by itself points, such as the key of any row."""
@@ -114,12 +134,12 @@ class Searching:
     def _found(self, query: Query) -> _Found:
         if self._world_state.records.complete and self._tool.collection:
             return self._from_scenario(query)
-        listing = self._known.own.by_name.get(query.name)
+        listing = self._known.own.find(query)
         wider = self._known.covering(query.wanted)
         if wider and not (listing and listing.complete):
             return self._after_writes(query, self._narrowed(query, wider))
         if listing is None and (catalogue := self._known.catalogue(query.wanted)):
-            listing = catalogue.listings.by_name.get(query.name)
+            listing = catalogue.listings.find(query)
         return self._after_writes(query, self._gathered(query, listing))
 
     def _from_scenario(self, query: Query) -> _Found:
@@ -143,9 +163,12 @@ class Searching:
         head, asked = wider.head, wider.query.wanted
         rows = [row for row in head if matches(self._search, _changed(query.wanted, asked), row)]
         sure = wider.sure and all(self._is_clear(query, asked, row) for row in head)
-        # The backend may refuse a value that it does not know, where we would find nothing.
-        new = (filter_for(self._search, name).test for name in _changed(query.wanted, asked))
-        sure &= bool(rows) or (bool(head) and "equal" not in new)
+        for name, value in _changed(query.wanted, asked).items():
+            rule = filter_for(self._search, name)
+            kept = sum(filters.passes(rule, value, row) for row in head)
+            # Left out, a filter may have a default, such as the last 30 days or open tickets. And the
+            # backend may refuse a value that it does not know, where we would find nothing.
+            sure &= kept > 0 if rule.test == "equal" else name in asked or 0 < kept < len(head)
         if query.sorts != wider.query.sorts:
             rows, sure = self._sorted(query, rows), sure and len(rows) < 2
         return _Found(rows, len(rows), len(rows), sure, wider)
@@ -173,15 +196,14 @@ class Searching:
             rest = [row for row in rest if in_order([head[-1], row], order)[0] is head[-1]]
         return _Found((head + rest)[: listing.total], len(head), listing.total, sure, listing)
 
-    def _joining(self, wanted: Mapping[str, Json]) -> dict[str, Row]:
-        matching = self._written.may_match(wanted)
-        return {key: each.row for key, each in self._written.sightings.items() if key in matching}
-
     def _after_writes(self, query: Query, found: _Found) -> _Found:
         search, written = self._search, self._written
         contents = " ".join(page.content for page in found.source.pages) if found.source else ""
         upsets = self._world_state.disturbances(self._arguments, contents)
         sure = found.sure and all(not w.tool or w.tool in self._tool.follows for w in upsets)
+        if written.writes:
+            # A row that nobody has seen may have left the list, or joined it.
+            sure &= found.total == found.certain and not self._may_have_joined()
         if not written.changes:
             return replace(found, sure=sure)
         # A row that has been changed may now match, though it did not when it was seen.
@@ -195,22 +217,29 @@ class Searching:
             key, new = key_of(search, row), written.applied(row)
             if new is not None and (key not in written.changes or matches(search, query.wanted, new)):
                 now[key] = new
-        now |= {key: row for key, row in self._joining(query.wanted).items() if key not in now}
+        joining = written.may_match(query.wanted) - now.keys()
+        for key, each in written.sightings.items():
+            if key in joining and filters.fits(search, query.wanted, each.wanted):
+                now[key] = each.row
+            elif key in joining and not self._known.is_listed(key):
+                # Nothing shows whose the new row is. It is most likely of the account that is being served.
+                now[key], sure = each.row, False
         rows, joined = list(now.values()), bool(now.keys() - unchanged)
-        sure &= now.keys() >= written.may_match(query.wanted)
+        sure &= now.keys() >= joining
         if rows == found.rows:
             return replace(found, sure=sure)
         if joined:
             rows = self._sorted(query, rows)
         sure &= (
-            written.sure and found.total == len(found.rows) and (not joined or self._is_ordered(query, rows))
+            not (written.guessed or written.presumed)
+            and found.total == len(found.rows)
+            and (not joined or self._is_ordered(query, rows))
         )
         total = None if found.total is None else found.total + len(rows) - len(found.rows)
         return _Found(rows, len(rows), total, sure, found.source)
 
     def _order(self, query: Query) -> str | None:
-        chosen = (self._search.sorts[name].get(value) for name, value in query.sorts.items())
-        return next(filter(None, chosen), self._search.order)
+        return filters.order_for(self._search, query.sorts)
 
     def _is_ordered(self, query: Query, rows: list[Row]) -> bool:
         order = self._order(query)
@@ -229,25 +258,36 @@ class Searching:
         return rows
 
     def _page(self, query: Query, found: _Found, start: int) -> Answer:
-        search, own, size = self._search, self._own, None if self._own.of else query.size
+        own, size = self._own, None if self._own.of else query.size
         rows = found.rows[start : start + size if size else None]
         end, total = start + len(rows), len(found.rows) if found.total is None else found.total
         whole = found.total == len(found.rows) == found.certain
-        sure = found.sure and (whole or (end <= found.certain and len(rows) == size)) and self._is_plain()
-        # A longer page than any that was seen may be more than the backend gives.
-        sure &= bool(own.of) or len(rows) <= max(search.longest, 1)
+        sure = found.sure and (whole or (end <= found.certain and len(rows) == size))
+        sure &= query.exact_start and self._is_plain()
+        # A longer page than any that was seen may be more than the backend gives, and past the end of a
+        # list it may say anything.
+        sure &= bool(own.of) or (len(rows) <= max(query.room, 1) and bool(rows or not start))
         last = found.source.pages[-1] if found.source else None
         # Rows that are known to exist count only while this page is full: the next one ends the list.
         goes_on = total > end or bool(last and last.more and found.total is None and end == found.certain)
         more = end < len(found.rows) or (goes_on and len(rows) == size)
-        if not whole:
-            sure &= own.places.keys().isdisjoint(("total", "pages")) or found.total is not None
-            sure &= more or own.places.keys().isdisjoint(("more", "cursor", "next_offset", "next_page"))
-        names = page_names(search, rows, start, size, total, more)
-        names |= {"cursor": None, "seen": last.value if last else {}}
-        if more and "cursor" in own.places:
-            names["cursor"], known = self._cursor(query, found, end)
-            sure &= known
+        counted: Callable[[Any], Any] = Guess if found.total is None else _as_is
+        onward: Callable[[Any], Any] = _as_is if whole or end < found.certain or goes_on else Guess
+        step = size or max(query.room, len(rows), 1)
+        page = start // step + self._search.paging.first_page
+        names = {
+            "records": as_listed(self._search.rows, rows),
+            "total": counted(total),
+            "size": size,
+            "offset": start,
+            "page": page,
+            "pages": counted(-(-total // step)) if size else Guess(-(-total // step)),
+            "more": onward(more),
+            "next_offset": onward(end if more else None),
+            "next_page": onward(page + 1 if more else None),
+            "cursor": onward(self._cursor(query, found, end) if more and "cursor" in own.places else None),
+            "seen": last.value if last else {},
+        }
         return self._filled(names, sure=sure, empty=not found.rows and not total)
 
     def _is_plain(self) -> bool:
@@ -264,14 +304,14 @@ class Searching:
                 return False
         return True
 
-    def _cursor(self, query: Query, found: _Found, end: int) -> tuple[str, bool]:
-        """A cursor that this world will take back, and whether it is the backend's own."""
+    def _cursor(self, query: Query, found: _Found, end: int) -> str | Guess:
+        """A cursor that this world will take back. It is a guess unless it is the backend's own."""
         source = found.source if found.source and found.source.query.name == query.name else None
         own = spell_cursor(self._search.paging, found.rows[end - 1], end, query.size)
         own = own or (source.cursors.get(end) if source else None)
         cursor = own or digest([self._name, query.name, end])
-        self._world_state.cursors.setdefault((self._name, cursor), []).append((query, end))
-        return cursor, own is not None
+        self._cursors.add(cursor, query, end, self._search)
+        return own or Guess(cursor)
 
     def _filled(self, names: dict[str, Any], *, sure: bool, empty: bool) -> Answer:
         own, defaults = self._own, self._world_state.rules.tool(self._name).defaults
@@ -286,6 +326,10 @@ class Searching:
         # How the backend says "none" is not known until it has said so.
         answer = self._world_state.answer(value, sure=sure and (worded or not empty or bool(own.of)))
         return replace(answer, refused=worded and results.sounds_refused(answer.content, self._arguments))
+
+
+def _as_is(value: Any) -> Any:
+    return value
 
 
 def _changed(wanted: Mapping[str, Json], asked: Mapping[str, Json]) -> dict[str, Json]:

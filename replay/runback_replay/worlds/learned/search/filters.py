@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
 from runback_replay.basics import paths
-from runback_replay.basics.values import is_number, same
+from runback_replay.basics.values import is_number, same, words
 from runback_replay.worlds.learned.search.rules import (
     LOWER_BOUNDS,
     REMEMBERED,
@@ -28,6 +28,7 @@ _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _NUMBER = re.compile(r"-?\d{1,18}(\.\d+)?")
 _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?")
 _WORD = re.compile(r"\w+")
+DIRECTIONS = {"asc": "", "ascending": "", "desc": "-", "descending": "-"}
 _BOUNDS: dict[str, Callable[[Any, Any], bool]] = {
     "at_least": operator.ge,
     "above": operator.gt,
@@ -209,6 +210,19 @@ def _is_inside(rule: Filter, value: Json, wider: Json) -> bool:
 
 def _is_day(value: Json) -> bool:
     return isinstance(value, str) and _DAY.fullmatch(value) is not None
+
+
+def order_for(search: Search, sorts: Mapping[str, str]) -> str | None:
+    """The order that a call asks for. A value that nobody gave may still name a field, or a direction."""
+    said = {word for value in sorts.values() for word in words(value)}
+    learned = [search.sorts[name].get(value) for name, value in sorts.items() if value not in DIRECTIONS]
+    fields = [name for name in search.fields if words(name) and said.issuperset(words(name))]
+    sign = "-" * any(value.startswith("-") for value in sorts.values())
+    named = [sign + paths.spell((name,)) for name in sorted(fields, key=len, reverse=True)]
+    usual = [search.order, *(search.sorts[name].get(value) for name, value in sorts.items())]
+    order = next(filter(None, (*learned, *named, *usual)), None)
+    direction = next((DIRECTIONS[word] for word in sorted(said) if word in DIRECTIONS), None)
+    return order if order is None or direction is None else direction + order.removeprefix("-")
 
 
 def sort_key(order: str, row: Row) -> tuple[str, Any]:

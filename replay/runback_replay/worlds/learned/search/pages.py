@@ -1,13 +1,14 @@
 """A search's recorded results as pages, and the pages of one list put together."""
 
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
 from runback_replay.basics import paths
+from runback_replay.basics.values import same
 from runback_replay.worlds.learned import results, templates
 from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.recorded import Recorded
@@ -19,15 +20,24 @@ from runback_replay.worlds.learned.search.rules import Paging, Search
 class Query:
     """One call, as a search reads it. `name` is the same for every page of one list.
 
-    Where there is a `cursor`, that says where the page starts.
+    `any_case` is that name whatever the letter case. Where there is a `cursor`, that says where the page
+    starts. `room` is how many rows the backend is known to put on such a page: it may have limits that the
+    traffic never met. So a page's number gives an `exact_start` only if its size is within that.
     """
 
     name: str
+    any_case: str
     wanted: dict[str, Json]
     sorts: dict[str, str]
     size: int | None
+    room: int
     start: int
+    exact_start: bool
     cursor: str | None
+
+
+# The call that began a list, and a number of rows into it.
+Position: TypeAlias = tuple[Query, int]
 
 
 def whole_number(value: Json) -> int | None:
@@ -40,15 +50,18 @@ def query_of(search: Search, arguments: JsonObject, defaults: Mapping[str, Json]
     given = {**defaults, **{name: value for name, value in arguments.items() if not is_unset(value)}}
     size, offset, page = (whole_number(given.get(n or "")) for n in (paging.size, paging.offset, paging.page))
     size = min(size, paging.largest or size) if size else search.most
-    start = offset or 0
-    if page is not None:
-        start += max(page - paging.first_page, 0) * (size or search.longest)
-    cursor = given.get(paging.cursor or "")
+    usual = search.longest if search.longest_unsized is None else search.longest_unsized
+    limits = (search.longest, search.most, paging.largest, whole_number(defaults.get(paging.size or "")))
+    room = min(size, max(filter(None, limits), default=0)) if size else usual
+    skipped = 0 if page is None else max(page - paging.first_page, 0)
+    start = (offset or 0) + skipped * (size or usual or search.longest)
+    exact = not skipped or size == room
+    cursor = None if is_unset(given.get(paging.cursor or "")) else str(given[paging.cursor or ""])
     wanted = wanted_by(search, arguments, defaults)
     sorts = {name: folded(given[name]) for name in search.sorts if name in given}
     spelled = {name: v if filter_for(search, name).exact_case else folded(v) for name, v in wanted.items()}
-    name = jsontext.canonical([spelled, sorts])
-    return Query(name, wanted, sorts, size, start, None if is_unset(cursor) else str(cursor))
+    name, any_case = (jsontext.canonical([filters, sorts]) for filters in (wanted, spelled))
+    return Query(name, any_case, wanted, sorts, size, room, start, exact, cursor)
 
 
 def rows_of(shape: str, value: Any) -> list[Row] | None:
@@ -84,23 +97,6 @@ def spell_cursor(paging: Paging, last: Row, end: int, size: int | None) -> str |
     return base64.b64encode(data).decode() if paging.encoding else str(made)
 
 
-def page_names(search: Search, rows: list[Row], start: int, size: int | None, total: int, more: bool) -> Row:
-    """What a search's `answer` can say about a page, but for its cursor."""
-    step = size or max(search.longest, 1)
-    page = start // step + search.paging.first_page
-    return {
-        "records": as_listed(search.rows, rows),
-        "total": total,
-        "size": size,
-        "offset": start,
-        "page": page,
-        "pages": -(-total // step),
-        "more": more,
-        "next_offset": start + len(rows) if more else None,
-        "next_page": page + 1 if more else None,
-    }
-
-
 @dataclass(frozen=True, slots=True)
 class Page:
     """One recorded result. `more` is None where nothing says whether the list goes on."""
@@ -112,6 +108,10 @@ class Page:
     total: int | None
     more: bool | None
     next_cursor: str | None
+
+    @property
+    def is_first(self) -> bool:
+        return self.query.start == 0 and self.query.cursor is None
 
 
 def page_of(search: Search, action: Recorded, defaults: Mapping[str, Json]) -> Page | None:
@@ -133,7 +133,7 @@ def page_of(search: Search, action: Recorded, defaults: Mapping[str, Json]) -> P
         more = query.start + len(rows) < total
     elif (pages := whole_number(told.get("pages"))) is not None and query.size:
         more = query.start + query.size < pages * query.size
-    elif not rows or len(rows) < min(query.size or search.longest, search.longest + 1):
+    elif not rows or len(rows) < query.room:
         more = False
     return Page(query, rows, value, action.content, total, more, cursor)
 
@@ -165,7 +165,7 @@ class Listing:
         end = start + len(page.rows)
         self.pages.append(page)
         self.positions |= dict(enumerate(page.rows, start))
-        self.sure &= sure
+        self.sure &= sure and page.query.exact_start
         if page.next_cursor is not None:
             self.cursors[end] = page.next_cursor
         if page.total is not None:
@@ -180,36 +180,54 @@ class Listings:
     def __init__(self, search: Search, pages: Iterable[tuple[Page, bool]]) -> None:
         """Each page comes with whether it is sure. They may be in any order."""
         self.by_name: dict[str, Listing] = {}
-        self._cursors: dict[str, dict[str, int]] = {}
-        waiting: dict[str, list[tuple[Page, bool]]] = {}
-        ready = []
-        for page, sure in pages:
-            if page.query.cursor is None:
-                ready.append((page, sure, page.query, page.query.start))
-            else:
-                waiting.setdefault(page.query.cursor, []).append((page, sure))
-        for page, sure, query, start in ready:
-            self.by_name.setdefault(query.name, Listing(query)).add(page, start, sure=sure)
+        self._any_case: dict[str, Listing] = {}
+        self.cursors = Cursors()
+        waiting = list(pages)
+        # Two lists may have a cursor in common, so a page goes first to the list that has its very filters.
+        for resume in (self.cursors.exact, self.cursors.resume):
+            while len(left := [each for each in waiting if not self._add(search, *each, resume)]) < len(
+                waiting
+            ):
+                waiting = left
+
+    def _add(
+        self, search: Search, page: Page, sure: bool, resume: Callable[[Query], Position | None]
+    ) -> bool:
+        place = resume(page.query) if page.query.cursor else (page.query, page.query.start)
+        if place is None:
+            return False
+        query, start = place
+        listing = self.by_name.setdefault(query.name, Listing(query))
+        listing.add(page, start, sure=sure)
+        self._any_case.setdefault(query.any_case, listing)
+        if page.next_cursor is not None:
+            self.cursors.add(page.next_cursor, query, start + len(page.rows), search)
+        elif page.rows and search.paging.cursor and "cursor" not in search.places:
             # Some backends give no cursor, and take the key of the last row.
-            cursor = page.next_cursor or (key_of(search, page.rows[-1]) if page.rows else "")
-            end = start + len(page.rows)
-            self._cursors.setdefault(cursor, {})[query.name] = end
-            following, waiting[cursor] = waiting.get(cursor, []), []
-            for other, is_sure in following:
-                if continues(other.query, query):
-                    ready.append((other, is_sure, query, end))
-                else:
-                    waiting[cursor].append((other, is_sure))
+            self.cursors.add(key_of(search, page.rows[-1]), query, start + len(page.rows), search)
+        return True
 
-    def resume(self, query: Query) -> tuple[Query, int] | None:
-        """The list that the query's cursor was given for, and how far into it."""
-        places = self._cursors.get(query.cursor or "", {})
-        for name in [query.name] if query.name in places else reversed(places):
-            if continues(query, self.by_name[name].query):
-                return self.by_name[name].query, places[name]
-        return None
+    def find(self, query: Query) -> Listing | None:
+        return self.by_name.get(query.name) or self._any_case.get(query.any_case)
 
 
-def continues(query: Query, first: Query) -> bool:
-    """A call with a cursor may repeat the first call's filters, or leave them out."""
-    return all(folded(value) == folded(first.wanted.get(name)) for name, value in query.wanted.items())
+class Cursors:
+    """Where in which list each cursor points."""
+
+    def __init__(self) -> None:
+        self._exact: dict[tuple[str, str], Position] = {}
+        self._tokens: dict[str, Position] = {}
+
+    def add(self, cursor: str, query: Query, end: int, search: Search) -> None:
+        self._exact[cursor, query.name] = query, end
+        # A token may hold the filters, so that the next call can leave them out. A row's key cannot.
+        if "cursor" in search.places and search.paging.cursor_is is None:
+            self._tokens[cursor] = query, end
+
+    def exact(self, query: Query) -> Position | None:
+        return self._exact.get((query.cursor or "", query.name))
+
+    def resume(self, query: Query) -> Position | None:
+        token = self._tokens.get(query.cursor or "")
+        continues = token and all(same(value, token[0].wanted.get(n)) for n, value in query.wanted.items())
+        return self.exact(query) or (token if continues else None)

@@ -7,7 +7,7 @@ from functools import cached_property
 from runback_proxy.jsontext import Json
 from runback_replay.basics.values import ids_in_text
 from runback_replay.worlds.learned import templates
-from runback_replay.worlds.learned.history import Event
+from runback_replay.worlds.learned.history import Event, altering
 from runback_replay.worlds.learned.memory import Memory, rows_in
 from runback_replay.worlds.learned.recorded import ids_in
 from runback_replay.worlds.learned.rules import ToolRules
@@ -55,6 +55,7 @@ class Catalogue:
         remembered = [name for name, rule in search.filters.items() if rule.test in REMEMBERED]
         distinct = {(key_of(search, s.row), *(folded(s.wanted.get(n)) for n in remembered)): s for s in found}
         self._all = list(distinct.values())
+        self.by_key = {key_of(search, each.row): each for each in self._all}
         self._index: dict[str, dict[str, list[Sighting]]] = {}
         for argument, rule in search.filters.items():
             if rule.test in ("equal", "context"):
@@ -85,9 +86,9 @@ class KnownRows:
     def _is_early(self, entry: Event) -> bool:
         """Whether the result may show a write that this trial has yet to do."""
         action = entry.action
-        return any(
-            write.call not in self._done and write.may_change(action.arguments, action.content)
-            for write in entry.writes_done
+        undone = [write for write in entry.writes_done if write.call not in self._done]
+        return bool(altering(self._world_state.rules, self._name, undone)) or any(
+            write.may_change(action.arguments, action.content) for write in undone
         )
 
     @cached_property
@@ -138,6 +139,15 @@ class KnownRows:
             if key not in self._made and not self._is_disproved(key, each, wanted):
                 found[key] = each.row
         return list(found.values())
+
+    def public(self, key: str) -> Row | None:
+        """The row that other conversations saw under this key, if any call at all may be shown it."""
+        catalogue = self.catalogue({})
+        each = catalogue.by_key.get(key) if catalogue else None
+        return None if each is None or key in self._made else each.row
+
+    def is_listed(self, key: str) -> bool:
+        return any(key_of(self._search, each.row) == key for each in self._listed())
 
     def has_searched(self, wanted: Mapping[str, Json]) -> bool:
         """Whether the recording searched for the same subject, such as an account, with other filters."""
