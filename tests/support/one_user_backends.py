@@ -265,7 +265,7 @@ def reruns(make, number):
     yield [*make.READS, *own]
     yield [*own, *make.READS]
     yield [call for call in own if _is_write(call)] or own
-    yield from ([*own, write, *make.READS] for write in writes)
+    yield from ([*own, write] for write in writes if write not in own)
     for at, (tool, arguments) in enumerate(own):
         if _is_write((tool, arguments)):
             yield own[:at] + own[at + 1 :]
@@ -273,4 +273,4 @@ def reruns(make, number):
             others += [(name, "4") for name in arguments if name.endswith("_id")]
             for name, value in others:
                 if value != arguments.get(name) and name not in ("body", "content"):
-                    yield [*own[:at], (tool, arguments | {name: value}), *own[at + 1 :], *make.READS]
+                    yield [*own[:at], (tool, arguments | {name: value}), *own[at + 1 :]]

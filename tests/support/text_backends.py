@@ -132,6 +132,10 @@ SPELLINGS = {
     "labels": (_labelled, _each(_labelled, "\n\n")),
     "labels and a numbered list": (_labelled, _listing),
     "labels in an envelope": (lambda o: _mcp(_labelled(o)), lambda os, c: _mcp(_listing(os, c))),
+    "labels from Windows": (
+        lambda o: _labelled(o).replace("\n", "\r\n"),
+        lambda os, c: _listing(os, c).replace("\n", "\r\n"),
+    ),
     "markdown": (_markdown, _each(_markdown, "\n---\n")),
     "one line": (_inline, _each(_inline, "\n")),
     "sentences": (_sentence, _each(_sentence, "\n")),

@@ -1,10 +1,9 @@
-"""Showing a trial's writes in a list that could only be guessed, where no rule says what they do.
+"""Showing a trial's writes in a list, where no rule says what they do.
 
 Their names and arguments are taken at their word. An agent that checks its work, and finds the list as it
 was, would make the write again.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from runback_proxy import jsontext
@@ -21,18 +20,20 @@ from runback_replay.worlds.learned.tool_names import ADDING, REMOVING, UPDATING
 
 
 def with_writes(world_state: WorldState, name: str, arguments: JsonObject, answer: Answer) -> Answer:
+    """The answer as it is, or a guess that shows the writes."""
     tool = world_state.rules.tool(name)
-    if answer.source != "guessed" or answer.refused or tool.retrieves or tool.several:
+    if not world_state.writes_done or tool.kind != "read" or answer.refused or tool.retrieves or tool.several:
         return answer
-    listed = results.read(answer.content, tool.result) if world_state.writes_done else None
+    recorded = (e for e in world_state.own_entries(name, arguments) if e.action.content == answer.content)
+    shown = {write.call for entry in recorded for write in entry.writes_done}
+    writes = [w for w in world_state.writes_done if w.call not in shown and w.tool not in tool.follows]
+    listed = results.read(answer.content, tool.result) if writes else None
     if not isinstance(listed, list):
         return answer
     changing = _List(world_state, name, arguments, listed)
-    for write in world_state.writes_done:
+    for write in writes:
         changing.apply(write)
-    return (
-        answer if changing.items == listed else replace(answer, content=world_state.spelled(changing.items))
-    )
+    return answer if changing.items == listed else world_state.answer(changing.items, sure=False)
 
 
 class _List:

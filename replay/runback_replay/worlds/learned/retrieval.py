@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 from runback_proxy import jsontext
@@ -82,10 +83,12 @@ def with_passages(rule: Retrieval, call: Recorded, passages: Sequence[Json], que
         ):
             value = paths.put(value, place, len(passages))
     listed: list[Any] = list(passages)
-    for name in listed[0] if listed and all(isinstance(each, dict) for each in listed) else ():
-        if _SCORE.search(name) and all(is_number(each.get(name)) for each in listed):
-            scores = sorted((each[name] for each in listed), reverse=True)
-            listed = [each | {name: score} for each, score in zip(listed, scores, strict=True)]
+    # A score belongs to a place in the list, since the passage had its own for another query.
+    rows: list[Any] = [*(before if isinstance(before, list) else ()), *listed]
+    for name in rows[0] if listed and all(isinstance(each, dict) for each in rows) else ():
+        if _SCORE.search(name) and all(is_number(each.get(name)) for each in rows):
+            scores = accumulate((each[name] for each in rows), min)
+            listed = [each | {name: score} for each, score in zip(listed, scores, strict=False)]
     return paths.put(value, rule.place, listed)
 
 

@@ -158,7 +158,9 @@ class Composing:
             return items, True
         orders = [order for source in self._sources for order in list(source.orders)[-_MOST_ORDERS:]]
         seen = sorted(([item for item in order if item in items] for order in orders), key=len, reverse=True)
-        return _merged([*seen, items]), len(items) < 2 or len(seen[0]) == len(items)
+        return _merged([*(order for order in seen if len(order) > 1), items]), len(items) < 2 or len(
+            seen[0]
+        ) == len(items)
 
     def _wrapped(self, example: Recorded, listed: Any) -> tuple[Json, bool]:
         """The parts in the rest of a recorded result, and whether nothing in that rest could be otherwise."""

@@ -1,5 +1,6 @@
 """Backends that answer in YAML, reprs or templated text: the world says what they would, byte for byte."""
 
+import re
 from functools import cache, partial
 
 import pytest
@@ -44,7 +45,7 @@ def replayed(learned, real, calls):
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_a_read_shows_a_write_that_nobody_recorded(spelling, tmp_path):
-    learned = reloaded(tmp_path, traffic(partial(Shop, spelling=spelling)))
+    learned = reloaded(tmp_path, traffic(partial(Shop, spelling=spelling), 8))
     shop = Shop(2, spelling)
     _, shipped, last = ({"order_id": key} for key in shop.ids)
     calls = [
@@ -140,15 +141,39 @@ def test_a_corrected_template_names_the_fields(tmp_path):
     assert mined(learned, conversations[0]).expect.state == {"orders.A-1000.stage": "cancelled"}
 
 
+def test_a_corrected_format_that_fits_nothing_is_an_error():
+    conversations = traffic(partial(Shop, spelling="sentences"), 2)
+    with pytest.raises(RunbackError, match=r"tools\.get_order\.result fits none .* such as .Order A-"):
+        learn(conversations, {"get_order": {"result": {"text": "Ordre {order_id} is {status}."}}})
+
+
+def test_a_format_can_be_turned_off(tmp_path):
+    learned = reloaded(
+        tmp_path, traffic(Bank, 3), get_payments={"result": "text"}, update_payment={"result": "text"}
+    )
+    assert list(mined(learned, conversation(Bank(1))).expect.state) == ["writes.update_payment"]
+
+
 @pytest.mark.parametrize(
-    ("result", "cause"),
+    ("entry", "cause"),
     [
-        ("{text: 'Order {order_id'}", "unmatched brace"),
-        ("{text: 'Total {total:money}'}", "is not a field such as"),
-        ("{none: 'No {things}'}", "can hold only"),
+        ("result: {text: 'Order {order_id'}", "unmatched brace"),
+        ("result: {text: 'Total {total:money}'}", "is not a field such as"),
+        ("result: {text: '{#cuont} orders'}", "is not a field such as"),
+        ("result: {text: '{.} is {status}'}", "cannot stand beside status"),
+        ("result: {text: ['{lines}', {each: lines, text: '{.}'}]}", "both a list and a field"),
+        ("result: {text: ['Lines:', {each: lines, txt: '{.}'}]}", "unknown key"),
+        ("result: {none: 'No {things}'}", "can hold only"),
+        ("result: xml", "'json', 'yaml', 'python' or 'text'"),
+        ("result: {syntax: YAML, text: '{status}'}", "`text` needs `syntax: text`"),
+        ("result: {syntax: yaml, spelled: {day: bare}}", "'bare' for day"),
+        ("several: {key: sku}", "argument: this key is required"),
+        ("several: {argument: skus, order: sorted}", "'asked' or 'own'"),
+        ("retrieves: {query: q, most: 3}", "needs `at`"),
+        ("retrieves: {query: q, at: hits, none: '${args.}'}", "cannot read the expression"),
     ],
 )
-def test_a_mistake_in_a_template_names_its_line(result, cause, tmp_path):
-    write_text(tmp_path / "tools.yaml", f"version: 2\ntools:\n  get:\n    kind: read\n    result: {result}\n")
-    with pytest.raises(RunbackError, match=rf"line 5: tools\.get\.result: .*{cause}"):
+def test_a_mistake_in_an_entry_names_its_line(entry, cause, tmp_path):
+    write_text(tmp_path / "tools.yaml", f"version: 2\ntools:\n  get:\n    kind: read\n    {entry}\n")
+    with pytest.raises(RunbackError, match=rf"line 5: tools\.get.*{re.escape(cause)}"):
         LearnedBackend.load(tmp_path)

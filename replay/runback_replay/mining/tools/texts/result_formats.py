@@ -78,6 +78,8 @@ def _learned(
     for tool, found in calls.items():
         accepted = [call for call in found if not call.refused and 0 < len(call.content) <= LONGEST]
         frame = _envelope(accepted) or ResultFormat(after=_ending(accepted))
+        bodies = "".join(frame.body(call.content) or "" for call in accepted)
+        frame = _with(frame, crlf=0 < bodies.count("\r\n") == bodies.count("\n"))
         accepted = [call for call in accepted if not frame.quoted or not call.in_format(frame).refused]
         if tool in given:
             _check(tool, given[tool], accepted)

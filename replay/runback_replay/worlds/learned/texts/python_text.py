@@ -43,9 +43,9 @@ def _value(node: ast.expr | None, name: str, levels: int, spellings: list[Spelli
         return _value(child, field, levels - 1, spellings)
 
     match node if levels else None:
-        case ast.Constant(value) if value is None or isinstance(value, (str, int, float)):
+        case ast.Constant(value) if value is None or isinstance(value, (str, bool)) or is_number(value):
             return value
-        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
+        case ast.UnaryOp(ast.USub(), ast.Constant(number)) if is_number(number):
             return -number
         case ast.List(items):
             return [inner(item) for item in items]
@@ -66,7 +66,7 @@ def _value(node: ast.expr | None, name: str, levels: int, spellings: list[Spelli
             if kind == "Decimal" and len(given) == 1:
                 digits = str(inner(given[0]))
                 spellings[-1] = name, f"Decimal.{len(digits.partition('.')[2])}f"
-                return float(digits)
+                return inner(ast.Constant(float(digits)))
             if len(given) == 1 and not named:
                 return _value(given[0], name, levels - 1, spellings)
             if named and not given:

@@ -35,6 +35,7 @@ class ResultFormat(Section):
     indent: Annotated[int, Field(ge=0, le=8)] = 0
     width: Annotated[int, Field(ge=0)] = 80
     escaped: bool = False
+    crlf: bool = False
     spelled: dict[str, str] = {}
 
     @model_validator(mode="before")
@@ -93,10 +94,10 @@ class ResultFormat(Section):
         else:
             inner = content
         inner = inner.removesuffix(self.after) if self.after.isspace() else inner
-        if not self.quoted:
-            return inner
-        text = jsontext.parse_or_text(inner) if inner.startswith('"') else None
-        return text if isinstance(text, str) else None
+        text = jsontext.parse_or_text(inner) if self.quoted else inner
+        if not isinstance(text, str) or (self.quoted and not inner.startswith('"')):
+            return None
+        return text.replace("\r\n", "\n") if self.crlf else text
 
     def parse(self, content: str, spellings: list[Spelling]) -> Json:
         """`read`, which also notes how the fields were spelled."""
@@ -132,6 +133,7 @@ class ResultFormat(Section):
             body = self._body_of(value, arguments)
         except ValueError:
             return None
+        body = body.replace("\n", "\r\n") if self.crlf else body
         count = len(value) if isinstance(value, list) else 0
         before, after = (template.around(text, count, arguments) for text in (self.before, self.after))
         return before + (json.dumps(body, ensure_ascii=self.escaped) if self.quoted else body) + after

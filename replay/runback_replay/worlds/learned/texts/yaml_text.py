@@ -135,7 +135,10 @@ def _events(value: Json, name: str, spelled: Mapping[str, str]) -> Iterator[Any]
 def _constant(value: Any, how: str) -> str:
     if value is None or isinstance(value, bool) or not math.isfinite(value):
         return "true" if value is True else "false" if value is False else "null"
-    return format(value, how) if is_number(value) and _DECIMALS.fullmatch(how) else repr(value)
+    if is_number(value) and _DECIMALS.fullmatch(how):
+        return format(value, how)
+    # Without a point, YAML 1.1 takes a number with an exponent for text.
+    return repr(value) if "." in repr(value) else repr(value).replace("e", ".0e")
 
 
 def _text(text: str, how: str) -> Any:
