@@ -17,7 +17,7 @@ from runback_replay.basics import yamlfile
 from runback_replay.basics.values import Place
 from runback_replay.basics.wording import listed
 from runback_replay.basics.yamlfile import Section
-from runback_replay.specs.expectation import Expectation
+from runback_replay.specs.expectation import Alternative, Expectation
 from runback_replay.specs.scenario import Scenario
 
 FILE = "expect.yaml"
@@ -58,7 +58,15 @@ class SharedChecks(Expectation):
         for name in self.model_fields_set & _FIELDS.keys():
             earlier = values.get(name, getattr(own, name))
             values[name] = _joined(earlier, getattr(self, name), _FIELDS[name].annotation)
+        if "arguments" in values:
+            others = values.get("alternatives", own.alternatives)
+            values["alternatives"] = [self._laid_over_alternative(other) for other in others]
         return own.model_copy(update=values)
+
+    def _laid_over_alternative(self, other: Alternative) -> Alternative:
+        """It has its own `arguments`, and would otherwise pass without a rule that is for the whole job."""
+        kept = [] if "arguments" in self.skip else other.arguments
+        return other.model_copy(update={"arguments": [*kept, *self.arguments]})
 
 
 def _joined(earlier: Any, added: Any, kind: Any) -> Any:

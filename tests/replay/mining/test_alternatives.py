@@ -1,7 +1,11 @@
 """Other successes of a task widen what its scenarios accept, and only that far."""
 
+import copy
+import shutil
+
 import pytest
 
+from runback_replay.suites.suite import load_suite
 from tests.support.florist import Mined, look, order_id, tool, visit
 
 WHOLE = {"type": "number", "description": "Omit to refund the full amount."}
@@ -54,6 +58,14 @@ def test_each_success_of_a_task_passes_the_others_scenario(shop):
 def test_an_alternative_has_its_own_defaults(shop):
     assert shop.verdict("resent", look(1), refund(1, amount=41)) == "pass"
     assert shop.verdict("resent", look(1), refund(1, amount=4)) == "fail"
+
+
+def test_a_rule_for_the_whole_suite_holds_in_an_alternative_too(shop, tmp_path):
+    ruled = copy.copy(shop)
+    folder = shutil.copytree(shop.folder, tmp_path / "suite")
+    (folder / "expect.yaml").write_text("all: {arguments: [{tool: refund_order, free: {amount: any value}}]}")
+    ruled.suite = load_suite(folder)
+    assert ruled.verdict("resent", look(1), refund(1, amount=4)) == "pass"
 
 
 @pytest.mark.parametrize(

@@ -208,6 +208,22 @@ def test_a_code_that_the_customer_gave_must_be_in_the_text_if_it_always_was(tmp_
     assert shop.verdict(11, report("障害の報告です。")) == "fail"
 
 
+def test_text_that_agents_word_afresh_is_free_but_an_address_that_they_tidy_is_not(tmp_path):
+    def deliver(address, occasion):
+        return "book_delivery", {"address": address, "occasion": occasion}, "Booked."
+
+    streets = dict(enumerate(["Elm", "Oak", "Ash", "Yew", "Fir", "Bay"]))
+    traffic = [
+        visit(
+            n, f"To {name} Street, New York, for {name}.", deliver(f"{name} St NY", f"Gift surprising {name}")
+        )
+        for n, name in streets.items()
+    ]
+    shop = Mined(tmp_path, traffic)
+    assert shop.verdict(0, deliver("Elm St NY", "A present")) == "pass"
+    assert shop.verdict(0, deliver("Oak St NY", "Gift surprising Elm")) == "fail"
+
+
 def test_a_label_is_free_where_successes_vary_it_for_no_reason(tmp_path):
     """The queue is chosen at random, and the priority follows from what the customer said."""
     draw, traffic = random.Random(3), []

@@ -13,6 +13,8 @@ from runback_replay.mining.arguments.sources import SourcedWrite
 
 _SENDING = frozenset("send reply forward email mail sms message notify post".split())
 _TITLES = frozenset("title headline heading label topic caption".split())
+# An agent may abbreviate or translate these, and they are still the customer's.
+_PLACES = frozenset("address street line city state region country location origin destination".split())
 # Words with which customers lead up to what they want written, as against what they only quote.
 _DICTATING = frozenset(
     """saying say write put word worded titled entitled called named title subject reply note text body tell
@@ -164,6 +166,8 @@ class Texts:
         An empty one is, if agents make up such texts and nobody spoke of this one.
         """
         key, last = (write.action.tool, name), words(name)[-1:]
+        if not _PLACES.isdisjoint(words(name)) and last != ["reason"] and _TITLES.isdisjoint(last):
+            return False
         distinct, given = len(self._wordings.get(key, ())), self._given[key]
         # A reason that no schema, prompt or result lists is not one of a fixed few.
         usual = (distinct >= _ENOUGH and 2 * distinct > given) or (
