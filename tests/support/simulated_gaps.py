@@ -61,7 +61,7 @@ class Pilot:
         open_a, open_b = (self._draw(rng, hidden) for _ in "ab")
         if self.change in ("worse", "worse, on whole tasks"):
             broken = rng.random((self.tasks, 1) if "whole" in self.change else b.shape)
-            b[broken < self.size / chances.mean()] = "F"
+            b = np.where(broken < self.size / chances.mean(), "F", b)
         a[open_a], b[open_b] = "?", "?"
         if "hidden" in self.change:
             self._turn(rng, b, b == "P", "?")

@@ -148,6 +148,7 @@ def test_simulated_identical_arms_are_mostly_no_worse():
     ("change", "share"),
     [
         ("worse", 0.15),
+        ("worse, on whole tasks", 0.15),
         ("worse, hidden in open trials", 0.05),
         ("worse, hidden, and an outage in the baseline", 0.05),
     ],
