@@ -1,6 +1,7 @@
 """The YAML files of a suite: written for people to read, and read with errors that name the line."""
 
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -40,7 +41,7 @@ S = TypeVar("S", bound=BaseModel)
 
 
 class _Constructor(SafeConstructor):
-    """Dates and keys stay text, as they are in the JSON that tools exchange."""
+    """Dates, keys and codes such as 01234 stay text, as they are in the JSON that tools exchange."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         for key, _ in node.value if node.id == "mapping" else ():
@@ -48,8 +49,12 @@ class _Constructor(SafeConstructor):
                 key.tag = "tag:yaml.org,2002:str"
         return super().construct_mapping(node, deep)
 
+    def number_or_code(self, node: Any) -> Any:
+        return node.value if re.fullmatch(r"0\d+", node.value) else self.construct_yaml_int(node)
+
 
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+_Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.number_or_code)
 
 
 class _Document(dict[str, Any]):
@@ -150,6 +155,8 @@ def _document(text: str, path: Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise RunbackError(f"{path}: expected keys such as `version:` at the top, but found none")
     version = document.get("version")
+    if isinstance(version, str) and version.isdecimal():
+        raise RunbackError(f"{path}: write `version: {version}` without quotes")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise RunbackError(f"{path} has format version {version}, which needs a newer Runback")
     return document
@@ -163,7 +170,10 @@ def parse(text: str, path: Path) -> Any:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         place = f", line {mark.line + 1}" if mark else ""
-        raise RunbackError(f"{path}{place}: invalid YAML: {error.problem}") from None
+        line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
+        hint = ". Indent with spaces, not tabs" * ("\t" in line[: len(line) - len(line.lstrip())])
+        hint += ". Put a value that has a colon in quotes" * (error.problem == "found unexpected ':'")
+        raise RunbackError(f"{path}{place}: invalid YAML: {error.problem}{hint}") from None
     except (YAMLError, ValueError, RecursionError) as error:
         raise RunbackError(f"{path}: invalid YAML: {str(error).splitlines()[0]}") from None
 

@@ -46,6 +46,9 @@ def test_dates_and_keys_that_a_person_types_are_text():
             "f.yaml, line 3: items.0.size: input should be a valid integer",
         ),
         ("version: 1\nitems: [\n  a: b: c\n", "f.yaml, line 3: invalid YAML"),
+        ("version: 1\nitems:\n\t- a\n", "Indent with spaces, not tabs"),
+        ("version: 1\nitems: [08:00]\n", "Put a value that has a colon in quotes"),
+        ('version: "1"\n', "write `version: 1` without quotes"),
         ("version: 1\nversion: 1\n", "f.yaml, line 2: invalid YAML: found duplicate key"),
         ("version: !!python/object/apply:os.getcwd []\n", "f.yaml, line 1: invalid YAML"),
         ("version: 3\n", "needs a newer Runback"),
@@ -63,3 +66,8 @@ def test_an_edit_keeps_comments_and_order(tmp_path):
     path.write_text("# mine\nz: 1  # why\nb:\n  c: 2\n  d: 3\n")
     changed = yamlfile.edit(path, {("b", "c"): {"on": "2024-05-01"}, ("b", "d"): yamlfile.REMOVE})
     assert changed == "# mine\nz: 1  # why\nb:\n  c: {on: '2024-05-01'}\n"
+
+
+def test_a_code_keeps_its_leading_zeros(tmp_path):
+    typed = yamlfile.parse("zip: 01234\nnone: 0\nfee: 0.50\nopens: 08:00", tmp_path)
+    assert typed == {"zip": "01234", "none": 0, "fee": 0.5, "opens": "08:00"}
