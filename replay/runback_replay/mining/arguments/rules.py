@@ -93,7 +93,8 @@ class ArgumentEvidence:
             draft.why[name] = "neither the customer, a result nor the prompt gave this time of day"
         for name, reason in immaterial(write):
             draft.free[name], draft.why[name] = "any value", reason
-        for name, choices, count in self._choices.of(write):
+        # A specialist's prompt is not kept, and may have a rule for the label.
+        for name, choices, count in () if write.is_routed else self._choices.of(write):
             if name not in draft.loose:
                 draft.choices[name] = choices
                 draft.why[name] = f"it varied among {count} successes, with nothing that was said or shown"

@@ -21,7 +21,7 @@ class SourcedWrite:
     """An accepted write, and what came before it.
 
     `said` are the customer's messages, `proposed` the agent's that the customer replied to, and `earlier`
-    the accepted actions.
+    the accepted actions. After a route, `prompt` is not the one under which the write was made.
     """
 
     action: Recorded
@@ -31,6 +31,7 @@ class SourcedWrite:
     said: Sequence[str]
     proposed: str
     earlier: Sequence[Recorded]
+    is_routed: bool
 
     @cached_property
     def customer(self) -> str:
@@ -88,6 +89,7 @@ def sourced_writes(conversation: Conversation, rules: Rules) -> Iterator[Sourced
                 [message.text for message in before if message.role == "user"],
                 "\n".join(message.text for message in before[:last] if message.role == "assistant"),
                 tuple(earlier),
+                any(rules.kind(each.tool) == "routing" for each in earlier),
             )
         if tool.kind != "echo":
             earlier.append(recorded)

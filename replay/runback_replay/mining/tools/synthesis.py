@@ -9,7 +9,7 @@ from typing import Any
 from runback_replay.basics.values import TIMESTAMP, is_id, is_number, is_timestamp, words
 from runback_replay.mining.tools import formulas
 from runback_replay.mining.tools.cases import ENOUGH, MISSING, Case, spread, variety
-from runback_replay.worlds.learned import templates
+from runback_replay.worlds.learned import expressions, templates
 from runback_replay.worlds.learned.invented import commonest_format
 from runback_replay.worlds.learned.templates import NOT_KNOWN, hole, literal
 
@@ -29,7 +29,25 @@ def template(cases: Sequence[Case], name: str = "") -> Any:
         return _list(cases, name)
     if variety(cases) == 1 and (len(cases) >= ENOUGH or not _may_vary(values[0], name)):
         return literal(values[0])
-    return _worked_out(cases, name)
+    return _given_or_default(cases, name) or _worked_out(cases, name)
+
+
+def _given_or_default(cases: Sequence[Case], name: str) -> str | None:
+    """A field that repeats the optional argument of its name, and has a rule of its own without it."""
+    given = [case for case in cases if name in case.scope.names.get("args", {})]
+    others = [case for case in cases if name not in case.scope.names.get("args", {})]
+    argument = expressions.spell("args", (name,))
+    if not (given and others and name.isidentifier() and all(case.gives(argument) for case in given)):
+        return None
+    made = template(others, name)
+    if isinstance(made, str) and (whole := templates.HOLE.fullmatch(made)):
+        otherwise = whole[1]
+    elif isinstance(made, (dict, list)) or any(templates.holes(made)):
+        return None
+    else:
+        plain = expressions.constant(others[0].value)
+        otherwise = plain if len(others) >= ENOUGH else f"guess({plain})"
+    return hole(f'{argument} if "{name}" in args else {otherwise}')
 
 
 def _may_vary(value: Any, name: str) -> bool:

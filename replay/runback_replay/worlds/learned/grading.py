@@ -217,6 +217,13 @@ def logged_alike(
         done = [s for s in evidence.steps if s.tool == name and not s.refused and is_shallow(s.arguments)]
         if done and not listed <= logged:
             full = [compared(tool, step.arguments) for step in done]
+            entries = end.get(LOG, {}).get(name, ())
+            if len(entries) == len(full):
+                # The log spells a default as the recording did, and the trial's own call may not.
+                full = [
+                    {k: call[k] for k in call if k not in logged} | entry
+                    for call, entry in zip(full, entries, strict=True)
+                ]
             end = paths.put(end, place, [{k: c[k] for k in c if k in listed | logged} for c in full])
     return expectation.model_copy(update={"state": state}), end
 
