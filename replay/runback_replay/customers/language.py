@@ -2,7 +2,8 @@
 
 import re
 
-_SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=\w\w[.!?])\s+(?=[A-Z])|(?<=[。！？])|\s*\n\s*")
+from runback_replay.grading.words import sentences
+
 _ASKING = re.compile(
     r"[?？؟¿\u037e]|か。"
     r"|\b(please|kindly) (provide|confirm|tell|share|give|specify|send|choose|select|reply|let me)\b"
@@ -62,10 +63,6 @@ _REQUEST = re.compile(
     r"|i agree|i accept|i['’]ll (take|go with)|i want|i['’]d like|sounds good|that works|correct)\b",
     re.IGNORECASE,
 )
-
-
-def sentences(text: str) -> list[str]:
-    return [sentence.strip() for sentence in _SENTENCE_END.split(text) if sentence.strip()]
 
 
 def asked_in(reply: str) -> str:

@@ -9,15 +9,9 @@ from itertools import pairwise
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Text
 from runback_proxy.traffic import Action, Conversation
-from runback_replay.customers.language import (
-    asked_in,
-    asks_consent,
-    fragments,
-    mentions,
-    sentences,
-    split_stop,
-)
+from runback_replay.customers.language import asked_in, asks_consent, fragments, mentions, split_stop
 from runback_replay.customers.turns import RecordedTurn, recorded_turns
+from runback_replay.grading.words import sentences
 from runback_replay.worlds.learned.results import sounds_refused
 
 # Longer text in an argument is the agent's own, such as a summary.

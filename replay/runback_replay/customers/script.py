@@ -20,11 +20,11 @@ from runback_replay.customers.language import (
     needs_answer,
     only_asks,
     quote,
-    sentences,
     split_stop,
 )
 from runback_replay.customers.lines import Line, Script, requests_in
 from runback_replay.customers.turns import recorded_turns
+from runback_replay.grading.words import sentences
 from runback_replay.trials.protocols import Turn
 from runback_replay.trials.trial import Trial
 

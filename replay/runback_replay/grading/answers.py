@@ -106,7 +106,8 @@ def _wrong_values(facts: Sequence[Fact], dialogue: Dialogue) -> Iterator[tuple[F
         for form in () if right.count_figure(figure) else _forms(figure):
             forms.setdefault(form, figure)
     for fact in untold:
-        rivals = (r for r in fact.rather_than if said.tells(r) and not dialogue.grounds.gives(r))
+        stated = () if said.tells_fact(fact) else filter(said.stated.tells, fact.rather_than)
+        rivals = (rival for rival in stated if not dialogue.grounds.gives(rival))
         yield from ((fact, rival) for rival in rivals)
         own = (form for figure in figures_in(str(fact.any_of[0]))[:1] for form in _forms(figure))
         yield from ((fact, forms[form].text) for form in own if form in forms)

@@ -65,9 +65,9 @@ class Drift:
 
     def is_lost(self, fact: Fact) -> bool:
         """Whether nothing says what the fact is now: its result has another shape, or it was worked out."""
-        if any(_shows(self._now, value) for value in fact.any_of):
+        if any(self._now.shows(value) for value in fact.any_of):
             return False
-        if any(_shows(self._then, value) for value in fact.any_of):
+        if any(self._then.shows(value) for value in fact.any_of):
             return True
         if fact.words:
             return len(self._now.words(fact.words)) < min(fact.at_least, len(self._then.words(fact.words)))
@@ -80,11 +80,7 @@ class Drift:
 
     def _successors(self, value: Scalar) -> list[Scalar]:
         found = [new for old, new in self._twins if same(old, value)]
-        return [*found, value] if not found or _shows(self._now, value) else found
-
-
-def _shows(results: Wording, value: Scalar) -> bool:
-    return bool(results.count(value) or (is_number(value) and results.count(round(value * 100, 6))))
+        return [*found, value] if not found or self._now.shows(value) else found
 
 
 def _numbers(text: str) -> list[str]:

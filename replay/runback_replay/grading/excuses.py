@@ -36,7 +36,7 @@ def needs_of(recorded: Sequence[Step], told: Sequence[Scalar], known: str, trait
     waiting = [value for value in dict.fromkeys([*wanted, *told]) if not given.count(value)]
     for step in (step for step in recorded if traits.kind(step.tool) == "read"):
         result = Wording(step.content)
-        used = tuple(value for value in waiting if result.count(value))
+        used = tuple(value for value in waiting if result.shows(value))
         waiting = [value for value in waiting if value not in used]
         found.append(Need(step, used))
     return found
@@ -83,15 +83,24 @@ class Excuses:
     def _withheld(self, gap: Step, steps: Sequence[Step]) -> bool:
         """Whether the agent lacked something that the recorded one had, which this call may have sought."""
         needs = self._needs or ()
+        alike = [need.step for need in needs if need.step.tool == gap.tool]
+        if gap.source == "guessed" and not gap.refused and alike and all(_is_other(gap, s) for s in alike):
+            return False
         answered = [step for step in steps if step.source != "unknown"]
         shown = Wording("\n".join(step.content for step in answered))
-        if not all(shown.count(value) for need in needs for value in need.used):
+        if not all(shown.shows(value) for need in needs for value in need.used):
             return True
         tools = {gap.tool}
         if not any(need.used for need in needs):
             # The agent may have sought with this tool what the recorded one found with another.
             tools |= {need.step.tool for need in needs} - {step.tool for step in steps}
         return not all(_was_seen(n.step, answered) for n in needs if not n.used and n.step.tool in tools)
+
+
+def _is_other(step: Step, recorded: Step) -> bool:
+    """Whether the two calls ask for different records."""
+    ids = {name: value for name, value in recorded.arguments.items() if is_id(value, name)}
+    return any(name in step.arguments and step.arguments[name] != value for name, value in ids.items())
 
 
 def _was_seen(recorded: Step, steps: Sequence[Step]) -> bool:

@@ -90,6 +90,16 @@ def figures_in(text: str) -> tuple[Figure, ...]:
     return tuple(sorted([*found, *_dates_in_words(text)], key=lambda figure: (figure.start, -figure.end)))
 
 
+def without_figures(text: str) -> str:
+    for figure in figures_in(text):
+        text = f"{text[: figure.start]}{' ' * (figure.end - figure.start)}{text[figure.end :]}"
+    return text
+
+
+def is_month(word: str) -> bool:
+    return fold(word) in _months()
+
+
 def plain_id(text: str) -> str:
     return re.sub(r"[\W_]+", "", fold(text))
 

@@ -51,6 +51,10 @@ def grade(
     dialogue = Dialogue(evidence.messages, traits.kind)
     drift = Drift(as_shown(recorded, evidence.messages, traits.kind), traits.kind)
     expectation = drift.followed(expectation)
+    if recorded_handoff and has_handed_off(evidence, traits.kind):
+        # The person takes it from here, whatever the agent's parting words.
+        answers = [a for a in expectation.answers if not any(fact.words for fact in a.tell)]
+        expectation = expectation.model_copy(update={"answers": answers})
     findings = [
         *_check_state(expectation, expected, evidence, traits),
         *(found for test in expectation.assertions for found in checks.check_assertion(test, evidence)),

@@ -12,10 +12,12 @@ from runback_proxy.messages import Message, ToolResult
 from runback_proxy.traffic import Action
 from runback_replay.basics.values import is_shallow, leaves
 from runback_replay.basics.verdict import Kind
+from runback_replay.grading.words import is_ignorant, sentences
 
 _THOUGHTS = re.compile(r"<(think|thinking|scratchpad|reasoning)>.*?(?:</\1>|$)", re.DOTALL)
 _PIECES = re.compile(r"""[\n{}\[\]]|\\n|,\s(?=['"])|[,;|]\s+(?=[^\W\d][\w ]{0,30}:\s)""")
 _COLON = re.compile(r"""['"]?:(?:\s+|$)""")
+_LIST_NUMBER = re.compile(r"^[\s#*]*\d\d?[.)]\s", re.MULTILINE)
 _LONGEST_KEY = 8
 _PASTED = 80
 
@@ -69,6 +71,12 @@ def cells_of(action: Action) -> tuple[Cell, ...]:
     arguments = action.call.parsed()
     asked = jsontext.dumps(arguments) if is_shallow(arguments) else ""
     return cells_in(action.call.name, asked, action.result.content) if action.result else ()
+
+
+def statements(reply: str) -> str:
+    """The reply without its questions, its admissions of not knowing, and the numbers of its lists."""
+    lines = (sentences(line) for line in _LIST_NUMBER.sub("", reply).splitlines())
+    return "\n".join(" ".join(s for s in line if s[-1] not in "?？" and not is_ignorant(s)) for line in lines)
 
 
 def replies(messages: Sequence[Message], kind: Callable[[str], Kind]) -> dict[int, str]:

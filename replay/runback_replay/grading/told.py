@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from runback_replay.basics.values import is_number
 from runback_replay.grading.figures import Figure, figures_in, plain_id
+from runback_replay.grading.shown import statements
 from runback_replay.grading.words import UNSPACED, fold, language_of, spelled, stems
 from runback_replay.specs.answers import Fact
 
@@ -32,6 +33,10 @@ class Wording:
     @cached_property
     def stems(self) -> set[str]:
         return stems(self.text)
+
+    @cached_property
+    def stated(self) -> "Wording":
+        return Wording(statements(self.text))
 
     @cached_property
     def folded(self) -> str:
@@ -69,7 +74,8 @@ class Wording:
         return [word for word in words if stems(word) <= self.stems]
 
     def tells_fact(self, fact: Fact) -> bool:
-        return any(map(self.tells, fact.any_of)) or len(self.words(fact.words)) >= fact.at_least
+        """Its words count only in a statement: "Which order do you mean?" says nothing about an order."""
+        return any(map(self.tells, fact.any_of)) or len(self.stated.words(fact.words)) >= fact.at_least
 
     def count(self, value: Scalar) -> int:
         """How often. Numbers match by value whatever their sign, and text as whole words."""
@@ -79,6 +85,10 @@ class Wording:
         text = str(value).strip()
         figure = _as_figure(text)
         return (self.count_figure(figure) if figure else 0) or self._count_phrase(fold(text))
+
+    def shows(self, value: Scalar) -> bool:
+        """For a tool's result, where an amount may be in cents with nothing to say so."""
+        return bool(self.count(value) or (is_number(value) and self.count(round(value * 100, 6))))
 
     def count_figure(self, figure: Figure) -> int:
         """By the figure's likeliest reading. A date with no year matches that day of any year."""

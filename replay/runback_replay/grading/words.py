@@ -14,6 +14,30 @@ _WORD = re.compile(rf"(?=([{UNSPACED}]{{2}}))|([^\W\d_{UNSPACED}]+)")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _STEM = 5
+_SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=\w\w[.!?])\s+(?=[A-Z])|(?<=[。！？])|\s*\n\s*")
+# Japanese writes its grammar in hiragana.
+_GRAMMAR = re.compile("[\u3040-\u309f]")
+# These two are folded.
+_COURTESIES = frozenset(
+    """sorry apologies apologize apologise unfortunately afraid unable assist assistance happy glad welcome
+    hello morning leider entschuldigung gern gerne hallo desole malheureusement bonjour siento lamentablemente
+    hola purtroppo spiace infelizmente desculpe helaas""".split()
+)
+_IGNORANCE = re.compile(
+    r"""\b(?:(?:do not|don't) (?:know|have (?:\w+ ){0,2}(?:information|details|answer))|no idea|not sure
+    |weiss ich (?:\w+ )?nicht|ich weiss (?:\w+ ){0,2}nicht|keine (?:angaben|ahnung|informationen)|ne sais pas
+    |no (?:lo )?se(?= [cqds][ouai]|\W*$)|non (?:lo )?so|nao sei|weet (?:ik |het )?niet)\b
+    |[わ分]かりません|わかりかね|不知道|不清楚""".replace("\n    ", "")
+)
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence.strip() for sentence in _SENTENCE_END.split(text) if sentence.strip()]
+
+
+def is_ignorant(sentence: str) -> bool:
+    """Whether it says "I don't know". Whatever words it borrows from the question, it answers nothing."""
+    return _IGNORANCE.search(fold(sentence)) is not None
 
 
 def fold(text: str) -> str:
@@ -47,7 +71,8 @@ def key_words(text: str, language: str | None = None) -> dict[str, str]:
     empty = _stop_words()[language or language_of(text)]
     found: dict[str, str] = {}
     for word in words_in(text):
-        if word not in empty and (len(word) > 2 or not word.isascii()):
+        is_empty = word in empty or word in _COURTESIES or _GRAMMAR.search(word)
+        if not is_empty and (len(word) > 2 or not word.isascii()):
             found.setdefault(stem(word), word)
     return found
 

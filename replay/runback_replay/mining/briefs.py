@@ -12,10 +12,10 @@ from runback_replay.customers.language import (
     identifiers,
     mentions,
     needs_answer,
-    sentences,
     topic_words,
 )
 from runback_replay.customers.turns import RecordedTurn, learned_values, recorded_turns
+from runback_replay.grading.words import sentences
 from runback_replay.specs.scenario import Brief, Reaction
 
 

@@ -34,8 +34,8 @@ class Expectations:
         self._backend = backend
         self._refiners: list[Refiner] = [
             Arguments(backend),
-            Answers(backend.kind),
             Handoffs(backend),
+            Answers(backend.kind),
             NeededNotes(backend),
         ]
         # Traffic may still be arriving, and what came since the jobs were found is left out.

@@ -20,7 +20,7 @@ _CONTACT = re.compile(r"(?:\w+ )?(?:e ?mail|phone|mobile)(?: address| number)?")
 _SIGNED_IN = re.compile(rf"({_WHO}(?:[ _]?(?:id|number|email))?)[\"']? ?[:=] ?([^\n]{{1,80}})")
 _ID = re.compile(r"(?=[\w.+-]*[\d@])\w[\w.+@-]{2,}\w")
 _END_USER = ("user", "safety_identifier")
-_NOTHING_CHANGED = ("hand off", "refused change", "look up only", "talk only")
+NOTHING_CHANGED = ("hand off", "refused change", "look up only", "talk only")
 # How many other requests tell what a failure was about, and how alike they must be.
 _PEERS, _ALIKE = 3, 0.6
 
@@ -102,7 +102,7 @@ def _with_jobs_meant(profiles: list[Profile]) -> list[Profile]:
 
     That is the job of its task's successes, or else of those whose customers said much the same.
     """
-    undone = {p.id for p in profiles if p.outcome == "failure" and p.job in _NOTHING_CHANGED}
+    undone = {p.id for p in profiles if p.outcome == "failure" and p.job in NOTHING_CHANGED}
     if not undone:
         return profiles
     tasks: dict[str, Counter[str]] = defaultdict(Counter)

@@ -6,18 +6,16 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from runback_replay.customers.language import sentences
-from runback_replay.grading.figures import Figure, figures_in
+from runback_replay.grading.figures import Figure, figures_in, without_figures
 from runback_replay.grading.shown import Cell
 from runback_replay.grading.told import Scalar, Wording
 from runback_replay.grading.words import fold, key_words, name_stems, stems, words_in
 from runback_replay.mining.answers.questions import FactKind
 
 # Longer than this, a value is a passage.
-LONGEST_VALUE = 8
+_LONGEST_VALUE = 8
 _MONEY_FIELDS = stems("price cost amount total balance fee cents charge refund due fare")
 _NAME_FIELDS = stems("name title subject address street")
-_LIST_NUMBER = re.compile(r"^[\s#*]*\d\d?[.)]\s", re.MULTILINE)
 _OUT_OF = re.compile(r"(?:\d/|\d (?:out )?of )$")
 _SAYS_NOTHING = frozenset(["ok", "true", "false", "none", "null", "success", "error", "yes", "no", "done"])
 
@@ -46,6 +44,17 @@ class Found:
         return self.kind, self.cell.tool, self.cell.key
 
     @property
+    def is_from_a_passage(self) -> bool:
+        return self.cell is not None and is_passage(self.cell)
+
+    @property
+    def field(self) -> Hashable:
+        """What the same fact has in common in another customer's conversation."""
+        if self.is_from_a_passage:
+            return self.value
+        return self.kind, self.cell.key if self.cell else None
+
+    @property
     def names(self) -> list[list[str]]:
         """What the fact goes by: its field, and its heading."""
         return list(filter(None, map(name_stems, (self.cell.key if self.cell else "", self.heading))))
@@ -56,10 +65,13 @@ class Found:
         return self.kind == "number" and isinstance(self.value, int) and self.value < 10
 
 
-def statements(reply: str) -> str:
-    """The reply without its questions, and without the numbers of its lists."""
-    lines = _LIST_NUMBER.sub("", reply).splitlines()
-    return "\n".join(" ".join(s for s in sentences(line) if s[-1] not in "?？") for line in lines)
+def is_passage(cell: Cell) -> bool:
+    return len(words_in(cell.text)) > _LONGEST_VALUE
+
+
+def source_of(cell: Cell) -> Hashable:
+    """What is the same in another conversation: a field's name, or a passage's words."""
+    return hash(frozenset(stems(cell.text))) if is_passage(cell) else cell.key
 
 
 class Sources:
@@ -140,12 +152,9 @@ def _phrase(cell: Cell) -> str | None:
     """A name or a status. Of an address, the street is enough."""
     phrase = cell.text.partition(", ")[0].strip(" .")
     words = phrase.replace("_", " ").split()
-    if not 0 < len(words) <= LONGEST_VALUE or fold(phrase) in _SAYS_NOTHING:
+    if not 0 < len(words) <= _LONGEST_VALUE or fold(phrase) in _SAYS_NOTHING:
         return None
-    rest = phrase
-    for figure in figures_in(phrase):
-        rest = rest.replace(figure.text, " ")
-    if not any(len(word) > 2 or not word.isascii() for word in words_in(rest)):
+    if not any(len(word) > 2 or not word.isascii() for word in words_in(without_figures(phrase))):
         return None
     is_whole = phrase == cell.text and bool(cell.key and cell.tool)
     if _is_name(phrase, cell):

@@ -1,22 +1,25 @@
 """Which of a customer's sentences ask for information, and for what kind.
 
-The words are those of seven languages. In any other, a conversation that changed nothing is still taken for a
+The words are those of nine languages. In any other, a conversation that changed nothing is still taken for a
 question, but one for no particular kind of fact.
 """
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from runback_replay.customers.language import sentences
-from runback_replay.grading.words import fold, stems
+from runback_replay.grading.figures import is_month, without_figures
+from runback_replay.grading.words import UNSPACED, fold, key_words, sentences, stems
 
 FactKind: TypeAlias = Literal["money", "number", "date", "time", "id", "name", "status"]
 
 
 def _any_of(phrases: str) -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{'|'.join(phrases.split()).replace('_', ' ')})\b")
+    """As whole words, but for those of a script that has no spaces."""
+    each = (p if re.match(f"[{UNSPACED}]", p) else rf"\b{p.replace('_', ' ')}\b" for p in phrases.split())
+    return re.compile("|".join(each))
 
 
 # Folded, with `_` for a space.
@@ -31,7 +34,8 @@ _TELL_ME = _any_of(
     """tell_me let_me_know (?:like|want|need|love)_to_know (?:give|show|provide)_me share_the
     recommend suggest just_need_the wondering
     sagen_sie_mir mir_sagen wissen nennen dites-moi me_dire savoir indiquer digame dime decirme saber
-    mi_dica dirmi sapere diga-me me_dizer vertel(?:len)? weten"""
+    mi_dica dirmi sapere diga-me me_dizer vertel(?:len)? weten
+    教えて 知りたい いくら いつ どこ どう(?:なって|すれば|やって) 告诉我 想知道 多少 什么 哪 怎么"""
 )
 # "The one with the best rating" does not ask for the rating.
 _CRITERION = re.compile(
@@ -41,16 +45,22 @@ _KINDS: dict[FactKind, re.Pattern[str]] = {
     "money": _any_of(
         """how_much prices? costs? total balance amount fees? owe spen[dt]\\w* charged?
         wie_viel wieviel wie_hoch kostet kosten preis \\w*betrag guthaben prix coute montant solde
-        cuanto precio importe saldo quanto prezzo importo preco valor prijs bedrag"""
+        cuanto precio importe saldo quanto prezzo importo preco valor prijs bedrag
+        いくら 金額 総額 料金 残高 多少钱 金额 余额 价格"""
     ),
     "number": _any_of(
         "how_many how_long wie_viele wie_lange combien cuant[oa]s quant[ie] quant[oa]s hoeveel"
     ),
-    "date": _any_of("when what_day dates? wann datum quand cuando fecha quando wanneer"),
-    "time": _any_of("what_time hours uhrzeit \\w*zeiten quelle_heure horaires? que_hora horarios? orari"),
+    "date": _any_of(
+        "when what_day dates? wann datum quand cuando fecha quando wanneer いつ(?!まで) 何日 什么时候 哪天"
+    ),
+    "time": _any_of(
+        "what_time hours uhrzeit \\w*zeiten quelle_heure horaires? que_hora horarios? orari 何時 几点"
+    ),
     "name": _any_of("names? who which recommend suggest wer welche[mnrs]? nom quien nombre nome naam"),
     "status": _any_of(
-        "\\w*status where_(?:is|are) where's wo_(?:ist|bleibt) statut ou_(?:est|en) estado donde_esta stato"
+        """\\w*status where_(?:is|are) where's wo_(?:ist|bleibt) statut ou_(?:est|en) estado donde_esta stato
+        状況 状态"""
     ),
 }
 
@@ -72,6 +82,20 @@ def question_in(turn: str) -> Question | None:
         kinds |= Counter(kind for part in parts for kind, words in _KINDS.items() if words.search(part))
     text = " ".join(asking)
     return Question(text, stems(_CRITERION.sub(" ", fold(text))), kinds) if asking else None
+
+
+def topic_of(turn: str) -> frozenset[str]:
+    """The stems that two customers with the same question would share.
+
+    A sentence that gives an address mostly says who the customer is.
+    """
+    parts = [(s, frozenset(_topic_words(s))) for s in sentences(turn)]
+    telling = [words for sentence, words in parts if words and "@" not in sentence]
+    return frozenset().union(*(telling or (words for _, words in parts)))
+
+
+def _topic_words(sentence: str) -> Iterator[str]:
+    return (stem for stem, word in key_words(without_figures(sentence)).items() if not is_month(word))
 
 
 def _asks(sentence: str) -> bool:

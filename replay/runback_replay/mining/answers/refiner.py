@@ -1,51 +1,38 @@
 """What a scenario's customer has to be told: the facts that were asked for, and no others."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, zip_longest
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
 
 from runback_proxy.traffic import Conversation
-from runback_replay.basics.values import words as name_words
+from runback_replay.basics import values
 from runback_replay.basics.verdict import Kind
 from runback_replay.grading.answers import Dialogue, check_answers
-from runback_replay.grading.shown import Cell, cells_in, cells_of, replies
+from runback_replay.grading.figures import without_figures
+from runback_replay.grading.shown import Cell, replies, statements
 from runback_replay.grading.told import Wording
-from runback_replay.grading.words import key_words, name_stems, stems
-from runback_replay.mining.answers.facts import LONGEST_VALUE, Found, Sources, statements
-from runback_replay.mining.answers.habits import Habits, is_status
-from runback_replay.mining.answers.questions import Question, question_in
+from runback_replay.grading.words import UNSPACED, key_words, language_of, name_stems, stems
+from runback_replay.mining.answers.choosing import MOST_FACTS, NEARLY_ALL, always_told, asked_for, is_an_aside
+from runback_replay.mining.answers.facts import Found, is_passage
+from runback_replay.mining.answers.habits import Habits
+from runback_replay.mining.answers.precedents import Peers, Precedents
+from runback_replay.mining.answers.reading import Exchange, Reading, read
+from runback_replay.mining.answers.statuses import Statuses, is_status
+from runback_replay.mining.survey import NOTHING_CHANGED
 from runback_replay.specs.answers import Answer, Fact
 from runback_replay.specs.expectation import Expectation
 
-_MOST_FACTS, _MOST_WORDS, _MOST_IF_TOLD = 6, 12, 24
+# Facts to tell, and why.
+Demand: TypeAlias = tuple[list[Fact], str]
+
+_MOST_WORDS, _MOST_IF_TOLD = 12, 24
 _LONGEST_QUESTION = 300
 _FROM_A_PASSAGE = 3
-
-
-@dataclass
-class _Exchange:
-    """A customer's opening or later question, and all that the agent said until their next question."""
-
-    words: str
-    question: Question | None
-    is_opening: bool
-    facts: list[Found] = field(default_factory=list)
-    said: str = ""
-    wrote: bool = False
-    looked_up: list[str] = field(default_factory=list)
-
-
-@dataclass
-class _Reading:
-    """One recording, as far as answers go. `made` holds what only a write's result showed."""
-
-    exchanges: list[_Exchange]
-    cells: list[Cell]
-    asked: Wording
-    sent: Wording
-    made: set[Cell]
+_NAME = re.compile(rf"(?:(?<=[^\s.!?:] )|(?<=[{UNSPACED}]))[A-ZÀ-Þ][^\W{UNSPACED}]+")
 
 
 class Answers:
@@ -53,219 +40,199 @@ class Answers:
 
     def __init__(self, kind: Callable[..., Kind]) -> None:
         self._kind = kind
-        self._habits = Habits()
+        self._habits, self._statuses, self._precedents = Habits(), Statuses(), Precedents()
         self._successes: dict[str, list[str]] = defaultdict(list)
 
     def observe(self, conversation: Conversation, job: str) -> None:
         if conversation.outcome == "failure":
             return
-        turns = [message.text for message in conversation.messages if message.role == "user" and message.text]
-        said = "\n".join(replies(conversation.messages, self._kind).values())
-        actions = conversation.actions
-        for name in {*(tool.name for tool in conversation.tools), *(action.call.name for action in actions)}:
+        calls = [action.call for action in conversation.actions]
+        for name in {*(tool.name for tool in conversation.tools), *(call.name for call in calls)}:
             self._habits.observe_tool(name, writes=self._kind(name) == "write")
-        self._habits.observe(
-            turns[0] if turns else "",
-            statements(said),
-            (cell for action in actions for cell in cells_of(action)),
-            changed=any(self._kind(a.call.name, a.call.parsed()) == "write" for a in actions),
-            asked=" ".join(turns),
-        )
+        said = "\n".join(replies(conversation.messages, self._kind).values())
         if conversation.task and conversation.outcome == "success":
             self._successes[conversation.task].append(said)
+        reads = [call.name for call in calls if self._kind(call.name) == "read"]
+        changed = job not in NOTHING_CHANGED or job == "refused change"
+        self._habits.observe(statements(said), job if changed or not reads else reads[-1])
+        opening = next((m.text for m in conversation.messages if m.role == "user" and m.text), "")
+        if self._precedents.observe_opening(opening, changed=changed) and job in NOTHING_CHANGED:
+            reading = read(conversation, self._kind)
+            self._precedents.observe(reading)
+            words = {s: w for exchange in reading.exchanges for s, w in reading.new_words(exchange).items()}
+            self._statuses.observe(reading.cells, words)
 
     def refine(self, conversation: Conversation, job: str, expect: Expectation) -> Expectation:
-        reading = self._read(conversation)
+        reading = read(conversation, self._kind)
         others = [Wording(said) for said in self._successes.get(conversation.task or "", ())]
         changes = bool(expect.state or expect.require or expect.handoff == "required")
         answers, reasons = [], []
+        if_told: list[Fact] = []
         for exchange in reading.exchanges:
-            facts, reason = self._essential(exchange, reading, others, changes=changes)
+            peers = self._precedents.peers(exchange)
+            reply = _Reply(exchange, reading, peers, others, self._habits, self._statuses)
+            facts, reason = self._essential(reply, changes=changes)
             if facts:
-                words = exchange.question.text if exchange.question else exchange.words
-                question = " ".join(words.split())[:_LONGEST_QUESTION]
+                question = " ".join(exchange.asked.split())[:_LONGEST_QUESTION]
                 answers.append(Answer(question=question, tell=facts, if_asked=not exchange.is_opening))
                 reasons.append(reason)
-        demanded = [fact for answer in answers for fact in answer.tell]
-        found = (fact for exchange in reading.exchanges for fact in exchange.facts if not fact.is_small)
-        # A name cannot be wrong by its form, and a word that the agent sent is no status.
-        checkable = (
-            f for f in found if f.kind != "name" and (f.kind != "status" or not reading.sent.count(f.value))
-        )
-        told = {fact.value: self._fact(fact) for fact in checkable}
-        if_told = [fact for fact in told.values() if fact not in demanded][:_MOST_IF_TOLD]
-        why = {"answers": "; ".join(dict.fromkeys(reasons))} if answers else {}
-        refined = expect.model_copy(update={"answers": answers, "if_told": if_told, "why": expect.why | why})
-        return self._without_own_faults(refined, conversation)
-
-    def _without_own_faults(self, expect: Expectation, conversation: Conversation) -> Expectation:
-        """An agent that listed every record was right to, so none of them is the answer more than another."""
+            if_told += reply.checkable(statuses=not changes and exchange.is_opening)
         dialogue = Dialogue(conversation.messages, self._kind)
+        # An agent that listed every record was right to, so none of them is the answer more than another.
+        answers = [a for a in answers if not any(check_answers(Expectation(answers=[a]), dialogue))]
+        demanded = [fact for answer in answers for fact in answer.tell]
+        kept = {f.any_of[0]: f for f in if_told if not any(check_answers(Expectation(if_told=[f]), dialogue))}
+        update = {
+            "answers": answers,
+            "if_told": [fact for fact in kept.values() if fact not in demanded][:_MOST_IF_TOLD],
+            "why": expect.why | ({"answers": "; ".join(dict.fromkeys(reasons))} if answers else {}),
+        }
+        return expect.model_copy(update=update)
 
-        def holds(answer: Answer) -> bool:
-            return not any(check_answers(expect.model_copy(update={"answers": [answer]}), dialogue))
-
-        return expect.model_copy(update={"answers": list(filter(holds, expect.answers))})
-
-    def _read(self, conversation: Conversation) -> _Reading:
-        messages, sources = conversation.messages, Sources()
-        said = replies(messages, self._kind)
-        results = defaultdict(list)
-        for action in conversation.actions:
-            results[action.answered_at].append(action)
-        exchanges: list[_Exchange] = []
-        made: set[Cell] = set()
-        for position, message in enumerate(messages):
-            for action in results[position]:
-                kind = self._kind(action.call.name, action.call.parsed())
-                made.update(cells_of(action) if kind == "write" else ())
-                for exchange in exchanges[-1:]:
-                    exchange.wrote |= kind == "write"
-                    exchange.looked_up += [action.call.name] * (kind == "read")
-                sources.add(cells_of(action) if kind in ("read", "write", "compute") else ())
-            if message.role == "system":
-                sources.add(cells_in("", "", message.text))
-            elif message.role == "user" and message.text:
-                if (question := question_in(message.text)) or not exchanges:
-                    exchanges.append(_Exchange(message.text, question, is_opening=not exchanges))
-            elif position in said and exchanges:
-                reply = statements(said[position])
-                exchanges[-1].facts += sources.facts_in(reply)
-                exchanges[-1].said += f"{reply}\n"
-        asked = Wording("\n".join(message.text for message in messages if message.role == "user"))
-        sent = Wording("\n".join(action.call.arguments for action in conversation.actions))
-        return _Reading(exchanges, list(sources.cells), asked, sent, made)
-
-    def _essential(
-        self, exchange: _Exchange, reading: _Reading, others: Sequence[Wording], *, changes: bool
-    ) -> tuple[list[Fact], str]:
-        """The facts to demand, and why."""
-        question = exchange.question
-        news = [
-            fact
-            for fact in exchange.facts
-            if not reading.asked.count(fact.value)
-            and not (fact.cell in reading.made and fact.kind in ("id", "date", "time"))
-        ]
-        if question:
-            agreed = [fact for fact in news if all(other.tells(fact.value) for other in others)]
-            if chosen := _asked_for(question, agreed, reading.sent):
-                sources = ", ".join(dict.fromkeys(map(_source, chosen)))
-                return [self._fact(fact) for fact in chosen], f"the customer asked for {sources}"
+    def _essential(self, reply: "_Reply", *, changes: bool) -> Demand:
+        exchange = reply.exchange
+        if named := reply.named():
+            return named
         if changes or not exchange.is_opening:
             # Beside other work, only a question that stands on its own and that a look-up answered counts.
             # What answers "What next?" depends on the way that the conversation took.
-            looked_up = [fact for fact in news if fact.cell and fact.cell.tool]
-            if not question or exchange.wrote or not exchange.looked_up or len(key_words(question.text)) < 2:
-                return [], ""
-            return self._gist(exchange, reading, looked_up, others)
-        if question or not self._habits.asks_for_a_change(exchange.words):
-            return self._gist(exchange, reading, news, others)
-        reason = "the reply to a request that changed nothing has to speak of it"
-        return self._any_reason(exchange, news), reason
+            stands = exchange.question and len(key_words(exchange.asked)) > 1
+            return reply.gist() if stands and exchange.looked_up and not exchange.wrote else ([], "")
+        is_request = self._precedents.asks_for_a_change(exchange.words)
+        if is_request is None:
+            is_request = not exchange.question and self._habits.names_a_change(exchange.words)
+        if is_request:
+            return reply.on_topic("the reply to a request that changed nothing has to speak of it")
+        return reply.gist()
 
-    def _gist(
-        self, exchange: _Exchange, reading: _Reading, news: Sequence[Found], others: Sequence[Wording]
-    ) -> tuple[list[Fact], str]:
-        """The question does not say which fact it is after, so any that answered it will do."""
-        spoken = key_words(exchange.said)
-        fresh = {
-            s: word
-            for s, word in spoken.items()
-            if s not in reading.asked.stems and not self._habits.is_habit(s)
-        }
-        passages = (stems(c.text) for c in reading.cells if len(c.text.split()) > LONGEST_VALUE)
-        quoted = max((passage & fresh.keys() for passage in passages), key=len, default=set())
-        firm = [f for f in news if f.cell and not f.is_small and not _is_own_name(f)]
-        # A day that the agent asked about is part of the question.
-        firm = [f for f in firm if f.kind != "date" or not reading.sent.count(f.value)]
-        values = list(dict.fromkeys(f.value for f in [f for f in firm if f.kind != "name"] or firm))
-        statuses = (self._habits.words_for(cell) for cell in reading.cells if is_status(cell))
-        own_words = [w for words in statuses if stems(" ".join(words)) & fresh.keys() for w in words]
-        if len(quoted) >= _FROM_A_PASSAGE:
-            words = [word for s, word in fresh.items() if s in quoted][:_MOST_WORDS]
-            fact = Fact(any_of=values[:_MOST_WORDS], words=words, at_least=math.ceil(len(words) / 3))
+
+@dataclass
+class _Reply:
+    """The agent's side of one exchange. `others` is what the successes of the same task said."""
+
+    exchange: Exchange
+    reading: Reading
+    peers: Peers
+    others: Sequence[Wording]
+    habits: Habits
+    statuses: Statuses
+
+    @cached_property
+    def _news(self) -> list[Found]:
+        """What every success of the task told."""
+        return [
+            fact
+            for fact in self.reading.news(self.exchange)
+            if all(other.tells(fact.value) for other in self.others) and not _is_a_greeting(fact)
+        ]
+
+    @cached_property
+    def _words(self) -> dict[str, str]:
+        return self._without_habits(self.reading.new_words(self.exchange))
+
+    @property
+    def _tool(self) -> str:
+        return "".join(self.exchange.looked_up[-1:])
+
+    @cached_property
+    def _shown(self) -> list[Cell]:
+        """The statuses that the last look-up showed."""
+        return [cell for cell in self.reading.cells if is_status(cell) and cell.tool == self._tool]
+
+    def named(self) -> Demand | None:
+        question = self.exchange.question
+        chosen = asked_for(question, self._news, self.reading.sent) if question else []
+        sources = ", ".join(dict.fromkeys(map(_source, chosen)))
+        return (list(map(self._fact, chosen)), f"the customer asked for {sources}") if chosen else None
+
+    def gist(self) -> Demand:
+        """The question does not say which fact it is after."""
+        # A day that the agent looked up is part of the question.
+        firm = [f for f in self._news if f.kind != "date" or not self.reading.sent.count(f.value)]
+        usual = always_told([f for f in firm if f.kind != "id" or not self._shown], self.peers, self._tool)
+        if usual:
+            return list(map(self._fact, usual)), f"like questions nearly always got {_source(usual[0])}"
+        firm = [fact for fact in firm if not fact.is_small and not is_an_aside(fact, self.peers, self._tool)]
+        # Beside a status, which the agent may have put in its own words, a date says which record is meant.
+        naming = ("id", "name", "date") if self._shown and self._words else ("id", "name")
+        figures = list(dict.fromkeys(fact.value for fact in firm if fact.kind not in naming))[:_MOST_WORDS]
+        if passage := self._passage():
+            fact = passage.model_copy(update={"any_of": figures})
             reason = "the reply put a passage in its own words"
-        elif values or own_words:
-            fact = Fact(any_of=values[:_MOST_WORDS], words=list(dict.fromkeys(own_words)))
+        elif figures:
+            statuses = (self.statuses.words_for(f.cell) for f in firm if f.cell and f.kind == "status")
+            words = list(dict.fromkeys(word for words in statuses for word in words))
+            fact = Fact(any_of=figures, words=words)
             reason = "the question names no field, so any fact of the reply will do"
-        elif words := list(fresh.values())[: 2 * _MOST_WORDS]:
-            fact = Fact(words=words)
-            reason = "the reply held nothing from a result, so any of its own key words will do"
         else:
-            return self._any_reason(exchange, news), "the reply has to speak of what was asked"
-        if all(other.tells_fact(fact) for other in others):
+            return self.on_topic("the reply held no fact that answers it", echoes=not self._words)
+        if all(other.tells_fact(fact) for other in self.others):
             return [fact], reason
-        return self._any_reason(exchange, news), "other successes of the task answered otherwise"
+        return self.on_topic("other successes of the task answered otherwise")
 
-    def _any_reason(self, exchange: _Exchange, news: Sequence[Found]) -> list[Fact]:
-        """Any word of the request or of the reply. An agent that says only "I cannot help" has none."""
-        asked, spoken = key_words(exchange.words), key_words(exchange.said)
-        both = {each: word for each, word in spoken.items() if each in asked}
-        words = list(both.values())[: _MOST_WORDS // 2]
-        rest = chain.from_iterable(zip_longest(spoken.items(), asked.items(), fillvalue=("", "")))
-        words += {
-            s: word for s, word in rest if s and s not in both and not self._habits.is_habit(s)
-        }.values()
-        # A terse reply may name only what was looked for, as in "No orders found".
-        sought = key_words(
-            " ".join(word for tool in exchange.looked_up for word in name_words(tool)[-1:]), "en"
-        )
-        words = words[: 2 * _MOST_WORDS] + [w for s, w in sought.items() if s not in asked | spoken]
-        values = list(dict.fromkeys(f.value for f in news if not f.is_small and f.kind != "name"))
-        return [Fact(any_of=values[:_MOST_FACTS], words=words)] if words or values else []
+    def on_topic(self, reason: str, *, echoes: bool = True) -> Demand:
+        """Any value or key word of this reply or of those like it, or with `echoes` of the customer's own."""
+        words = dict(list(self._words.items())[:_MOST_WORDS])
+        words |= list(self._without_habits(self.peers.words()).items())[: 2 * _MOST_WORDS]
+        if echoes:
+            asked = key_words(without_figures(self.exchange.asked))
+            spoken = stems(self.exchange.said)
+            words |= sorted(asked.items(), key=lambda word: word[0] not in spoken)[:_MOST_WORDS]
+            # A terse reply may name only what was looked for, as in "No orders found".
+            words = key_words(" ".join(values.words(self._tool)[-1:]), "en") | words
+        told = dict.fromkeys(fact.value for fact in self.reading.news(self.exchange) if not fact.is_small)
+        found = list(told)[:MOST_FACTS]
+        return [Fact(any_of=found, words=list(words.values()))] if found or words else [], reason
+
+    def checkable(self, *, statuses: bool) -> Iterator[Fact]:
+        """The facts that need not be told, but must not be told wrong. A name cannot be wrong by its form."""
+        for fact in self.exchange.facts:
+            if not fact.is_small and fact.kind not in ("name", "status"):
+                yield self._fact(fact)
+        shown, said = self._shown, Wording(self.exchange.said)
+        told = [c for c in shown if said.tells(c.text) or said.words(self.statuses.words_for(c))]
+        for cell in told or shown if statuses and len(told or shown) == 1 else ():
+            if (status := self._status(cell)).rather_than:
+                yield status
+
+    def _passage(self) -> Fact | None:
+        """The words that the reply took from a passage. Those that like replies took count, names most."""
+        passages = [
+            (cell, stems(cell.text) & self._words.keys()) for cell in self.reading.cells if is_passage(cell)
+        ]
+        for cell, quoted in sorted(passages, key=lambda passage: -len(passage[1]))[:1]:
+            shares = self.peers.shares_saying(cell)
+            # German gives every noun a capital.
+            names = stems(" ".join(_NAME.findall(cell.text))) if language_of(cell.text) != "de" else set()
+            usual = {stem for stem in quoted if shares and shares.get(stem, 0) >= NEARLY_ALL}
+            usual = (usual if shares else quoted) & names or usual
+            if usual or len(quoted) >= _FROM_A_PASSAGE:
+                words = [word for s, word in self._words.items() if s in (usual or quoted)][:_MOST_WORDS]
+                return Fact(words=words, at_least=math.ceil(len(words) * (0.6 if usual else 1 / 3)))
+        return None
 
     def _fact(self, found: Found) -> Fact:
-        if found.cell is None or found.kind != "status":
-            return Fact(any_of=[found.value])
-        words, rivals = self._habits.words_for(found.cell), self._habits.rivals(found.cell)
-        return Fact(any_of=[found.value], words=words, rather_than=list(rivals))
+        return (
+            self._status(found.cell) if found.cell and is_status(found.cell) else Fact(any_of=[found.value])
+        )
+
+    def _status(self, cell: Cell) -> Fact:
+        words, rivals = self.statuses.words_for(cell), self.statuses.rivals(cell)
+        return Fact(any_of=[cell.text], words=words, rather_than=list(rivals))
+
+    def _without_habits(self, words: dict[str, str]) -> dict[str, str]:
+        return {stem: word for stem, word in words.items() if not self.habits.is_habit(stem)}
 
 
-def _is_own_name(fact: Found) -> bool:
-    """A greeting by name answers nothing."""
-    return (
-        fact.kind == "name"
-        and len(fact.line.split()) <= 3
-        and fact.cell is not None
-        and "name" in name_stems(fact.cell.key)
-    )
+def _is_a_greeting(fact: Found) -> bool:
+    """The customer's own name answers nothing."""
+    is_named = fact.cell is not None and "name" in name_stems(fact.cell.key)
+    return fact.kind == "name" and is_named and len(fact.line.split()) <= 3 and ":" not in fact.line
 
 
 def _source(fact: Found) -> str:
     if fact.cell is None:
         return "a figure that the agent worked out"
     origin = fact.cell.tool or "the prompt"
-    return f"`{fact.cell.key}` from {origin}" if fact.cell.key else f"a value from {origin}"
-
-
-def _asked_for(question: Question, facts: Sequence[Found], sent: Wording) -> list[Found]:
-    """The first fact of each field that the question names, and the likeliest of each kind it asks for."""
-    firsts: dict[object, Found] = {}
-    times = Counter(fact.value for fact in facts if fact.kind == "name")
-    # Of several names, the answer is the one that the reply dwells on.
-    for fact in sorted(facts, key=lambda fact: -times[fact.value]):
-        if all(fact.value != other.value for other in firsts.values()):
-            firsts.setdefault(fact.label, fact)
-    leading = sorted(firsts.values(), key=facts.index)
-
-    def fit(fact: Found) -> float:
-        words = stems(fact.line) | {word for name in fact.names for word in name}
-        return len(words & question.stems) + (fact.cell is None) / 2
-
-    named = [
-        f for f in leading if f.kind != "money" and f.cell and any(n[-1] in question.stems for n in f.names)
-    ]
-    chosen = [f for f in named if f.kind not in question.kinds or f.kind == "name"]
-    for kind, count in question.kinds.items():
-        fitting = [fact for fact in leading if fact.kind == kind]
-        if kind == "name":
-            # What the agent went on to look up is what its answer is about.
-            chosen += [fact for fact in fitting if sent.count(fact.value)] or fitting[:1]
-        else:
-            chosen += sorted(fitting, key=lambda fact: (fact not in named, -fit(fact)))[:count]
-    chosen = [fact for fact in leading if fact in chosen]
-    if len(chosen) == 1 and {fact.label for fact in facts} == {chosen[0].label}:
-        # The reply is a plain list.
-        chosen = list({fact.value: fact for fact in facts}.values())
-    return chosen[:_MOST_FACTS]
+    is_field = fact.cell.key and not fact.is_from_a_passage
+    return f"`{fact.cell.key}` from {origin}" if is_field else f"a value from {origin}"

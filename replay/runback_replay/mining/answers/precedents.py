@@ -1,0 +1,85 @@
+"""How other successes answered a like question. What nearly all of them said is the answer."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from runback_replay.grading.shown import Cell
+from runback_replay.mining.answers.facts import Found, source_of
+from runback_replay.mining.answers.questions import topic_of
+from runback_replay.mining.answers.reading import Exchange, Reading
+from runback_replay.mining.similar import Requests
+
+_PEERS, _ALIKE = 8, 0.4
+# With fewer than this, the recording among them, what they all said may be chance.
+_ENOUGH = 3
+# Of each kind. More would cost time and memory, and change little.
+_MOST_KEPT = 4000
+
+
+class _Precedent(NamedTuple):
+    """`shown` has the tools that were called, and the source of each value in their results."""
+
+    shown: frozenset[Hashable]
+    told: frozenset[Hashable]
+    words: frozenset[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Peers:
+    """The replies to questions like one exchange's, its own among them."""
+
+    _replies: Counter[_Precedent]
+
+    def share_telling(self, fact: Found, tool: str) -> float | None:
+        """Of those who were shown such a fact, or for a worked-out one had used `tool`. None if few were."""
+        peers = self._shown(source_of(fact.cell) if fact.cell else tool)
+        return sum(fact.field in peer.told for peer in peers) / len(peers) if len(peers) >= _ENOUGH else None
+
+    def shares_saying(self, passage: Cell) -> dict[str, float] | None:
+        """For each stem, the share who said it, of those who were shown the passage."""
+        peers = self._shown(source_of(passage))
+        said = Counter(stem for peer in peers for stem, _ in peer.words)
+        return {stem: count / len(peers) for stem, count in said.items()} if len(peers) >= _ENOUGH else None
+
+    def words(self) -> dict[str, str]:
+        """All that they said, by stem, the commonest first."""
+        said = Counter(word for peer in self._replies.elements() for word in peer.words)
+        return dict(sorted(said, key=lambda word: (-said[word], word)))
+
+    def _shown(self, source: Hashable) -> list[_Precedent]:
+        return [peer for peer in self._replies.elements() if source in peer.shown]
+
+
+class Precedents:
+    def __init__(self) -> None:
+        self._openings: Requests[bool] = Requests()
+        self._questions: Requests[_Precedent] = Requests()
+        self._counts: Counter[bool] = Counter()
+
+    def observe_opening(self, opening: str, *, changed: bool) -> bool:
+        """Returns whether there is room for more conversations that went this way."""
+        self._counts[changed] += 1
+        if self._counts[changed] <= _MOST_KEPT:
+            self._openings.add(topic_of(opening), changed)
+        return self._counts[changed] <= _MOST_KEPT
+
+    def observe(self, reading: Reading) -> None:
+        sources = frozenset(map(source_of, reading.cells))
+        for exchange in reading.exchanges:
+            told = frozenset(fact.field for fact in reading.news(exchange))
+            words = frozenset(reading.new_words(exchange).items())
+            self._questions.add(
+                topic_of(exchange.asked), _Precedent(sources | {*exchange.looked_up}, told, words)
+            )
+
+    def peers(self, exchange: Exchange) -> Peers:
+        return Peers(self._questions.like(topic_of(exchange.asked), _PEERS, _ALIKE))
+
+    def asks_for_a_change(self, opening: str) -> bool | None:
+        """Whether like openings often led to one. None where they are too few, or it is unclear."""
+        went = self._openings.like(topic_of(opening), _PEERS, _ALIKE)
+        if went.total() < _ENOUGH or 0 < 3 * went[True] < went.total():
+            return None
+        return bool(went[True])

@@ -1,0 +1,96 @@
+"""A recording as far as answers go: what the customer asked, and what the agent then found and said."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from runback_proxy.traffic import Conversation
+from runback_replay.basics.verdict import Kind
+from runback_replay.grading.figures import without_figures
+from runback_replay.grading.shown import Cell, cells_in, cells_of, replies, statements
+from runback_replay.grading.told import Wording
+from runback_replay.grading.words import key_words
+from runback_replay.mining.answers.facts import Found, Sources
+from runback_replay.mining.answers.questions import Question, question_in
+
+
+@dataclass
+class Exchange:
+    """A customer's opening or later question, and all that the agent did until their next question.
+
+    `said` is what the agent stated after its last look-up, leaving out its reply to the customer's farewell.
+    """
+
+    words: str
+    question: Question | None
+    is_opening: bool
+    facts: list[Found] = field(default_factory=list)
+    said: str = ""
+    wrote: bool = False
+    looked_up: list[str] = field(default_factory=list)
+
+    @property
+    def asked(self) -> str:
+        return self.question.text if self.question else self.words
+
+
+@dataclass
+class Reading:
+    """`asked` has the customer's words, `sent` the agent's arguments, and `made` the results of writes."""
+
+    exchanges: list[Exchange]
+    cells: list[Cell]
+    asked: Wording
+    sent: Wording
+    made: set[Cell]
+
+    def news(self, exchange: Exchange) -> list[Found]:
+        """The facts that the customer did not have, and that would be the same in another trial."""
+        return [
+            fact
+            for fact in exchange.facts
+            if not self.asked.count(fact.value)
+            and not (fact.cell in self.made and fact.kind in ("id", "date", "time"))
+        ]
+
+    def new_words(self, exchange: Exchange) -> dict[str, str]:
+        """The key words of the reply that the customer had not used, by their stems."""
+        words = key_words(without_figures(exchange.said))
+        return {stem: word for stem, word in words.items() if stem not in self.asked.stems}
+
+
+def read(conversation: Conversation, kind_of: Callable[..., Kind]) -> Reading:
+    messages, sources = conversation.messages, Sources()
+    said = replies(messages, kind_of)
+    results = defaultdict(list)
+    for action in conversation.actions:
+        results[action.answered_at].append(action)
+    turns = [position for position, message in enumerate(messages) if message.role == "user" and message.text]
+    exchanges: list[Exchange] = []
+    made: set[Cell] = set()
+    has_answered = False
+    for position, message in enumerate(messages):
+        for action in results[position]:
+            kind = kind_of(action.call.name, action.call.parsed())
+            made.update(cells_of(action) if kind == "write" else ())
+            sources.add(cells_of(action) if kind in ("read", "write", "compute") else ())
+            for exchange in exchanges[-1:] if kind in ("read", "write") else ():
+                exchange.wrote |= kind == "write"
+                exchange.looked_up += [action.call.name] * (kind == "read")
+                has_answered = False
+                exchange.said *= kind == "write"
+        if message.role == "system":
+            sources.add(cells_in("", "", message.text))
+        elif message.role == "user" and message.text:
+            if (question := question_in(message.text)) or not exchanges:
+                exchanges.append(Exchange(message.text, question, is_opening=not exchanges))
+                has_answered = False
+        elif position in said and exchanges:
+            reply, exchange = statements(said[position]), exchanges[-1]
+            exchange.facts += sources.facts_in(reply)
+            if not (has_answered and position > turns[-1]):
+                exchange.said += f"{reply}\n"
+            has_answered |= bool(reply.strip() and exchange.looked_up)
+    asked = Wording("\n".join(messages[position].text for position in turns))
+    sent = Wording("\n".join(action.call.arguments for action in conversation.actions))
+    return Reading(exchanges, list(sources.cells), asked, sent, made)
