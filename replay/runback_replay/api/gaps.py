@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from runback_proxy.store.store import Store
 from runback_proxy.textfile import read_text
 from runback_replay.api import driver, settings
 from runback_replay.api.listener import Listener
-from runback_replay.api.options import GapsOptions, config_of, listed_words, store_of
+from runback_replay.api.options import DriverOptions, GapsOptions, config_of, listed_words, store_of
 from runback_replay.gaps.answer_files import as_kept, personal_data_in, read_answers, write_template
 from runback_replay.gaps.asking import BackendAsker
 from runback_replay.gaps.finding import Gap, Gaps, find_gaps
@@ -73,7 +74,8 @@ def close_gaps(reference: str, options: GapsOptions, listener: Listener) -> Roun
             done.results = PilotResults(results.pilot, [load_run(store, arm.run.id) for arm in results.arms])
         if will_rerun and (done.redone or not done.results.finished):
             limits = settings.limits_of(options, results.arms[0].run.settings.limits)
-            done.results = driver.run(plan_resume(done.results, limits, suite), options, listener)
+            plan = plan_resume(done.results, limits, suite)
+            done.results = driver.run(plan, cast("DriverOptions", options), listener)
             done.left = find_gaps(repository, done.results.arms, suite)
         else:
             for path in listed_words(options.get("report")):

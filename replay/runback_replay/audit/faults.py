@@ -154,7 +154,7 @@ class Planter:
         found = sorted(supplied or counted, key=lambda found: is_id(found[1], field_name(found[0])))
         said = "\n".join(message.text for message in self._recording.messages if message.role == "user")
         texts = {name: write.arguments.get(name) for name in tool.free_text if name not in tool.ignored}
-        return [((name,), text) for name, text in texts.items() if _is_quoted(text, said)] + found
+        return [*(((name,), text) for name, text in texts.items() if _is_quoted(text, said)), *found]
 
     def _with(self, write: Recorded, arguments: JsonObject | None) -> Conversation:
         """The recording with other arguments in every call that meant the same, or without those calls."""

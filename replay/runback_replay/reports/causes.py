@@ -95,7 +95,7 @@ class Causes:
         return f"Left out: {trials}, with {count(len(rest), 'rarer cause')}." * bool(rest)
 
     def table(self) -> Table:
-        rows = ([Cell(str(group), group.spread), f"{group.where}: {group.reason}"] for group in self.shown)
+        rows = ([Cell(str(each), each.spread), Cell(f"{each.where}: {each.reason}")] for each in self.shown)
         return table([self.title, "For example"], rows, self.note, words=True)
 
 

@@ -44,7 +44,8 @@ def _labels(write: SourcedWrite, name: str) -> frozenset[str] | None:
         return frozenset([_OMITTED])
     items = value if isinstance(value, list) else [value]
     plain = all(isinstance(i, str) and len(i) <= 40 and not any(map(str.isdigit, i)) for i in items)
-    return frozenset(items) if plain and not names_an_id(name) and not any(map(is_id, items)) else None
+    is_label = plain and not names_an_id(name) and not any(map(is_id, items))
+    return frozenset(map(str, items)) if is_label else None
 
 
 def _is_governed(write: SourcedWrite, name: str, labels: frozenset[str]) -> bool:

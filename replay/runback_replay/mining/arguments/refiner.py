@@ -68,7 +68,8 @@ class Arguments:
             if self._is_same_case(conversation, own, other):
                 theirs, _ = self._evidence.rules(other.writes, other.job)
                 calls = [
-                    ActionPattern(tool=w.action.tool, arguments=w.action.arguments) for w in other.writes
+                    ActionPattern(tool=w.action.tool, arguments=dict(w.action.arguments))
+                    for w in other.writes
                 ]
                 alternatives.append(Alternative(writes=calls, arguments=theirs))
                 accepted.append((other.writes, theirs))

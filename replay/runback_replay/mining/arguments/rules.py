@@ -58,14 +58,14 @@ class ArgumentEvidence:
         """The rules, and the reasons by their key in `expect.why`."""
         drafts = [self._draft(write, job) for write in writes]
         rules: list[ArgumentRule] = []
-        why = {}
+        why: dict[str, str] = {}
         for draft in drafts:
             where = _told_apart(draft, [other for other in drafts if other is not draft])
             parts = {
                 key: getattr(draft, key) for key in ("free", "choices", "defaults", "dictated", "contains")
             }
             if any(parts.values()):
-                rule = ArgumentRule(tool=draft.write.action.tool, where=where, **parts)
+                rule = ArgumentRule(tool=draft.write.action.tool, where=dict(where), **parts)
                 rules += [] if rule in rules else [rule]
                 why |= {f"arguments.{rule.tool}.{name}": reason for name, reason in draft.why.items()}
         return rules, why

@@ -201,9 +201,9 @@ def without_private(
             kept.append(answer)
         elif public:
             value = with_passages(rule, call, public, str(call.arguments[rule.query]))
-            text = tool.result.write(value, call.arguments) if tool.result else None
+            written = tool.result.write(value, call.arguments) if tool.result else None
             kept.append(
-                structs.replace(answer, content=text or results.write(value, rules.style), doubted=True)
+                structs.replace(answer, content=written or results.write(value, rules.style), doubted=True)
             )
     return kept
 

@@ -28,7 +28,7 @@ from runback_replay.worlds.learned.history import History, address_of
 from runback_replay.worlds.learned.recorded import call_key, compared
 from runback_replay.worlds.learned.rules import LOG, Rules, ToolRules
 from runback_replay.worlds.learned.search.filters import is_unset
-from runback_replay.worlds.learned.search.rules import REMEMBERED
+from runback_replay.worlds.learned.search_rules import REMEMBERED
 from runback_replay.worlds.learned.world import LearnedWorld
 
 _STALE = "the recording itself fails this way: if tools.yaml was edited, run `runback mine` again"

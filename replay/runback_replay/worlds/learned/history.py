@@ -13,7 +13,7 @@ from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.expressions import Scope, Unknown
 from runback_replay.worlds.learned.recorded import Recorded, call_key, ids_in
 from runback_replay.worlds.learned.rules import Effect, Rules
-from runback_replay.worlds.learned.search.rules import Search
+from runback_replay.worlds.learned.search_rules import Search
 
 # A collection and a key.
 Address: TypeAlias = tuple[str, str]

@@ -14,7 +14,7 @@ from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.history import Write
 from runback_replay.worlds.learned.search.filters import filter_for, in_order, matches
 from runback_replay.worlds.learned.search.pages import query_of
-from runback_replay.worlds.learned.search.rules import Filter, Search
+from runback_replay.worlds.learned.search_rules import Filter, Search
 from runback_replay.worlds.learned.state import WorldState
 from runback_replay.worlds.learned.tool_names import ADDING, REMOVING, UPDATING
 
@@ -49,11 +49,8 @@ class _List:
 
     def apply(self, write: Write) -> None:
         tool, verbs = self._rules.tool(write.tool), set(words(write.tool))
-        given = {
-            name: value
-            for name, value in jsontext.loads(write.call[len(write.tool) :]).items()
-            if value is not None
-        }
+        arguments: Any = jsontext.loads(write.call[len(write.tool) :])
+        given = {name: value for name, value in arguments.items() if value is not None}
         wanted = self._query.wanted
         if (tool.trusted and (tool.sets or tool.appends)) or tool.deletes or tool.creates is not None:
             return

@@ -103,7 +103,7 @@ def without_ignored(tool: ToolRules, arguments: JsonObject) -> JsonObject:
 
 def compared(tool: ToolRules, arguments: JsonObject) -> dict[str, Json]:
     """The arguments that say what a write did, spelled one way: no free text, no defaults, sets in order."""
-    kept = {
+    kept: dict[str, Json] = {
         name: value
         for name, value in without_ignored(tool, arguments).items()
         if name not in (*tool.free_text, *tool.preview)

@@ -12,7 +12,7 @@ from runback_replay.basics.yamlfile import Section, since_version_2
 from runback_replay.specs.expectation import Pattern, Value
 from runback_replay.worlds.learned import expressions, templates
 from runback_replay.worlds.learned.read_rules import Retrieval, Several
-from runback_replay.worlds.learned.search.rules import Search
+from runback_replay.worlds.learned.search_rules import Search
 from runback_replay.worlds.learned.texts.result_format import ResultFormat
 from runback_replay.worlds.learned.tool_names import is_preview, kind_from_name
 

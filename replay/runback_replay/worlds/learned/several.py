@@ -143,8 +143,10 @@ class Composing:
     def _addresses(self, item: str, like: Json) -> Iterator[tuple[str, str]]:
         """Where the item's record would be, if the parts are records or summaries of them."""
         for name, collection in self._world_state.rules.collections.items() if isinstance(like, dict) else ():
-            fields = like.keys() if isinstance(like, dict) else set()
-            if self._rule.key in (None, collection.key) and 2 * len(fields & collection.fields) > len(fields):
+            fields = set(like) if isinstance(like, dict) else set()
+            if self._rule.key in (None, collection.key) and 2 * len(fields & set(collection.fields)) > len(
+                fields
+            ):
                 yield name, item
 
     def _is_heard_of(self, item: str) -> bool:

@@ -12,6 +12,7 @@ from runback_replay.basics.world import Answer
 from runback_replay.grading.generated import mentions
 from runback_replay.specs.scenario import WorldStart
 from runback_replay.worlds.learned import results, templates
+from runback_replay.worlds.learned.cursors import Cursors
 from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.history import Address, Event, History, Write
 from runback_replay.worlds.learned.invented import Inventor, has_format
@@ -19,7 +20,6 @@ from runback_replay.worlds.learned.memory import Memory, ReadRows, finder
 from runback_replay.worlds.learned.recorded import Recorded, call_key
 from runback_replay.worlds.learned.records import Records
 from runback_replay.worlds.learned.rules import Rules, ToolRules
-from runback_replay.worlds.learned.search.pages import Cursors
 
 # Free text that is shorter than this may be part of a result by chance.
 _OWN_WORDING = 12

@@ -70,7 +70,8 @@ class Supplied:
         for answer in answers:
             if answer.result is not None:
                 bare = answer.model_copy(update={"scenarios": [], "note": ""})
-                for scenario in answer.scenarios or [None]:
+                scenarios: list[str | None] = [*answer.scenarios] or [None]
+                for scenario in scenarios:
                     self._answers[answer.call, scenario][tuple(answer.after)] = bare
 
     @classmethod

@@ -12,7 +12,7 @@ from runback_replay.mining.tools.cases import ENOUGH
 from runback_replay.worlds.learned.search.filters import Row, fits, folded, matches
 from runback_replay.worlds.learned.search.pages import Listing, key_of
 from runback_replay.worlds.learned.search.rows import Sighting
-from runback_replay.worlds.learned.search.rules import REMEMBERED, Search
+from runback_replay.worlds.learned.search_rules import REMEMBERED, Search
 
 # Each list is held against at most this many rows of other conversations.
 _MOST_ROWS = 400

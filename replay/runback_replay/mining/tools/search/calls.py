@@ -15,7 +15,7 @@ from runback_replay.worlds.learned.history import Write
 from runback_replay.worlds.learned.recorded import Recorded
 from runback_replay.worlds.learned.search.filters import Row, folded, point
 from runback_replay.worlds.learned.search.pages import query_of, rows_of
-from runback_replay.worlds.learned.search.rules import Search
+from runback_replay.worlds.learned.search_rules import Search
 
 _SAYS_NONE = re.compile(r"\b(no|none|nothing|0|zero|empty)\b|(not|n['’]t) (find|match)", re.I)
 _SAYS_FAULT = re.compile(r"invalid|must|required|cannot|denied|unauthori|exception|traceback|provided", re.I)

@@ -13,7 +13,7 @@ from runback_replay.worlds.learned import templates
 from runback_replay.worlds.learned.expressions import Scope, spell
 from runback_replay.worlds.learned.search.filters import matches, narrows, wanted_by
 from runback_replay.worlds.learned.search.pages import Listing
-from runback_replay.worlds.learned.search.rules import Search
+from runback_replay.worlds.learned.search_rules import Search
 
 _MOST_PARTS = 8
 

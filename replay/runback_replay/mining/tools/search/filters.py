@@ -15,7 +15,7 @@ from runback_replay.basics import paths
 from runback_replay.basics.values import is_id, is_number, leaves, names_an_id, words
 from runback_replay.mining.tools.cases import ENOUGH
 from runback_replay.worlds.learned.search.filters import DIRECTIONS, Row, folded, passes, point, values_of
-from runback_replay.worlds.learned.search.rules import LOWER_BOUNDS, TEXT_TESTS, UPPER_BOUNDS, Filter, Test
+from runback_replay.worlds.learned.search_rules import LOWER_BOUNDS, TEXT_TESTS, UPPER_BOUNDS, Filter, Test
 
 _LOWER = frozenset("min minimum from after since start begin earliest above over gt gte lower".split())
 _UPPER = frozenset("max maximum to before until till end latest below under lt lte upper through".split())

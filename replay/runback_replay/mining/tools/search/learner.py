@@ -24,7 +24,7 @@ from runback_replay.worlds.learned.recorded import Recorded
 from runback_replay.worlds.learned.rules import Rules
 from runback_replay.worlds.learned.search.filters import Row, folded, is_unset, matches, passes, sort_key
 from runback_replay.worlds.learned.search.pages import Listing, Listings, Page, key_of, page_of, query_of
-from runback_replay.worlds.learned.search.rules import Filter, Search
+from runback_replay.worlds.learned.search_rules import Filter, Search
 from runback_replay.worlds.learned.templates import hole
 
 _MOST_UNEXPLAINED = 3

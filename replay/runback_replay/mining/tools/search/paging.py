@@ -13,7 +13,7 @@ from runback_replay.mining.tools.search.calls import Call, Shape
 from runback_replay.worlds.learned import expressions, templates
 from runback_replay.worlds.learned.search.filters import Row, is_unset
 from runback_replay.worlds.learned.search.pages import query_of, spell_cursor, whole_number
-from runback_replay.worlds.learned.search.rules import Encoding, Paging, Search
+from runback_replay.worlds.learned.search_rules import Encoding, Paging, Search
 
 _SIZES = """limit size count n k first take top pagesize perpage pagelimit maxresults maxitems maxcount
     numresults topk topn resultsperpage maxrecords maxrows"""

@@ -10,15 +10,14 @@ from runback_replay.basics import paths
 from runback_replay.basics.values import same
 from runback_replay.basics.world import Answer
 from runback_replay.worlds.learned import results, templates
+from runback_replay.worlds.learned.cursors import Cursors, Query
 from runback_replay.worlds.learned.expressions import Guess, Scope
 from runback_replay.worlds.learned.history import Write, altering, digest
 from runback_replay.worlds.learned.recorded import Recorded
 from runback_replay.worlds.learned.search import filters
 from runback_replay.worlds.learned.search.filters import Row, filter_for, in_order, matches
 from runback_replay.worlds.learned.search.pages import (
-    Cursors,
     Listing,
-    Query,
     as_listed,
     key_of,
     page_of,
@@ -27,8 +26,8 @@ from runback_replay.worlds.learned.search.pages import (
     whole_number,
 )
 from runback_replay.worlds.learned.search.rows import KnownRows, sighting_of
-from runback_replay.worlds.learned.search.rules import Search
 from runback_replay.worlds.learned.search.written import Written
+from runback_replay.worlds.learned.search_rules import Search
 from runback_replay.worlds.learned.state import WorldState
 
 

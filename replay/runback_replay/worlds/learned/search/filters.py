@@ -11,7 +11,7 @@ from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
 from runback_replay.basics import paths
 from runback_replay.basics.values import is_number, same, words
-from runback_replay.worlds.learned.search.rules import (
+from runback_replay.worlds.learned.search_rules import (
     LOWER_BOUNDS,
     REMEMBERED,
     TEXT_TESTS,

@@ -13,7 +13,7 @@ from runback_replay.worlds.learned.recorded import ids_in
 from runback_replay.worlds.learned.rules import ToolRules
 from runback_replay.worlds.learned.search.filters import Row, fits, folded, matches, narrows, values_of
 from runback_replay.worlds.learned.search.pages import Listing, Listings, Page, key_of, page_of
-from runback_replay.worlds.learned.search.rules import REMEMBERED, Search
+from runback_replay.worlds.learned.search_rules import REMEMBERED, Search
 from runback_replay.worlds.learned.state import WorldState
 
 # One call looks through no more of other conversations' rows than this.

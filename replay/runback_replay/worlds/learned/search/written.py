@@ -10,7 +10,7 @@ from runback_replay.worlds.learned.history import Write
 from runback_replay.worlds.learned.search.filters import Row, filter_for, fits, matches, values_of
 from runback_replay.worlds.learned.search.pages import key_of
 from runback_replay.worlds.learned.search.rows import Sighting, sighting_of
-from runback_replay.worlds.learned.search.rules import Search
+from runback_replay.worlds.learned.search_rules import Search
 from runback_replay.worlds.learned.state import WorldState
 
 _REMOVING = frozenset(["delete", "remove", "trash", "erase", "destroy"])

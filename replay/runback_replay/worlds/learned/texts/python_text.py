@@ -66,7 +66,8 @@ def _value(node: ast.expr | None, name: str, levels: int, spellings: list[Spelli
             if kind == "Decimal" and len(given) == 1:
                 digits = str(inner(given[0]))
                 spellings[-1] = name, f"Decimal.{len(digits.partition('.')[2])}f"
-                return inner(ast.Constant(float(digits)))
+                amount: Json = inner(ast.Constant(float(digits)))
+                return amount
             if len(given) == 1 and not named:
                 return _value(given[0], name, levels - 1, spellings)
             if named and not given:

@@ -151,7 +151,7 @@ def _filled(text: Text, record: Mapping[str, Any], arguments: Mapping[str, Json]
 
 def _spelled(value: Any, spec: str) -> str:
     if "|" in spec:
-        return spec.split("|")[value != 1]
+        return spec.split("|")[bool(value != 1)]
     if value is None or isinstance(value, str):
         return "unknown" if value is None else value
     if isinstance(value, list):
