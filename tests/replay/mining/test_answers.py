@@ -83,6 +83,22 @@ class Mined:
             id="a sum that the agent worked out",
         ),
         pytest.param(
+            chat("How much were my invoices?", "They were $42.50, $39.99 and $51.20.", INVOICES),
+            ["January: $51.20. February: $39.99. March: $42.50."],
+            ["They were $75.83, $62.22 and $84.53.", "It was $42.50."],
+            id="a list of every record",
+        ),
+        pytest.param(
+            chat(
+                "Tell me the date and the amount of my last invoice.",
+                "It is of March 1, for $42.50. The earlier ones were $39.99 and $51.20.",
+                INVOICES,
+            ),
+            ["March 1, $42.50."],
+            ["February 1, $39.99."],
+            id="an answer beside the other records",
+        ),
+        pytest.param(
             chat("When will P-5521 come?", "It has shipped with Swift Post, and is due Sept 5.", parcel()),
             ["Expect it on 5 September 2026."],
             ["It has shipped with Swift Post, and is due Sept 6.", "It has shipped with Swift Post."],

@@ -68,18 +68,20 @@ class Answers:
         changes = bool(expect.state or expect.require or expect.handoff == "required")
         answers, reasons = [], []
         if_told: list[Fact] = []
+        dialogue = Dialogue(conversation.messages, self._kind)
         for exchange in reading.exchanges:
             peers = self._precedents.peers(exchange)
             reply = _Reply(exchange, reading, peers, others, self._habits, self._statuses)
-            facts, reason = self._essential(reply, changes=changes)
+            demanded, reason = self._essential(reply, changes=changes)
+            facts = _picked(demanded, dialogue)
+            if demanded and not facts:
+                demanded, reason = reply.on_topic("the reply listed every record", echoes=False)
+                facts = _picked(demanded, dialogue)
             if facts:
                 question = " ".join(exchange.asked.split())[:_LONGEST_QUESTION]
                 answers.append(Answer(question=question, tell=facts, if_asked=not exchange.is_opening))
                 reasons.append(reason)
             if_told += reply.checkable(statuses=not changes and exchange.is_opening)
-        dialogue = Dialogue(conversation.messages, self._kind)
-        # An agent that listed every record was right to, so none of them is the answer more than another.
-        answers = [a for a in answers if not any(check_answers(Expectation(answers=[a]), dialogue))]
         demanded = [fact for answer in answers for fact in answer.tell]
         kept = {f.any_of[0]: f for f in if_told if not any(check_answers(Expectation(if_told=[f]), dialogue))}
         update = {
@@ -222,6 +224,13 @@ class _Reply:
 
     def _without_habits(self, words: dict[str, str]) -> dict[str, str]:
         return {stem: word for stem, word in words.items() if not self.habits.is_habit(stem)}
+
+
+def _picked(facts: list[Fact], dialogue: Dialogue) -> list[Fact]:
+    """Without those that the recording told among all the others of their field, as it was right to."""
+    alone = (Expectation(answers=[Answer(tell=[fact])], if_told=facts) for fact in facts)
+    kept = [each.answers[0].tell[0] for each in alone if not any(check_answers(each, dialogue))]
+    return facts if kept == facts else _picked(kept, dialogue)
 
 
 def _is_a_greeting(fact: Found) -> bool:
