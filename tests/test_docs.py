@@ -27,6 +27,7 @@ from runback_replay.specs.world_settings import configured_world
 from runback_replay.suites.python_checks import configured_checks
 from runback_replay.suites.shared_checks import load_entries
 from runback_replay.worlds.learned.rules import Rules
+from runback_replay.worlds.learned.supplied import AnswersFile
 from tests.support.proxy import wait_for
 from tests.support.servers import free_port
 
@@ -81,6 +82,8 @@ def test_suite_examples_load(block, tmp_path):
     elif "all" in document:
         (tmp_path / "expect.yaml").write_text(block)
         assert len(load_entries(tmp_path)) == 1 + len(document["jobs"])
+    elif "answers" in document:
+        assert AnswersFile.model_validate(document).answers
     elif "tools" in document:
         assert Rules.model_validate({"version": 1} | document).tools
     else:
