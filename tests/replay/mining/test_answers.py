@@ -46,6 +46,7 @@ def chat(said, reply, *actions, name="recorded", **fields):
 class Mined:
     def __init__(self, folder, recording, *others):
         self.recording = recording
+        folder.mkdir(exist_ok=True)
         with Store.open(f"{folder}/runback.db", create=True) as store:
             store.add([recording, *others])
             mine(store, folder / "suite", Selection(outcome="success"))
@@ -69,6 +70,7 @@ class Mined:
             ["It was USD42.50.", "42,50 $", "It was $42.50, up from $39.99."],
             [
                 "It was $4,250.",
+                "I don't know how much your last invoice was.",
                 "INV-301, of March 1, came to $39.99.",
                 "They were $42.50, $39.99 and $51.20.",
                 json.dumps(INVOICES[2]),
@@ -127,6 +129,30 @@ class Mined:
             id="a passage",
         ),
         pytest.param(
+            chat(
+                "データはどこに保存されていますか？",
+                "データセンターはOsloにあり、すべて暗号化されています。",
+                (
+                    "search_help",
+                    {"query": "保存"},
+                    "すべてのファイルは暗号化され、Osloのデータセンターに保存されます。",
+                ),
+            ),
+            ["Osloです。"],
+            ["データセンターはLimaにあり、すべて暗号化されています。"],
+            id="a name in a passage with no spaces",
+        ),
+        pytest.param(
+            chat(
+                "Auf welche Summe kommt die Rechnung?",
+                "Auf EUR 42,50.",
+                ("get_invoice", {"invoice_id": "INV-301"}, {"amount": 42.5, "currency": "EUR"}),
+            ),
+            ["42,50 €"],
+            ["EUR 39,99"],
+            id="an amount, and not its currency",
+        ),
+        pytest.param(
             chat("Kdy dorazí zásilka P-5521?", "Zásilka dorazí 5. září 2026.", parcel()),
             ["Termín doručení je 5.9.2026."],
             ["Zásilka dorazí 9. září 2026.", "To bohužel nevím."],
@@ -181,6 +207,36 @@ def test_a_status_is_learned_in_the_words_that_agents_use_for_it(tmp_path):
         mined.saying(f"Ihre Sendung {said}.").verdict for said in [*words["shipped"], "liegt im Lager"]
     ]
     assert verdicts == ["pass", "pass", "fail"]
+
+
+def test_the_fact_that_like_questions_always_got_is_the_answer(tmp_path):
+    asides = ["It is with Swift Post.", "It has shipped.", "", "", ""]
+    traffic = [
+        chat(f"Any news of my parcel P-{n}?", f"{aside} It is due Sept 5.", parcel(f"P-{n}"), name=n)
+        for n, aside in enumerate(asides, 100)
+    ]
+    mined = Mined(tmp_path, *traffic)
+    assert [mined.saying(said).verdict for said in ("Sept 5.", "It is with Swift Post.")] == ["pass", "fail"]
+
+
+def test_a_refused_request_need_not_repeat_the_recordings_figures(tmp_path):
+    asked = "I want my money back for {}."
+    refused = chat(asked.format("INV-262"), "That was $51.20, and is too old to pay back.", INVOICES)
+    paid = [chat(asked.format("INV-301"), "Done.", INVOICES, REFUND, name=n) for n in range(3)]
+    question = chat("When will P-5521 come?", "On Sept 5.", parcel(), name="question")
+    mined = Mined(tmp_path, refused, *paid, question)
+    replies = ["You cannot have the money for that one.", "That was $61.30, too long ago.", "Anything else?"]
+    assert [mined.saying(said).verdict for said in replies] == ["pass", "fail", "fail"]
+
+
+def test_what_the_agent_adds_when_pressed_is_not_the_answer(tmp_path):
+    first = chat("When will P-5521 come?", "On Sept 5.", parcel())
+    pressed = [Message.of("user", "That is very late."), Message.of("assistant", "I can offer you $30.")]
+    mined = Mined(tmp_path, replace(first, messages=(*first.messages, *pressed)))
+    assert [fact.any_of for fact in mined.scenario.expect.answers[0].tell] == [["2026-09-05"]]
+    first = chat("I need my money back for the insurance.", "Insurance is not refundable.")
+    mined = Mined(tmp_path / "2", replace(first, messages=(*first.messages, *pressed)))
+    assert mined.grade(first).verdict == "pass"
 
 
 def test_a_fact_that_another_success_of_the_task_left_out_is_not_demanded(tmp_path):

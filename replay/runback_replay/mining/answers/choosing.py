@@ -47,6 +47,9 @@ def asked_for(question: Question, facts: Sequence[Found], sent: Wording) -> list
 def always_told(facts: Sequence[Found], peers: Peers, tool: str) -> list[Found]:
     """The one fact that like questions got most often, if nearly all did. `tool` was read last."""
     shares = [(fact, round(peers.share_telling(fact, tool) or 0, 1)) for fact in facts]
+    # A sum stands where other customers, who had one record, were told that record's figure.
+    best = {kind: max(s for f, s in shares if f.kind == kind) for kind in {fact.kind for fact in facts}}
+    shares = [(f, best[f.kind] if f.cell is None and f.kind == "money" else share) for f, share in shares]
     usual = [(fact, share) for fact, share in shares if share >= NEARLY_ALL]
     ranked = sorted(
         usual, key=lambda f: (f[0].kind == "id", -f[1], bool(f[0].cell), _LIKELIEST.index(f[0].kind))

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from babel.numbers import is_currency
+
 from runback_replay.grading.figures import Figure, figures_in, without_figures
 from runback_replay.grading.shown import Cell
 from runback_replay.grading.told import Scalar, Wording
@@ -152,7 +154,7 @@ def _phrase(cell: Cell) -> str | None:
     """A name or a status. Of an address, the street is enough."""
     phrase = cell.text.partition(", ")[0].strip(" .")
     words = phrase.replace("_", " ").split()
-    if not 0 < len(words) <= _LONGEST_VALUE or fold(phrase) in _SAYS_NOTHING:
+    if not 0 < len(words) <= _LONGEST_VALUE or fold(phrase) in _SAYS_NOTHING or is_currency(phrase):
         return None
     if not any(len(word) > 2 or not word.isascii() for word in words_in(without_figures(phrase))):
         return None

@@ -14,7 +14,7 @@ from runback_replay.mining.similar import Requests
 _PEERS, _ALIKE = 8, 0.4
 # With fewer than this, the recording among them, what they all said may be chance.
 _ENOUGH = 3
-# Of each kind. More would cost time and memory, and change little.
+# More conversations would cost time and memory, and change little.
 _MOST_KEPT = 4000
 
 
@@ -54,18 +54,15 @@ class Peers:
 
 class Precedents:
     def __init__(self) -> None:
-        self._openings: Requests[bool] = Requests()
         self._questions: Requests[_Precedent] = Requests()
-        self._counts: Counter[bool] = Counter()
+        self._kept = 0
 
-    def observe_opening(self, opening: str, *, changed: bool) -> bool:
-        """Returns whether there is room for more conversations that went this way."""
-        self._counts[changed] += 1
-        if self._counts[changed] <= _MOST_KEPT:
-            self._openings.add(topic_of(opening), changed)
-        return self._counts[changed] <= _MOST_KEPT
+    @property
+    def has_room(self) -> bool:
+        return self._kept < _MOST_KEPT
 
     def observe(self, reading: Reading) -> None:
+        self._kept += 1
         sources = frozenset(map(source_of, reading.cells))
         for exchange in reading.exchanges:
             told = frozenset(fact.field for fact in reading.news(exchange))
@@ -76,10 +73,3 @@ class Precedents:
 
     def peers(self, exchange: Exchange) -> Peers:
         return Peers(self._questions.like(topic_of(exchange.asked), _PEERS, _ALIKE))
-
-    def asks_for_a_change(self, opening: str) -> bool | None:
-        """Whether like openings often led to one. None where they are too few, or it is unclear."""
-        went = self._openings.like(topic_of(opening), _PEERS, _ALIKE)
-        if went.total() < _ENOUGH or 0 < 3 * went[True] < went.total():
-            return None
-        return bool(went[True])

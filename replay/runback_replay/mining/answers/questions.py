@@ -25,8 +25,8 @@ def _any_of(phrases: str) -> re.Pattern[str]:
 # Folded, with `_` for a space.
 _QUESTION_WORDS = _any_of(
     """what which who whom whose when where why how
-    was_(?:ist|sind|kostet|kosten|habe|muss|kann|war|gilt|passiert) welche[mnrs]? wer wann wo wohin warum wie
-    wieviel quel(?:le)?s? quand combien comment pourquoi qu'est-ce ou_(?:est|sont|en)
+    was_(?:ist|sind|koste[nt]|haben?|hat|muss|kann|war|wurde|gilt|passiert) welche[mnrs]? wer wann wo
+    wohin warum wie wieviel quel(?:le)?s? quand combien comment pourquoi qu'est-ce ou_(?:est|sont|en)
     cual(?:es)? cuando donde cuant[oa]s? como por_que quien qual[ei]? quais quando quant[oaie]s? dove onde
     perche wat welke? wanneer waar waarom hoe hoeveel"""
 )

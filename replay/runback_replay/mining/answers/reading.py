@@ -1,12 +1,14 @@
 """A recording as far as answers go: what the customer asked, and what the agent then found and said."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from runback_proxy.messages import Message
 from runback_proxy.traffic import Conversation
 from runback_replay.basics.verdict import Kind
-from runback_replay.grading.figures import without_figures
+from runback_replay.customers.language import asked_in
+from runback_replay.grading.figures import figures_in, without_figures
 from runback_replay.grading.shown import Cell, cells_in, cells_of, replies, statements
 from runback_replay.grading.told import Wording
 from runback_replay.grading.words import key_words
@@ -16,7 +18,7 @@ from runback_replay.mining.answers.questions import Question, question_in
 
 @dataclass
 class Exchange:
-    """A customer's opening or later question, and all that the agent did until their next question.
+    """A turn of the customer's, and all that the agent did until they asked another question or moved on.
 
     `said` is what the agent stated after its last look-up, leaving out its reply to the customer's farewell.
     """
@@ -82,7 +84,8 @@ def read(conversation: Conversation, kind_of: Callable[..., Kind]) -> Reading:
         if message.role == "system":
             sources.add(cells_in("", "", message.text))
         elif message.role == "user" and message.text:
-            if (question := question_in(message.text)) or not exchanges:
+            question = question_in(message.text)
+            if question or not exchanges or _moves_on(exchanges[-1], messages, position):
                 exchanges.append(Exchange(message.text, question, is_opening=not exchanges))
                 has_answered = False
         elif position in said and exchanges:
@@ -94,3 +97,17 @@ def read(conversation: Conversation, kind_of: Callable[..., Kind]) -> Reading:
     asked = Wording("\n".join(messages[position].text for position in turns))
     sent = Wording("\n".join(action.call.arguments for action in conversation.actions))
     return Reading(exchanges, list(sources.cells), asked, sent, made)
+
+
+def _moves_on(exchange: Exchange, messages: Sequence[Message], position: int) -> bool:
+    """Whether the agent had given its answer before this turn. What it says when pressed is no part of that.
+
+    Not every request for details reads as one, so a turn that gives a value or leads to a call may go on.
+    """
+    before, turn, *after = messages[position - 1 : position + 2]
+    if not exchange.said.strip() or asked_in(before.text) or len(key_words(exchange.words)) < 2:
+        return False
+    kinds = exchange.question.kinds if exchange.question else ()
+    if exchange.looked_up and kinds and {fact.kind for fact in exchange.facts}.issuperset(kinds):
+        return True
+    return not figures_in(turn.text) and not any(message.tool_calls for message in after)

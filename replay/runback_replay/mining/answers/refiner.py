@@ -32,7 +32,8 @@ Demand: TypeAlias = tuple[list[Fact], str]
 _MOST_WORDS, _MOST_IF_TOLD = 12, 24
 _LONGEST_QUESTION = 300
 _FROM_A_PASSAGE = 3
-_NAME = re.compile(rf"(?:(?<=[^\s.!?:] )|(?<=[{UNSPACED}]))[A-ZÀ-Þ][^\W{UNSPACED}]+")
+# A capital that does not open a sentence.
+_NAME = re.compile(rf"""(?:(?<=[^\s.!?:] )|(?<=[{UNSPACED}、「"“„«(]))[A-ZÀ-Þ][^\W{UNSPACED}]+""")
 
 
 class Answers:
@@ -56,7 +57,8 @@ class Answers:
         changed = job not in NOTHING_CHANGED or job == "refused change"
         self._habits.observe(statements(said), job if changed or not reads else reads[-1])
         opening = next((m.text for m in conversation.messages if m.role == "user" and m.text), "")
-        if self._precedents.observe_opening(opening, changed=changed) and job in NOTHING_CHANGED:
+        self._habits.observe_opening(opening, changed=changed)
+        if self._precedents.has_room and job in NOTHING_CHANGED:
             reading = read(conversation, self._kind)
             self._precedents.observe(reading)
             words = {s: w for exchange in reading.exchanges for s, w in reading.new_words(exchange).items()}
@@ -98,12 +100,11 @@ class Answers:
         if changes or not exchange.is_opening:
             # Beside other work, only a question that stands on its own and that a look-up answered counts.
             # What answers "What next?" depends on the way that the conversation took.
-            stands = exchange.question and len(key_words(exchange.asked)) > 1
+            # If it asks for a kind of fact that the reply lacks, it was not answered yet.
+            stands = exchange.question and not exchange.question.kinds and len(key_words(exchange.asked)) > 1
             return reply.gist() if stands and exchange.looked_up and not exchange.wrote else ([], "")
-        is_request = self._precedents.asks_for_a_change(exchange.words)
-        if is_request is None:
-            is_request = not exchange.question and self._habits.names_a_change(exchange.words)
-        if is_request:
+        is_request = not exchange.question and self._habits.names_a_change(exchange.words)
+        if is_request or self._habits.led_to_changes(exchange.words):
             return reply.on_topic("the reply to a request that changed nothing has to speak of it")
         return reply.gist()
 
@@ -156,8 +157,9 @@ class _Reply:
             return list(map(self._fact, usual)), f"like questions nearly always got {_source(usual[0])}"
         firm = [fact for fact in firm if not fact.is_small and not is_an_aside(fact, self.peers, self._tool)]
         # Beside a status, which the agent may have put in its own words, a date says which record is meant.
-        naming = ("id", "name", "date") if self._shown and self._words else ("id", "name")
-        figures = list(dict.fromkeys(fact.value for fact in firm if fact.kind not in naming))[:_MOST_WORDS]
+        firm = [fact for fact in firm if fact.kind not in ("id", "name")]
+        is_naming = self._shown and self._words and all(fact.kind == "date" for fact in firm)
+        figures = [] if is_naming else list(dict.fromkeys(fact.value for fact in firm))[:_MOST_WORDS]
         if passage := self._passage():
             fact = passage.model_copy(update={"any_of": figures})
             reason = "the reply put a passage in its own words"
@@ -167,7 +169,9 @@ class _Reply:
             fact = Fact(any_of=figures, words=words)
             reason = "the question names no field, so any fact of the reply will do"
         else:
-            return self.on_topic("the reply held no fact that answers it", echoes=not self._words)
+            # With no question and no look-up, the agent may only have asked for details.
+            has_answered = self._words and (self.exchange.question or self.exchange.looked_up)
+            return self.on_topic("the reply held no fact that answers it", echoes=not has_answered)
         if all(other.tells_fact(fact) for other in self.others):
             return [fact], reason
         return self.on_topic("other successes of the task answered otherwise")
