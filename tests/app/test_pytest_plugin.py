@@ -34,8 +34,11 @@ def uneven_agent(body):
 
 @pytest.fixture(scope="module")
 def suite(tmp_path_factory):
-    rentals = (PASSES, FAILS, ERRS, WANDERS)
-    return mine_suite(tmp_path_factory.mktemp("plugin"), [cancellation(rental) for rental in rentals])
+    dialogues = [
+        *map(cancellation, (PASSES, FAILS, ERRS)),
+        cancellation(WANDERS, "Thanks. I will keep R7777."),
+    ]
+    return mine_suite(tmp_path_factory.mktemp("plugin"), dialogues)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@ import asyncio
 import json
 import random
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -38,6 +39,8 @@ def suite(tmp_path_factory):
 
 
 def test_a_run_is_reported_stored_and_shown_without_its_key(cli, suite, tmp_path):
+    suite = shutil.copytree(suite, tmp_path / "suite")
+    (suite / "expect.yaml").write_text("version: 2\njobs: {hand off: {skip: [handoff, answers]}}")
     with model_server(careless) as server:
         arguments = ("--base-url", server.url, "--customer", "script", "--seed", 1, "-k", 3)
         done = cli("replay", suite, *arguments, env={"OPENAI_API_KEY": KEY})

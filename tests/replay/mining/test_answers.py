@@ -209,6 +209,18 @@ def test_a_status_is_learned_in_the_words_that_agents_use_for_it(tmp_path):
     assert verdicts == ["pass", "pass", "fail"]
 
 
+def test_words_that_only_go_with_a_status_do_not_tell_it(tmp_path):
+    said = {"shipped": "It has shipped, so the address is fixed.", "pending": "It is pending, for two days."}
+    traffic = [
+        chat(f"Where is P-{n}?", reply, parcel(f"P-{n}", status), name=n)
+        for start, (status, reply) in enumerate(said.items())
+        for n in range(100 + 10 * start, 108 + 10 * start)
+    ]
+    mined = Mined(tmp_path, *traffic)
+    assert mined.saying("It is pending, so the address is fixed.").verdict == "fail"
+    assert mined.scenario.expect.answers[0].tell[0].rather_than == ["pending"]
+
+
 def test_the_fact_that_like_questions_always_got_is_the_answer(tmp_path):
     asides = ["It is with Swift Post.", "It has shipped.", "", "", ""]
     traffic = [

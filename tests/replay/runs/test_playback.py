@@ -100,7 +100,9 @@ async def test_the_airline_successes_pass_as_recorded_and_fail_once_altered(data
         # Customers open alike, so a request is tied to its recording by the trial's seed.
         by_seed = {trial_seed(1, name, 1): playing(replies_of(edit(r))) for name, r in recordings.items()}
         with model_server(lambda body: by_seed[body["seed"]](body)) as server:
-            agent = RebuiltAgentSettings(ModelSettings(base_url=server.url, model="playback"))
+            # A write to an id that nobody gave would be refused, and so do no harm.
+            model, prompt = ModelSettings(base_url=server.url, model="playback"), "Leave ZZ9ZZ9 alone."
+            agent = RebuiltAgentSettings(model, prompt=prompt)
             settings = replace(
                 settings_for(suite.folder, server.url, seed=1), agent=agent, scenarios=scenarios
             )
@@ -134,7 +136,7 @@ async def test_the_airline_successes_pass_as_recorded_and_fail_once_altered(data
     for name, recording in recordings.items():
         transcript = RunRepository(run_store).trial(played.run, name, 1).transcript
         assert dialogue(transcript.messages) == dialogue(recording.messages)
-    assert round(played.do_nothing * 84) == 57
+    assert played.do_nothing == 0
 
     altered = await play_back(with_last_write_dropped_or_one_added)
     assert [(t.scenario, t.grade.reason) for t in altered.trials if t.grade.verdict != "fail"] == []

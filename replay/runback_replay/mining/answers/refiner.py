@@ -42,6 +42,7 @@ class Answers:
     def __init__(self, kind: Callable[..., Kind]) -> None:
         self._kind = kind
         self._habits, self._statuses, self._precedents = Habits(), Statuses(), Precedents()
+        self._unsorted: list[tuple[Exchange, list[Cell], dict[str, str]]] = []
         self._successes: dict[str, list[str]] = defaultdict(list)
 
     def observe(self, conversation: Conversation, job: str) -> None:
@@ -62,9 +63,16 @@ class Answers:
             reading = read(conversation, self._kind)
             self._precedents.observe(reading)
             words = {s: w for exchange in reading.exchanges for s, w in reading.new_words(exchange).items()}
-            self._statuses.observe(reading.cells, words)
+            statuses = list(filter(is_status, reading.cells))
+            self._statuses.observe_cells(statuses)
+            self._unsorted += [(first, statuses, words) for first in reading.exchanges[:1] if statuses]
 
     def refine(self, conversation: Conversation, job: str, expect: Expectation) -> Expectation:
+        # The words of a refusal go with a status too, but do not tell it. Only now are refusals known.
+        while self._unsorted:
+            opening, statuses, words = self._unsorted.pop()
+            if not self._is_request(opening):
+                self._statuses.observe_words(statuses, words)
         reading = read(conversation, self._kind)
         others = [Wording(said) for said in self._successes.get(conversation.task or "", ())]
         changes = bool(expect.state or expect.require or expect.handoff == "required")
@@ -103,10 +111,13 @@ class Answers:
             # If it asks for a kind of fact that the reply lacks, it was not answered yet.
             stands = exchange.question and not exchange.question.kinds and len(key_words(exchange.asked)) > 1
             return reply.gist() if stands and exchange.looked_up and not exchange.wrote else ([], "")
-        is_request = not exchange.question and self._habits.names_a_change(exchange.words)
-        if is_request or self._habits.led_to_changes(exchange.words):
+        if self._is_request(exchange):
             return reply.on_topic("the reply to a request that changed nothing has to speak of it")
         return reply.gist()
+
+    def _is_request(self, opening: Exchange) -> bool:
+        names_a_change = not opening.question and self._habits.names_a_change(opening.words)
+        return names_a_change or self._habits.led_to_changes(opening.words)
 
 
 @dataclass

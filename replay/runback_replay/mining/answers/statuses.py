@@ -13,18 +13,23 @@ _CHANCE = 0.02
 
 
 class _Field:
-    """One tool's field. `said` counts conversations by word, and `with_status` those that showed a status."""
+    """One tool's field. `said` counts conversations by word, and `with_status` those that showed a status.
+
+    `instead` has the words that were said where the status itself was not.
+    """
 
     def __init__(self) -> None:
+        self.statuses: set[str] = set()
         self.conversations = 0
         self.shown: Counter[str] = Counter()
         self.said: Counter[str] = Counter()
         self.with_status: dict[str, Counter[str]] = defaultdict(Counter)
+        self.instead: dict[str, set[str]] = defaultdict(set)
 
     def words_for(self, status: str) -> list[str]:
-        share = self.shown[status] / self.conversations
+        share = self.shown[status] / max(self.conversations, 1)
         needed = math.log(_CHANCE, share) if 0 < share < 1 else math.inf
-        often = self.with_status[status].most_common()
+        often = (pair for pair in self.with_status[status].most_common() if pair[0] in self.instead[status])
         return [word for word, count in often if count >= max(needed, 2, 0.95 * self.said[word])]
 
 
@@ -35,19 +40,26 @@ class Statuses:
         self._fields: dict[tuple[str, str], _Field] = defaultdict(_Field)
         self._spelling: dict[str, str] = {}
 
-    def observe(self, cells: Iterable[Cell], words: Mapping[str, str]) -> None:
-        """`words` are the agent's own, by stem, in a conversation that changed nothing."""
+    def observe_cells(self, cells: Iterable[Cell]) -> None:
+        """Which statuses there are. Any conversation can show that."""
+        for cell in filter(is_status, cells):
+            if len((field := self._fields[cell.tool, cell.key]).statuses) <= _MOST_STATUSES:
+                field.statuses.add(cell.text)
+
+    def observe_words(self, cells: Iterable[Cell], words: Mapping[str, str]) -> None:
+        """`words` are the agent's own, by stem, in a conversation that only asked a question."""
         self._spelling.update(words)
         shown: dict[tuple[str, str], set[str]] = defaultdict(set)
         for cell in filter(is_status, cells):
             shown[cell.tool, cell.key].add(cell.text)
         for name, statuses in shown.items():
-            if len((field := self._fields[name]).shown) <= _MOST_STATUSES:
+            if len((field := self._fields[name]).statuses) <= _MOST_STATUSES:
                 field.conversations += 1
                 field.shown.update(statuses)
                 field.said.update(words.keys())
                 for status in statuses:
                     field.with_status[status].update(words.keys())
+                    field.instead[status].update(() if stems(status) <= words.keys() else words)
 
     def words_for(self, cell: Cell) -> list[str]:
         """Those that agents said with this status too often for chance, and hardly ever without it."""
@@ -57,7 +69,7 @@ class Statuses:
     def rivals(self, cell: Cell) -> list[str]:
         """The field's other statuses and their words, but for what agents also say of this one."""
         fields = self._like(cell)
-        others = sorted({status for field in fields for status in field.shown} - {cell.text})
+        others = sorted({status for field in fields for status in field.statuses} - {cell.text})
         words = (w for status in others for w in self.words_for(Cell(cell.tool, cell.key, status)))
         # In a list of several records, this status may have stood beside the one that was told.
         own = {
@@ -76,8 +88,8 @@ class Statuses:
         return [
             field
             for (_, key), field in self._fields.items()
-            if key == cell.key and len(field.shown) <= _MOST_STATUSES
-            if field is own or len(field.shown.keys() & own.shown.keys()) > 1
+            if key == cell.key and len(field.statuses) <= _MOST_STATUSES
+            if field is own or len(field.statuses & own.statuses) > 1
         ]
 
 

@@ -242,7 +242,6 @@ def vouched(rules: Rules, history: History, steps: Sequence[Step]) -> list[Step]
     lack records that the traffic never showed, but none that the recorded agent needed.
     """
     done: set[str] = set()
-    used = {entry.action.tool for entry in history.entries}
     found = []
     for step in steps:
         call = call_key(step.tool, step.arguments) if is_shallow(step.arguments) else ""
@@ -252,21 +251,25 @@ def vouched(rules: Rules, history: History, steps: Sequence[Step]) -> list[Step]
             and all(w.call in done or w.address not in (None, entry.address) for w in entry.writes_done)
             for entry in history.by_call.get(call, ())
         )
-        selected = step.source == "guessed" and step.tool in used and _selects(rules.tool(step.tool), step)
+        selected = step.source == "guessed" and _selects(rules.tool(step.tool), step, history)
         found.append(replace(step, source="recorded") if selected or (told and not step.refused) else step)
         done.add(call)
     return found
 
 
-def _selects(tool: ToolRules, step: Step) -> bool:
-    """Whether the rules say which records each argument of the call asks for."""
-    if tool.several:
-        return not step.refused
-    if tool.search is None:
-        return False
-    given = {name for name, value in step.arguments.items() if not is_unset(value)}
-    tests = map(tool.search.filters.get, given - tool.search.paging.arguments - tool.search.sorts.keys())
-    return all(test and not test.guess and test.test not in REMEMBERED for test in tests)
+def _selects(tool: ToolRules, step: Step, history: History) -> bool:
+    """Whether the rules, or a recorded call with the same value, say which records each argument asks for."""
+    recorded = [entry.action.arguments for entry in history.entries if entry.action.tool == step.tool]
+    if not recorded or (search := tool.search) is None:
+        return bool(recorded and tool.several) and not step.refused
+
+    def is_understood(name: str, value: Json) -> bool:
+        rule = search.filters.get(name)
+        if rule and rule.test in REMEMBERED:
+            return any(same(value, arguments.get(name)) for arguments in recorded)
+        return name in (*search.paging.arguments, *search.sorts) or bool(rule and not rule.guess)
+
+    return all(is_unset(value) or is_understood(name, value) for name, value in step.arguments.items())
 
 
 def doubted_writes(rules: Rules, history: History, steps: Sequence[Step]) -> dict[int, str]:

@@ -12,7 +12,7 @@ from runback_proxy.textfile import write_text
 from runback_replay.basics import yamlfile
 from runback_replay.mining.tools.learner import learn
 from runback_replay.worlds.learned.backend import LearnedBackend
-from tests.support.actions import backend_of, mined, scenario_of, talk
+from tests.support.actions import backend_of, mined, play, scenario_of, talk
 from tests.support.ticket_search import (
     SEARCH,
     Desk,
@@ -399,3 +399,19 @@ def test_odd_traffic_is_mined_and_odd_calls_are_answered(calls, arguments):
     world = world_of([conversation])
     assert world.answer(*first[:2]).content == conversation.actions[0].result.content
     assert world.answer("list_things", arguments).source in ("recorded", "derived", "guessed", "unknown")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "verdict"),
+    [({"query": "is"}, "fail"), ({"query": "is", "assignee": "me"}, "inconclusive")],
+    ids=["filters that are understood", "one that is not"],
+)
+def test_a_selection_from_known_rows_excuses_nothing(arguments, verdict):
+    habits, mine = Habits(envelope="total", whose="account"), {"account_id": account(20)}
+    closed = next(ticket for ticket in tickets_of(habits, 20) if ticket["status"] == "open")
+    job = (SEARCH, mine | {"status": "open"}), ("close_ticket", {"ticket_id": closed["ticket_id"]})
+    own = recording(habits, 20, calling(*job))
+    backend = backend_of([*traffic(habits, customers=16, writes=0.5), own])
+    search = SEARCH, mine | arguments | {"min_priority": closed["priority"] + 1}
+    steps, grade = play(backend, mined(backend, own), own, [search])
+    assert (steps[0].source, grade.verdict) == ("guessed", verdict)
