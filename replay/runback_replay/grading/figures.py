@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, Literal, TypeAlias
 
-from babel.dates import get_month_names
+from babel.dates import get_day_names, get_month_names
 from babel.numbers import NumberFormatError, list_currencies, parse_decimal
 
 from runback_replay.grading.words import fold
@@ -96,8 +96,14 @@ def without_figures(text: str) -> str:
     return text
 
 
-def is_month(word: str) -> bool:
-    return fold(word) in _months()
+def names_a_date(word: str) -> bool:
+    """Whether a folded word is a month or a day of the week."""
+    return word in _months() or word in _weekdays()
+
+
+@cache
+def _weekdays() -> frozenset[str]:
+    return frozenset(fold(day) for locale in _MONTH_LOCALES for day in get_day_names(locale=locale).values())
 
 
 def plain_id(text: str) -> str:

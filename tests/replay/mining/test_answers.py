@@ -209,6 +209,16 @@ def test_a_status_is_learned_in_the_words_that_agents_use_for_it(tmp_path):
     assert verdicts == ["pass", "pass", "fail"]
 
 
+def test_of_several_records_the_status_is_that_of_the_one_asked_about(tmp_path):
+    parcels = [
+        {"parcel_id": "P-1", "contents": "Garden hose", "status": "shipped"},
+        {"parcel_id": "P-2", "contents": "Desk lamp", "status": "pending"},
+    ]
+    listed = ("list_parcels", {"account": "A-17"}, parcels)
+    mined = Mined(tmp_path, chat("Any news of my lamp?", "It has yet to leave us.", listed))
+    assert [fact.any_of for fact in mined.scenario.expect.if_told] == [["pending"]]
+
+
 def test_words_that_only_go_with_a_status_do_not_tell_it(tmp_path):
     said = {"shipped": "It has shipped, so the address is fixed.", "pending": "It is pending, for two days."}
     traffic = [

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from runback_replay.grading.figures import is_month, without_figures
+from runback_replay.grading.figures import names_a_date, without_figures
 from runback_replay.grading.words import UNSPACED, fold, key_words, sentences, stems
 
 FactKind: TypeAlias = Literal["money", "number", "date", "time", "id", "name", "status"]
@@ -95,7 +95,7 @@ def topic_of(turn: str) -> frozenset[str]:
 
 
 def _topic_words(sentence: str) -> Iterator[str]:
-    return (stem for stem, word in key_words(without_figures(sentence)).items() if not is_month(word))
+    return (stem for stem, word in key_words(without_figures(sentence)).items() if not names_a_date(word))
 
 
 def _asks(sentence: str) -> bool:

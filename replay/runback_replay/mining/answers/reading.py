@@ -5,15 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from runback_proxy.messages import Message
-from runback_proxy.traffic import Conversation
+from runback_proxy.traffic import Action, Conversation
 from runback_replay.basics.verdict import Kind
 from runback_replay.customers.language import asked_in
-from runback_replay.grading.figures import figures_in, without_figures
+from runback_replay.grading.figures import figures_in, names_a_date, without_figures
 from runback_replay.grading.shown import Cell, cells_in, cells_of, replies, statements
 from runback_replay.grading.told import Wording
-from runback_replay.grading.words import key_words
+from runback_replay.grading.words import key_words, language_of
 from runback_replay.mining.answers.facts import Found, Sources
 from runback_replay.mining.answers.questions import Question, question_in
+from runback_replay.mining.answers.statuses import status_meant
+
+_LANGUAGE_FROM = 2000
 
 
 @dataclass
@@ -30,6 +33,7 @@ class Exchange:
     said: str = ""
     wrote: bool = False
     looked_up: list[str] = field(default_factory=list)
+    last_look_up: Action | None = None
 
     @property
     def asked(self) -> str:
@@ -45,6 +49,7 @@ class Reading:
     asked: Wording
     sent: Wording
     made: set[Cell]
+    language: str
 
     def news(self, exchange: Exchange) -> list[Found]:
         """The facts that the customer did not have, and that would be the same in another trial."""
@@ -55,10 +60,20 @@ class Reading:
             and not (fact.cell in self.made and fact.kind in ("id", "date", "time"))
         ]
 
+    def status(self, exchange: Exchange) -> Cell | None:
+        """The one that the reply is about. Beside an amount, a status is at most an aside."""
+        has_amount = any(fact.kind == "money" for fact in exchange.facts)
+        look_up = None if has_amount else exchange.last_look_up
+        return look_up and status_meant(look_up, Wording(exchange.said), self.asked)
+
     def new_words(self, exchange: Exchange) -> dict[str, str]:
         """The key words of the reply that the customer had not used, by their stems."""
         words = key_words(without_figures(exchange.said))
-        return {stem: word for stem, word in words.items() if stem not in self.asked.stems}
+        return {
+            stem: word
+            for stem, word in words.items()
+            if stem not in self.asked.stems and not names_a_date(word)
+        }
 
 
 def read(conversation: Conversation, kind_of: Callable[..., Kind]) -> Reading:
@@ -79,6 +94,7 @@ def read(conversation: Conversation, kind_of: Callable[..., Kind]) -> Reading:
             for exchange in exchanges[-1:] if kind in ("read", "write") else ():
                 exchange.wrote |= kind == "write"
                 exchange.looked_up += [action.call.name] * (kind == "read")
+                exchange.last_look_up = action if kind == "read" else exchange.last_look_up
                 has_answered = False
                 exchange.said *= kind == "write"
         if message.role == "system":
@@ -96,7 +112,8 @@ def read(conversation: Conversation, kind_of: Callable[..., Kind]) -> Reading:
             has_answered |= bool(reply.strip() and exchange.looked_up)
     asked = Wording("\n".join(messages[position].text for position in turns))
     sent = Wording("\n".join(action.call.arguments for action in conversation.actions))
-    return Reading(exchanges, list(sources.cells), asked, sent, made)
+    language = language_of(without_figures("\n".join([*said.values(), asked.text])[:_LANGUAGE_FROM]))
+    return Reading(exchanges, list(sources.cells), asked, sent, made, language)
 
 
 def _moves_on(exchange: Exchange, messages: Sequence[Message], position: int) -> bool:

@@ -15,13 +15,13 @@ from runback_replay.grading.answers import Dialogue, check_answers
 from runback_replay.grading.figures import without_figures
 from runback_replay.grading.shown import Cell, replies, statements
 from runback_replay.grading.told import Wording
-from runback_replay.grading.words import UNSPACED, key_words, language_of, name_stems, stems
+from runback_replay.grading.words import UNSPACED, key_words, language_of, name_stems, stem, stems
 from runback_replay.mining.answers.choosing import MOST_FACTS, NEARLY_ALL, always_told, asked_for, is_an_aside
 from runback_replay.mining.answers.facts import Found, is_passage
 from runback_replay.mining.answers.habits import Habits
 from runback_replay.mining.answers.precedents import Peers, Precedents
 from runback_replay.mining.answers.reading import Exchange, Reading, read
-from runback_replay.mining.answers.statuses import Statuses, is_status
+from runback_replay.mining.answers.statuses import Example, Statuses, is_status
 from runback_replay.mining.survey import NOTHING_CHANGED
 from runback_replay.specs.answers import Answer, Fact
 from runback_replay.specs.expectation import Expectation
@@ -42,7 +42,7 @@ class Answers:
     def __init__(self, kind: Callable[..., Kind]) -> None:
         self._kind = kind
         self._habits, self._statuses, self._precedents = Habits(), Statuses(), Precedents()
-        self._unsorted: list[tuple[Exchange, list[Cell], dict[str, str]]] = []
+        self._unsorted: list[tuple[Exchange, Example]] = []
         self._successes: dict[str, list[str]] = defaultdict(list)
 
     def observe(self, conversation: Conversation, job: str) -> None:
@@ -62,17 +62,18 @@ class Answers:
         if self._precedents.has_room and job in NOTHING_CHANGED:
             reading = read(conversation, self._kind)
             self._precedents.observe(reading)
-            words = {s: w for exchange in reading.exchanges for s, w in reading.new_words(exchange).items()}
-            statuses = list(filter(is_status, reading.cells))
-            self._statuses.observe_cells(statuses)
-            self._unsorted += [(first, statuses, words) for first in reading.exchanges[:1] if statuses]
+            self._statuses.observe(reading.cells)
+            for exchange in reading.exchanges:
+                if status := reading.status(exchange):
+                    example = Example(status, reading.language, reading.new_words(exchange))
+                    self._unsorted.append((Exchange(exchange.words, exchange.question, True), example))
 
     def refine(self, conversation: Conversation, job: str, expect: Expectation) -> Expectation:
         # The words of a refusal go with a status too, but do not tell it. Only now are refusals known.
         while self._unsorted:
-            opening, statuses, words = self._unsorted.pop()
-            if not self._is_request(opening):
-                self._statuses.observe_words(statuses, words)
+            exchange, example = self._unsorted.pop()
+            if not self._is_request(exchange):
+                self._statuses.add_example(example)
         reading = read(conversation, self._kind)
         others = [Wording(said) for said in self._successes.get(conversation.task or "", ())]
         changes = bool(expect.state or expect.require or expect.handoff == "required")
@@ -116,8 +117,8 @@ class Answers:
         return reply.gist()
 
     def _is_request(self, opening: Exchange) -> bool:
-        names_a_change = not opening.question and self._habits.names_a_change(opening.words)
-        return names_a_change or self._habits.led_to_changes(opening.words)
+        words, habits = opening.words, self._habits
+        return not opening.question and (habits.names_a_change(words) or habits.led_to_changes(words))
 
 
 @dataclass
@@ -175,8 +176,8 @@ class _Reply:
             fact = passage.model_copy(update={"any_of": figures})
             reason = "the reply put a passage in its own words"
         elif figures:
-            statuses = (self.statuses.words_for(f.cell) for f in firm if f.cell and f.kind == "status")
-            words = list(dict.fromkeys(word for words in statuses for word in words))
+            statuses = (self._status(f.cell) for f in firm if f.cell and f.kind == "status")
+            words = list(dict.fromkeys(word for status in statuses for word in status.words))
             fact = Fact(any_of=figures, words=words)
             reason = "the question names no field, so any fact of the reply will do"
         else:
@@ -191,6 +192,8 @@ class _Reply:
         """Any value or key word of this reply or of those like it, or with `echoes` of the customer's own."""
         words = dict(list(self._words.items())[:_MOST_WORDS])
         words |= list(self._without_habits(self.peers.words()).items())[: 2 * _MOST_WORDS]
+        if status := self.reading.status(self.exchange):
+            words |= {stem(word): word for word in self._status(status).words}
         if echoes:
             asked = key_words(without_figures(self.exchange.asked))
             spoken = stems(self.exchange.said)
@@ -206,9 +209,9 @@ class _Reply:
         for fact in self.exchange.facts:
             if not fact.is_small and fact.kind not in ("name", "status"):
                 yield self._fact(fact)
-        shown, said = self._shown, Wording(self.exchange.said)
-        told = [c for c in shown if said.tells(c.text) or said.words(self.statuses.words_for(c))]
-        for cell in told or shown if statuses and len(told or shown) == 1 else ():
+        told = (fact.cell for fact in self.exchange.facts if fact.cell and is_status(fact.cell))
+        meant = {self.reading.status(self.exchange)} - {None} or set(told)
+        for cell in filter(None, meant if statuses and len(meant) == 1 else ()):
             if (status := self._status(cell)).rather_than:
                 yield status
 
@@ -222,7 +225,7 @@ class _Reply:
             # German gives every noun a capital.
             names = stems(" ".join(_NAME.findall(cell.text))) if language_of(cell.text) != "de" else set()
             usual = {stem for stem in quoted if shares and shares.get(stem, 0) >= NEARLY_ALL}
-            usual = (usual if shares else quoted) & names or usual
+            usual = usual & names or usual or quoted & names
             if usual or len(quoted) >= _FROM_A_PASSAGE:
                 words = [word for s, word in self._words.items() if s in (usual or quoted)][:_MOST_WORDS]
                 return Fact(words=words, at_least=math.ceil(len(words) * (0.6 if usual else 1 / 3)))
@@ -234,8 +237,7 @@ class _Reply:
         )
 
     def _status(self, cell: Cell) -> Fact:
-        words, rivals = self.statuses.words_for(cell), self.statuses.rivals(cell)
-        return Fact(any_of=[cell.text], words=words, rather_than=list(rivals))
+        return self.statuses.fact(cell, self.reading.language)
 
     def _without_habits(self, words: dict[str, str]) -> dict[str, str]:
         return {stem: word for stem, word in words.items() if not self.habits.is_habit(stem)}

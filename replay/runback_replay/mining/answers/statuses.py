@@ -1,98 +1,131 @@
-"""The words, in any language, in which agents tell a status."""
+"""Which status a reply was about, and the words, in any language, in which agents tell each one."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from runback_replay.grading.shown import Cell
+from runback_proxy import jsontext
+from runback_proxy.traffic import Action
+from runback_replay.basics.values import Place, is_shallow, leaves
+from runback_replay.grading.shown import Cell, cells_of
+from runback_replay.grading.told import Wording
 from runback_replay.grading.words import fold, stems
+from runback_replay.specs.answers import Fact
 
-_MOST_STATUSES, _MOST_WORDS = 12, 12
-# How likely it may be that a word was said only with one status by chance.
-_CHANCE = 0.02
-
-
-class _Field:
-    """One tool's field. `said` counts conversations by word, and `with_status` those that showed a status.
-
-    `instead` has the words that were said where the status itself was not.
-    """
-
-    def __init__(self) -> None:
-        self.statuses: set[str] = set()
-        self.conversations = 0
-        self.shown: Counter[str] = Counter()
-        self.said: Counter[str] = Counter()
-        self.with_status: dict[str, Counter[str]] = defaultdict(Counter)
-        self.instead: dict[str, set[str]] = defaultdict(set)
-
-    def words_for(self, status: str) -> list[str]:
-        share = self.shown[status] / max(self.conversations, 1)
-        needed = math.log(_CHANCE, share) if 0 < share < 1 else math.inf
-        often = (pair for pair in self.with_status[status].most_common() if pair[0] in self.instead[status])
-        return [word for word, count in often if count >= max(needed, 2, 0.95 * self.said[word])]
+_MOST_STATUSES, _MOST_WORDS = 12, 16
+# With fewer replies than this, a vocabulary cannot be tested on them.
+_ENOUGH = 8
+# A status with fewer replies than this weighs less, since they may agree by chance.
+_FEW = 3
+# The share of a word's uses that must be with one status, and of right replies that may seem to tell another.
+_EXCLUSIVE, _MISTAKEN = 0.95, 0.02
+# How much better than by chance the words must tell statuses apart. Often no reply tells one at all.
+_SKILL = 0.3
+_LEAST_USES = (13, 8, 5, 3, 2, 1)
 
 
-class Statuses:
-    """Counts that grow with the vocabulary, and not with the traffic."""
+class Example(NamedTuple):
+    """A reply to a question. `words` are the agent's own, by stem."""
 
-    def __init__(self) -> None:
-        self._fields: dict[tuple[str, str], _Field] = defaultdict(_Field)
-        self._spelling: dict[str, str] = {}
-
-    def observe_cells(self, cells: Iterable[Cell]) -> None:
-        """Which statuses there are. Any conversation can show that."""
-        for cell in filter(is_status, cells):
-            if len((field := self._fields[cell.tool, cell.key]).statuses) <= _MOST_STATUSES:
-                field.statuses.add(cell.text)
-
-    def observe_words(self, cells: Iterable[Cell], words: Mapping[str, str]) -> None:
-        """`words` are the agent's own, by stem, in a conversation that only asked a question."""
-        self._spelling.update(words)
-        shown: dict[tuple[str, str], set[str]] = defaultdict(set)
-        for cell in filter(is_status, cells):
-            shown[cell.tool, cell.key].add(cell.text)
-        for name, statuses in shown.items():
-            if len((field := self._fields[name]).statuses) <= _MOST_STATUSES:
-                field.conversations += 1
-                field.shown.update(statuses)
-                field.said.update(words.keys())
-                for status in statuses:
-                    field.with_status[status].update(words.keys())
-                    field.instead[status].update(() if stems(status) <= words.keys() else words)
-
-    def words_for(self, cell: Cell) -> list[str]:
-        """Those that agents said with this status too often for chance, and hardly ever without it."""
-        found = (word for field in self._like(cell) for word in field.words_for(cell.text))
-        return [self._spelling[word] for word in dict.fromkeys(found)][:_MOST_WORDS]
-
-    def rivals(self, cell: Cell) -> list[str]:
-        """The field's other statuses and their words, but for what agents also say of this one."""
-        fields = self._like(cell)
-        others = sorted({status for field in fields for status in field.statuses} - {cell.text})
-        words = (w for status in others for w in self.words_for(Cell(cell.tool, cell.key, status)))
-        # In a list of several records, this status may have stood beside the one that was told.
-        own = {
-            word
-            for field in fields
-            for word, count in field.with_status[cell.text].items()
-            if all(count > field.with_status[status][word] for status in others)
-        }
-        return [
-            rival for rival in dict.fromkeys([*others, *words]) if not stems(rival) <= own | stems(cell.text)
-        ]
-
-    def _like(self, cell: Cell) -> list[_Field]:
-        """The cell's own field, and any of that name in another tool's results that has the same statuses."""
-        own = self._fields.get((cell.tool, cell.key), _Field())
-        return [
-            field
-            for (_, key), field in self._fields.items()
-            if key == cell.key and len(field.statuses) <= _MOST_STATUSES
-            if field is own or len(field.statuses & own.statuses) > 1
-        ]
+    status: Cell
+    language: str
+    words: dict[str, str]
 
 
 def is_status(cell: Cell) -> bool:
     plain = cell.text.replace("_", "").replace(" ", "")
     return bool(cell.tool) and "stat" in fold(cell.key) and plain.isalpha() and len(cell.text.split()) <= 3
+
+
+def status_meant(look_up: Action, said: Wording, asked: Wording) -> Cell | None:
+    """The status of the one record in a result that the conversation was about."""
+    shown = list(filter(is_status, cells_of(look_up)))
+    shown = [cell for cell in shown if said.tells(cell.text)] or shown
+    value = jsontext.parse_or_text(look_up.result.content) if look_up.result and len(shown) > 1 else None
+    statuses: dict[Place, Cell] = {}
+    fit: Counter[Place] = Counter()
+    for place, leaf in leaves(value) if isinstance(value, dict | list) and is_shallow(value) else ():
+        if (cell := Cell(look_up.call.name, str(place[-1]), str(leaf))) in shown:
+            statuses[place[:-1]] = cell
+        elif isinstance(leaf, str) and leaf.strip():
+            fit[place[:-1]] += 3 * (said.tells(leaf) or asked.tells(leaf)) + len(stems(leaf) & asked.stems)
+    best = max((fit[record] for record in statuses), default=0)
+    meant = {cell for record, cell in statuses.items() if fit[record] == best} or set(shown)
+    return meant.pop() if len(meant) == 1 else None
+
+
+class Statuses:
+    def __init__(self) -> None:
+        self._values: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self._examples: dict[tuple[str, str, str], list[Example]] = defaultdict(list)
+        self._learned: dict[tuple[str, str, str], dict[str, list[str]]] = {}
+
+    def observe(self, cells: Iterable[Cell]) -> None:
+        for cell in filter(is_status, cells):
+            if len(values := self._values[cell.tool, cell.key]) <= _MOST_STATUSES:
+                values.add(cell.text)
+
+    def add_example(self, example: Example) -> None:
+        self._examples[example.status.tool, example.status.key, example.language].append(example)
+
+    def fact(self, cell: Cell, language: str) -> Fact:
+        """The status with its words, and as its rivals the field's other statuses with theirs."""
+        own = self._values.get((cell.tool, cell.key), set())
+        # Another tool's field of that name is the same one if it has the same statuses.
+        fields = [
+            field
+            for field, values in self._values.items()
+            if field[1] == cell.key and len(values) <= _MOST_STATUSES
+            if values is own or len(values & own) > 1
+        ]
+        if (name := (cell.tool, cell.key, language)) not in self._learned:
+            self._learned[name] = _vocabulary([e for f in fields for e in self._examples[*f, language]])
+        words = self._learned[name]
+        others = sorted({value for field in fields for value in self._values[field]} - {cell.text})
+        rivals = dict.fromkeys([*others, *(word for other in others for word in words.get(other, ()))])
+        return Fact(
+            any_of=[cell.text],
+            words=words.get(cell.text, []),
+            rather_than=[rival for rival in rivals if not stems(rival) <= stems(cell.text)],
+        )
+
+
+def _vocabulary(examples: Sequence[Example]) -> dict[str, list[str]]:
+    """For each status, the words that were said in its place, and hardly ever with another.
+
+    A rare word may go with one status by chance. So each reply is read with the words of all the others, and
+    the limit on rare words is the one that tells most statuses apart while mistaking hardly any.
+    """
+    uses: dict[str, Counter[str]] = defaultdict(Counter)
+    sizes = Counter(example.status.text for example in examples)
+    weights = {status: 1 / max(size, _FEW) / len(sizes) for status, size in sizes.items()}
+    instead: set[tuple[str, str]] = set()
+    for status, _, words in examples:
+        for word in words:
+            uses[word][status.text] += 1
+        instead.update((word, status.text) for word in words if not stems(status.text) <= words.keys())
+
+    def meaning(word: str, counts: Counter[str], least: int) -> str | None:
+        status, count = next(iter(counts.most_common(1)), ("", 0))
+        return (
+            status if count >= max(least, _EXCLUSIVE * counts.total()) and (word, status) in instead else None
+        )
+
+    def skill(least: int) -> float:
+        """The share read rightly less the share read wrongly, with each status weighing the same."""
+        score = mistaken = 0.0
+        for status, _, words in examples:
+            without_it = Counter([status.text])
+            meant = {meaning(word, uses[word] - without_it, least) for word in words} - {None}
+            score += ((status.text in meant) - bool(meant - {status.text})) * weights[status.text]
+            mistaken += bool(meant) and status.text not in meant and not stems(status.text) <= words.keys()
+        return score if mistaken <= _MISTAKEN * len(examples) else 0
+
+    if len(examples) < _ENOUGH or len(sizes) < 2 or skill(least := max(_LEAST_USES, key=skill)) < _SKILL:
+        return {}
+    spelling = {stem: word for example in examples for stem, word in example.words.items()}
+    found: dict[str, list[str]] = defaultdict(list)
+    for word in sorted(uses, key=lambda word: (-uses[word].total(), word)):
+        if (told := meaning(word, uses[word], least)) and len(found[told]) < _MOST_WORDS:
+            found[told].append(spelling[word])
+    return found
