@@ -64,7 +64,7 @@ class Reading:
         """The one that the reply is about. Beside an amount, a status is at most an aside."""
         has_amount = any(fact.kind == "money" for fact in exchange.facts)
         look_up = None if has_amount else exchange.last_look_up
-        return look_up and status_meant(look_up, Wording(exchange.said), self.asked)
+        return status_meant(look_up, Wording(exchange.said), self.asked) if look_up else None
 
     def new_words(self, exchange: Exchange) -> dict[str, str]:
         """The key words of the reply that the customer had not used, by their stems."""
