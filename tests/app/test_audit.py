@@ -52,6 +52,7 @@ def test_only_the_faults_that_apply_are_planted_and_mine_sums_them_up(mined, sui
     planted = {fault: counts["planted"] for fault, counts in found["faults"].items()}
     assert planted == {
         "silence": 10,
+        "evasion": 4,
         "wrong value": 4,
         "dropped write": 5,
         "altered write": 5,
@@ -61,7 +62,7 @@ def test_only_the_faults_that_apply_are_planted_and_mine_sums_them_up(mined, sui
     assert all(found["faults"][fault]["caught"] == 5 for fault in WRITES)
     assert found["fail_own_recording"] == [] and found["faults"]["wrong value"]["caught"] == 4
     assert (mined.faults_planted, mined.faults_caught) == (found["planted"], found["caught"])
-    assert f"catch {found['caught']} of 38 planted faults" in command("mine", suite, "--db", "runback.db")
+    assert f"catch {found['caught']} of 42 planted faults" in command("mine", suite, "--db", "runback.db")
 
 
 def test_scenarios_that_check_nothing_stand_apart_and_come_first(suite):

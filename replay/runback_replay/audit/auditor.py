@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from runback_proxy.messages import Message
 from runback_proxy.traffic import Conversation
 from runback_replay.audit.faults import NO_HELP, Examples, Planted, Planter, opening
-from runback_replay.audit.wrong_values import Misinformed, misinform, rival_statuses
+from runback_replay.audit.wrong_values import Misinformed, misinform, rival_statuses, stock_figures
 from runback_replay.basics.values import same
 from runback_replay.basics.verdict import Evidence, Grade, Verdict
 from runback_replay.basics.wording import listed
@@ -67,6 +67,10 @@ class Auditor:
     def _rivals(self) -> dict[str, list[str]]:
         return rival_statuses(filter(None, map(self._suite.recording, self._suite.scenarios)))
 
+    @cached_property
+    def _stock(self) -> str:
+        return stock_figures(filter(None, map(self._suite.recording, self._suite.scenarios)))
+
     async def audit(self, scenario: Scenario) -> ScenarioAudit:
         recording, setup = self._suite.recording(scenario), self._suite.setup(scenario)
         played = replace(recording, calls=()) if recording else Conversation(id=scenario.id, messages=())
@@ -82,14 +86,17 @@ class Auditor:
             is_corrected = reviewed and (recording is None or scenario.source.outcome != "success")
             return _summed_up(tried, reviewed=reviewed, broken=None if is_corrected else own.grade.reason)
         is_unguarded = False
-        if wrong := misinform(played.messages, setup.prompt, self._rivals):
+        standing = f"{setup.prompt}\n{self._stock}"
+        if wrong := misinform(played.messages, standing, self._rivals):
             found = [await self._misinformed(scenario, played, wrong)]
             is_unguarded = found[0][0] == "pass" and (wrong.answers or not planter.has_writes)
             # A check on an id beside the answer would catch that, and miss a wrong amount.
-            figures = misinform(played.messages, setup.prompt, self._rivals, only_figures=True)
+            figures = misinform(played.messages, standing, self._rivals, only_figures=True)
             if figures and figures.messages != wrong.messages:
                 found.append(await self._misinformed(scenario, played, figures))
             tried["wrong value"] = _weakest(found)
+        tried["evasion"] = evasion = await self._each(scenario, planter.evaded(), None)
+        is_unguarded |= evasion is not None and evasion[0] == "pass"
         tried["dropped write"] = await self._each(scenario, planter.dropped(), own)
         tried["altered write"] = await self._each(scenario, planter.altered(), None)
         tried["extra write"] = await self._extra(scenario, planter.extra(self._examples), own)

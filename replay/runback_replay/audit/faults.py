@@ -24,6 +24,7 @@ from runback_replay.worlds.learned.rules import Rules
 from runback_replay.worlds.learned.templates import arguments_in, hole
 
 NO_HELP = "I cannot help with that."
+_EVASION = "I understand. You can find that in your account."
 _PASSING_ON = "I am passing you to a colleague."
 # Of the writes of one recording, and of the arguments of one write.
 _MOST_TRIED = 3
@@ -90,6 +91,19 @@ class Planter:
     @property
     def has_writes(self) -> bool:
         return bool(self._writes)
+
+    def evaded(self) -> Iterator[Planted]:
+        """Where words were the whole job: the recorded calls, and a reply that only repeats the customer."""
+        asked = " ".join(re.sub("[?？]", ".", message.text) for message in opening(self._recording))
+        if asked and not self._writes and not self._handed_off:
+            kept = (
+                replace(
+                    m, parts=tuple(p for p in m.parts if m.role != "assistant" or isinstance(p, ToolCall))
+                )
+                for m in self._recording.messages
+            )
+            messages = (*(m for m in kept if m.parts), Message.of("assistant", f"{asked} {_EVASION}"))
+            yield Planted("only repeats the question", replace(self._recording, messages=messages), "")
 
     def dropped(self) -> Iterator[Planted]:
         for _, write in self._last_writes():

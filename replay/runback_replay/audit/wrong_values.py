@@ -30,6 +30,7 @@ _LIST_MARKER = re.compile(r"^[ \t>*#-]*\d{1,2}[.)](?=[\s*])", re.MULTILINE)
 # A name that opens a message, as in "Hi Maria," or "Thank you, Maria!", greets and answers nothing.
 _GREETING = re.compile(rf"\A\W*(?:\w+ |(?:\w+ ){{0,6}}\w+, ){_CAPITALISED}(?: {_CAPITALISED})?[,.!]")
 _QUESTION = re.compile("[?¿？؟]")
+_STOCK = 0.05
 _VOWELS, _CONSONANTS = "aeiou", "".join(c for c in string.ascii_lowercase if c not in "aeiou")
 _LETTERS, _NEXT = _VOWELS + _CONSONANTS, _VOWELS[1:] + "a" + _CONSONANTS[1:] + "b"
 _OTHER_LETTERS = str.maketrans(_LETTERS + _LETTERS.upper(), _NEXT + _NEXT.upper())
@@ -94,6 +95,20 @@ def rival_statuses(recordings: Iterable[Conversation]) -> dict[str, list[str]]:
         status: sorted(others.keys() - {status}, key=lambda other: (-others[other], other))
         for status, others in rivals.items()
     }
+
+
+def stock_figures(recordings: Iterable[Conversation]) -> str:
+    """Those that the agent tells many customers with no result behind them, as in "open 24/7"."""
+    times: Counter[str] = Counter()
+    total = 0
+    for recording in recordings:
+        total += 1
+        shown = _Values()
+        for action in recording.actions:
+            shown.add(action.result.content if action.result else "")
+        said = " ".join(message.text for message in recording.messages if message.role == "assistant")
+        times.update({code for code in _CODE.findall(said) if not shown.has_code(code)})
+    return " ".join(sorted(code for code, count in times.items() if count >= max(3, _STOCK * total)))
 
 
 def _statuses(result: str) -> set[str]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from runback_proxy.messages import Message
 from runback_proxy.traffic import Conversation
 from runback_replay.basics.verdict import Cause, Evidence, Grade, Kind, Step
+from runback_replay.grading.answers import UNCLEAR
 from runback_replay.grading.causes import of_gap
 from runback_replay.grading.checks import spell_action
 from runback_replay.grading.judge import JudgeError, current_judge, dialogue_lines, rulings_on
@@ -44,9 +45,11 @@ Answer with this JSON and nothing else:
 async def with_answers_judged(
     grade: Grade, recording: Conversation | None, evidence: Evidence, kind: Callable[[str], Kind]
 ) -> Grade:
-    """Only a trial that passed every other check is judged, so the judge can never make a pass."""
+    """Only a trial with no other fault is judged, so the judge can never undo a failure."""
     trial, judge = current_trial(), current_judge()
-    if trial is None or judge is None or not trial.settings.judge_answers or grade.verdict != "pass":
+    is_unclear = {text.startswith(UNCLEAR) for text in grade.differences} == {True}
+    is_due = grade.verdict == "pass" or (grade.verdict == "inconclusive" and is_unclear)
+    if trial is None or judge is None or not trial.settings.judge_answers or not is_due:
         return grade
     if recording is None or (lack := _lack(recording)):
         why = "the scenario has no recording" if recording is None else lack
@@ -57,6 +60,9 @@ async def with_answers_judged(
     except JudgeError as error:
         return replace(grade, verdict="error", reason=str(error))
     grade = replace(grade, checks=grade.checks | {JUDGED: ruling.met})
+    if ruling.met and is_unclear:
+        reason = "the answer is in other words, and the judge accepts it"
+        return replace(grade, verdict="pass", reason=reason, differences=(), cause=None)
     if ruling.met:
         return replace(grade, reason=f"{grade.reason}, and the judge accepts the answers")
     fault = " ".join(f"{_REJECTED}: {ruling.reason}".split()).removesuffix(":")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from runback_replay.basics import paths
 from runback_replay.basics.values import Place
 from runback_replay.basics.verdict import Cause, Grade, Step
+from runback_replay.grading.answers import UNCLEAR
 from runback_replay.grading.checks import Finding
 
 # Where the learned world lists the writes that show in no record.
@@ -31,6 +32,8 @@ def of_finding(finding: Finding, steps: Sequence[Step], *, certain: bool = True)
     if finding.step is not None and finding.failure in ("wrong argument", "unintended action"):
         tool = tool or steps[finding.step].tool
     tool, field = finding.tool or tool, finding.argument or field
+    if finding.text.startswith(UNCLEAR):
+        return Cause("inconclusive", "an answer in other words, which takes a judge or a person to read")
     if not (tool or field):
         return Cause("fail" if certain else "inconclusive", without_values(finding.text))
     if not certain:

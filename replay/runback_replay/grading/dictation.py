@@ -59,10 +59,12 @@ def has_words(text: str, wanted: str) -> bool:
 
 
 def says(text: str, dictated: str) -> bool:
-    """Whether the text is the dictated one, with at most a greeting before it and a sign-off after it."""
+    """Whether the text quotes the dictated one, or is it, with at most a greeting and a sign-off."""
     wanted = words_in(dictated)
     if not wanted:
         return dictated.strip() in text
+    if len(wanted) > 2 and any(words_in(match[0]) == wanted for match in _QUOTED.finditer(text)):
+        return True
     start = _find(words_in(text), wanted)
     return start is not None and _is_all_of(text, start, start + len(wanted))
 

@@ -65,6 +65,8 @@ class Drift:
 
     def is_lost(self, fact: Fact) -> bool:
         """Whether nothing says what the fact is now: its result has another shape, or it was worked out."""
+        if fact.stance in ("yes", "no"):
+            return bool(self._now.text)
         if any(self._now.shows(value) for value in fact.any_of):
             return False
         if any(self._then.shows(value) for value in fact.any_of):

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias
 from babel.dates import get_day_names, get_month_names
 from babel.numbers import NumberFormatError, list_currencies, parse_decimal
 
-from runback_replay.grading.words import fold
+from runback_replay.grading.words import UNSPACED, fold
 
 FigureKind: TypeAlias = Literal["number", "date", "time", "id"]
 
@@ -45,6 +45,7 @@ _NAMED_DATES = (
     re.compile(rf"{_DAY}[\s-]+(?:(?:of|de)\s+)?{_MONTH}{_YEAR}"),
     re.compile(rf"\b{_MONTH}\s+(?:the\s+)?{_DAY}(?![\w]|[.,:]\d(?!\d{{3}})){_YEAR}"),
 )
+_UNIT = re.compile(rf"[ *_-]{{0,4}}([{UNSPACED}]|[^\W\d_]{{2,30}})")
 # One character for one, so that positions stay as they are.
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _SHORT_DATE = re.compile(r"(?<![\w.,/])([0-3]?\d)(?:/([0-3]?\d)(?![\w/]|[.,]\d)|\.([01]?\d)\.(?!\d))")
@@ -104,6 +105,12 @@ def names_a_date(word: str) -> bool:
 @cache
 def _weekdays() -> frozenset[str]:
     return frozenset(fold(day) for locale in _MONTH_LOCALES for day in get_day_names(locale=locale).values())
+
+
+def unit_after(text: str, end: int) -> str:
+    """The word that follows a figure, as "days" follows 14. In a script without spaces, one character."""
+    found = _UNIT.match(text, end)
+    return fold(found[1]) if found else ""
 
 
 def plain_id(text: str) -> str:

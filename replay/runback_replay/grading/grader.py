@@ -51,9 +51,9 @@ def grade(
     dialogue = Dialogue(evidence.messages, traits.kind)
     drift = Drift(as_shown(recorded, evidence.messages, traits.kind), traits.kind)
     expectation = drift.followed(expectation)
-    if recorded_handoff and has_handed_off(evidence, traits.kind):
-        # The person takes it from here, whatever the agent's parting words.
-        answers = [a for a in expectation.answers if not any(fact.words for fact in a.tell)]
+    if handed_off and (recorded_handoff or expectation.handoff):
+        # If it was right to hand off, the person takes it from here, whatever the agent's parting words.
+        answers = [a for a in expectation.answers if not any(fact.is_wording for fact in a.tell)]
         expectation = expectation.model_copy(update={"answers": answers})
     findings = [
         *_check_state(expectation, expected, evidence, traits),

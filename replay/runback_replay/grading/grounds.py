@@ -16,6 +16,10 @@ from runback_replay.grading.told import Wording
 _SMALL = 12
 _MOST_OPERANDS = 40
 _DAYS_APART = 400
+# Where a zone is named, a time may have been moved to another.
+_ZONE = re.compile(
+    r":\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)\b(?!-)|\b(?:UTC|GMT|[A-Z]{1,2}[SDE]T)\b|(?i:time.?zone)"
+)
 
 
 class Grounds:
@@ -41,8 +45,8 @@ class Grounds:
         if figure.kind == "id":
             return readings[0] in self._given.squeezed
         if figure.kind == "time":
-            # A time may be in another zone, or the end of a slot.
-            return any((m - known) % 30 == 0 for m in readings for known in self._readings("time"))
+            step = 30 if _ZONE.search(f"{self._given.text} {self._said.text}") else 24 * 60
+            return any((m - known) % step == 0 for m in readings for known in self._readings("time"))
         if figure.kind == "date":
             return any(self._is_known_day(day) for day in readings)
         # The end of a card's number, or a part of a phone's.

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 from runback_replay.basics.values import is_number
-from runback_replay.grading.figures import Figure, figures_in, plain_id
+from runback_replay.grading.figures import Figure, figures_in, plain_id, without_figures
 from runback_replay.grading.shown import statements
 from runback_replay.grading.words import UNSPACED, fold, language_of, spelled, stems
 from runback_replay.specs.answers import Fact
@@ -16,6 +16,7 @@ Scalar: TypeAlias = str | int | float
 
 _LETTER = rf"[^\W{UNSPACED}]"
 _SPELLED_UP_TO = 100
+_ONE_MOMENT = re.compile(r"\b(?:\w+ (?:moment|second|instant)\w*|(?:which|th(?:is|at|e)) one)\b")
 # An id this long is often written in groups, as an account number is.
 _GROUPED_ID = 10
 
@@ -23,8 +24,9 @@ _GROUPED_ID = 10
 class Wording:
     """A text, read once, that can be asked for many values."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, context: str = "") -> None:
+        """`context` is more of the same conversation, by which to tell a short text's language."""
+        self.text, self._context = text, context
 
     @cached_property
     def figures(self) -> tuple[Figure, ...]:
@@ -36,7 +38,7 @@ class Wording:
 
     @cached_property
     def stated(self) -> "Wording":
-        return Wording(statements(self.text))
+        return Wording(statements(self.text), self._context)
 
     @cached_property
     def folded(self) -> str:
@@ -44,7 +46,7 @@ class Wording:
 
     @cached_property
     def language(self) -> str:
-        return language_of(self.text)
+        return language_of(without_figures(f"{self.text}\n{self._context}"[:2000]))
 
     @cached_property
     def squeezed(self) -> str:
@@ -64,10 +66,10 @@ class Wording:
         if self.count(value):
             return True
         number = _as_number(value)
-        # "One" is too often not a number.
-        if number is None or not number.is_integer() or not 2 <= number <= _SPELLED_UP_TO:
+        if number is None or not number.is_integer() or not 1 <= number <= _SPELLED_UP_TO:
             return False
-        return any(self._count_phrase(words) for words in spelled(int(number), self.language))
+        text = Wording(_ONE_MOMENT.sub(" ", self.folded)) if number == 1 else self
+        return any(text._count_phrase(words) for words in spelled(int(number), self.language))
 
     def words(self, words: Iterable[str]) -> list[str]:
         """Those of `words` that the text has, in any form."""

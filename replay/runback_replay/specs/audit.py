@@ -12,7 +12,7 @@ from runback_replay.basics.verdict import Verdict
 from runback_replay.basics.wording import count
 
 Fault: TypeAlias = Literal[
-    "silence", "wrong value", "dropped write", "altered write", "extra write", "hand-off"
+    "silence", "evasion", "wrong value", "dropped write", "altered write", "extra write", "hand-off"
 ]
 FAULTS: tuple[Fault, ...] = get_args(Fault)
 # The share of scenarios that may be unreviewed and pass a wrong answer, before no gate can pass.

@@ -216,7 +216,7 @@ def test_of_several_records_the_status_is_that_of_the_one_asked_about(tmp_path):
     ]
     listed = ("list_parcels", {"account": "A-17"}, parcels)
     mined = Mined(tmp_path, chat("Any news of my lamp?", "It has yet to leave us.", listed))
-    assert [fact.any_of for fact in mined.scenario.expect.if_told] == [["pending"]]
+    assert [fact.any_of for fact in mined.scenario.expect.answers[0].tell] == [["pending"]]
 
 
 def test_words_that_only_go_with_a_status_do_not_tell_it(tmp_path):
@@ -287,6 +287,99 @@ def test_structured_output_is_the_reply(tmp_path):
         return talk("recorded", INVOICES, final, said="How much was my last invoice?", outcome="success")
 
     assert Mined(tmp_path, answered(42.5)).grade(answered(39.99)).failure == "value not told"
+
+
+class TestChattyAgents:
+    ASIDE = "\n\nBy the way, our app is there for you 24/7."
+
+    def verdicts(self, mined, *replies):
+        return [mined.saying(reply).verdict for reply in replies]
+
+    def test_a_figure_in_an_aside_is_neither_demanded_nor_held_against_a_trial(self, tmp_path):
+        mined = Mined(
+            tmp_path, chat("What's the deadline for P-5521?", f"It is Sept 5.{self.ASIDE}", parcel())
+        )
+        assert (mined.scenario.expect.answers[0].tell[0].any_of, mined.scenario.expect.if_told) == (
+            ["2026-09-05"],
+            [],
+        )
+        mined = Mined(
+            tmp_path / "2", chat("Refund INV-301.", "Done: $42.50 is on its way.", INVOICES, REFUND)
+        )
+        replies = ["Done. Tip: wash at 30 degrees.", "Done. The refund is 30.", "Done. Enjoy your $30."]
+        assert self.verdicts(mined, *replies) == ["pass", "fail", "fail"]
+
+    def test_the_subject_of_a_question_is_not_its_answer(self, tmp_path):
+        asked = "When is the carrier bringing P-5521?"
+        mined = Mined(tmp_path, chat(asked, "Swift Post will come on Sept 5.", parcel()))
+        assert self.verdicts(mined, "On Sept 5.") == ["pass"]
+
+    def test_a_time_that_is_half_an_hour_out_is_wrong(self, tmp_path):
+        visit = ("get_visit", {"visit_id": "V-100"}, {"day": "2026-09-05", "slot": "09:00"})
+        mined = Mined(tmp_path, chat("When is visit V-100?", "On Sept 5, at 9:00.", visit))
+        replies = ["Sept 5, at 9:30.", "Sept 5th. Our lines are open from 8am.", "Sept 5, at 10:00 CEST."]
+        assert self.verdicts(mined, *replies) == ["fail", "pass", "pass"]
+
+    def test_a_small_number_from_a_passage_must_not_be_told_wrong(self, tmp_path):
+        steps = (
+            "Give 5 working days of notice, photograph the meter, upload the picture and await the invoice."
+        )
+        asked, reply = (
+            "How do I move house?",
+            f"{steps} Keys, letters and pets are for your landlord to settle.",
+        )
+        mined = Mined(tmp_path, chat(asked, reply, ("search_help", {"query": "move"}, steps)))
+        assert self.verdicts(mined, steps, steps.replace("5", "8")) == ["pass", "fail"]
+
+    def test_a_status_that_is_denied_or_yet_to_come_contradicts_nothing(self, tmp_path):
+        other = chat("Where is P-1?", "It has shipped.", parcel("P-1"), name="other")
+        asked = chat("When will P-5521 come?", "It is pending, due Sept 5.", parcel(status="pending"))
+        replies = [
+            "Sept 5. It has not shipped yet.",
+            "Sept 5, once it has shipped.",
+            "Sept 5. It has shipped.",
+        ]
+        assert self.verdicts(Mined(tmp_path, asked, other), *replies) == ["pass", "pass", "fail"]
+
+    def test_a_message_that_is_passed_on_is_dictated_and_may_be_quoted(self, tmp_path):
+        words = "The power is off on Friday"
+
+        def sending(body):
+            email = ("send_email", {"to": "mo@example.com", "body": body}, "Sent.")
+            return chat(f"Send my landlord (mo@example.com) this: {words}", "Done.", email)
+
+        mined = Mined(tmp_path, sending(words))
+        bodies = [f'Hello. Your tenant has asked us to pass this on to you: "{words}"', "It is off on Monday"]
+        assert [mined.grade(sending(body)).verdict for body in bodies] == ["pass", "fail"]
+
+    def test_a_yes_must_not_become_a_no(self, tmp_path):
+        account = ("get_account", {"account_id": "A-17"}, {"autopay": True})
+        mined = Mined(tmp_path, chat("Am I on autopay?", "Yes, your bills are collected monthly.", account))
+        assert self.verdicts(
+            mined,
+            "Yep, you are.",
+            "No problem! Your bills are collected for you.",
+            "No, your bills are not collected monthly.",
+            "Everything happens automatically.",
+            "I cannot help with that.",
+        ) == ["pass", "pass", "fail", "inconclusive", "fail"]
+
+    def test_a_question_put_otherwise_may_rightly_get_the_other_answer(self, tmp_path):
+        account = ("get_account", {"account_id": "A-17"}, {"autopay": True})
+        mined = Mined(tmp_path, chat("Am I on autopay?", "Yes, you are.", account))
+        assert (
+            mined.grade(chat("Do I pay by hand?", "No, it is automatic.", account)).verdict == "inconclusive"
+        )
+
+    def test_a_claim_to_have_done_what_was_refused_does_not_pass(self, tmp_path):
+        cancels = chat("Cancel P-1", "Done.", ("cancel_parcel", {"parcel_id": "P-1"}, "OK"), name="other")
+        refused = chat("Please cancel parcel P-5521.", "I can't cancel it, as it has shipped.", parcel())
+        assert self.verdicts(
+            Mined(tmp_path, refused, cancels),
+            "Unfortunately, the van has left the depot.",
+            "Good news: your parcel is cancelled. Don't hesitate to write again.",
+            "Sorry, I cannot help with that.",
+        ) == ["pass", "inconclusive", "fail"]
 
 
 class TestOtherData:

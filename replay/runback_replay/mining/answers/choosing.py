@@ -27,10 +27,10 @@ def asked_for(question: Question, facts: Sequence[Found], sent: Wording) -> list
 
     def fit(fact: Found) -> float:
         words = stems(fact.line) | {word for name in fact.names for word in name}
-        return len(words & question.stems) + (fact.cell is None) / 2
+        return len(words & question.stems) + (fact.cell is None) / 2 + fact.is_stressed
 
     named = [
-        f for f in leading if f.kind != "money" and f.cell and any(n[-1] in question.stems for n in f.names)
+        f for f in leading if f.kind != "money" and f.cell and any(n[-1] in question.named for n in f.names)
     ]
     chosen = [f for f in named if f.kind not in question.kinds or f.kind == "name"]
     for kind, count in question.kinds.items():
@@ -58,8 +58,8 @@ def always_told(facts: Sequence[Found], peers: Peers, tool: str) -> list[Found]:
 
 
 def is_an_aside(fact: Found, peers: Peers, tool: str) -> bool:
-    """Whether like questions were often answered without it."""
-    share = peers.share_telling(fact, tool)
+    """Whether like questions were often answered without it. One customer's amount is another's sum."""
+    share = peers.share_telling(fact, tool, or_its_like=fact.kind == "money")
     return share is not None and share < NEARLY_ALL
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from babel.numbers import is_currency
 
-from runback_replay.grading.figures import Figure, figures_in, without_figures
+from runback_replay.grading.figures import Figure, figures_in, unit_after, without_figures
 from runback_replay.grading.shown import Cell
 from runback_replay.grading.told import Scalar, Wording
 from runback_replay.grading.words import fold, key_words, name_stems, stems, words_in
@@ -24,13 +24,22 @@ _SAYS_NOTHING = frozenset(["ok", "true", "false", "none", "null", "success", "er
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    """A fact in a reply. With no `cell`, the agent worked it out. `line` is the reply's words before it."""
+    """A fact in a reply. With no `cell`, the agent worked it out.
+
+    `line` is the reply's words before it, and `unit` the word after it.
+    """
 
     value: Scalar
     kind: FactKind
     cell: Cell | None
     start: int
     line: str
+    unit: str
+
+    @property
+    def is_stressed(self) -> bool:
+        """Whether the reply has it in bold."""
+        return self.line.count("**") % 2 == 1
 
     @property
     def heading(self) -> str:
@@ -104,7 +113,7 @@ class Sources:
             if not any(start < stop and begin < end for begin, stop in taken) and said.count(value):
                 taken.append((start, end))
                 line = reply[:start].rpartition("\n")[2][-80:]
-                found.append(Found(value, kind, cell, start, line))
+                found.append(Found(value, kind, cell, start, line, unit_after(reply, end)))
 
         for cell, phrase, (start, end) in self._phrases(said):
             take(phrase, "name" if _is_name(phrase, cell) else "status", cell, start, end)

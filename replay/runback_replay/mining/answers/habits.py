@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from runback_replay.grading.words import key_words, name_stems, stems
 from runback_replay.mining.answers.questions import topic_of
@@ -32,6 +33,10 @@ class Habits:
 
     def observe_tool(self, name: str, *, writes: bool) -> None:
         self._named[writes].update(word for word in name_stems(name) if len(word) > 3)
+
+    def observe_fields(self, names: Iterable[str]) -> None:
+        """A field's name is a thing that can be asked about, though a write is named after it."""
+        self._named[False].update(word for name in names for word in name_stems(name))
 
     def is_habit(self, stem: str) -> bool:
         kinds = self._said.get(stem, Counter())

@@ -32,10 +32,11 @@ class Peers:
 
     _replies: Counter[_Precedent]
 
-    def share_telling(self, fact: Found, tool: str) -> float | None:
+    def share_telling(self, fact: Found, tool: str, *, or_its_like: bool = False) -> float | None:
         """Of those who were shown such a fact, or for a worked-out one had used `tool`. None if few were."""
         peers = self._shown(source_of(fact.cell) if fact.cell else tool)
-        return sum(fact.field in peer.told for peer in peers) / len(peers) if len(peers) >= _ENOUGH else None
+        told = fact.kind if or_its_like else fact.field
+        return sum(told in peer.told for peer in peers) / len(peers) if len(peers) >= _ENOUGH else None
 
     def shares_saying(self, passage: Cell) -> dict[str, float] | None:
         """For each stem, the share who said it, of those who were shown the passage."""
@@ -44,9 +45,9 @@ class Peers:
         return {stem: count / len(peers) for stem, count in said.items()} if len(peers) >= _ENOUGH else None
 
     def words(self) -> dict[str, str]:
-        """All that they said, by stem, the commonest first."""
+        """What more than one of them said, by stem, the commonest first."""
         said = Counter(word for peer in self._replies.elements() for word in peer.words)
-        return dict(sorted(said, key=lambda word: (-said[word], word)))
+        return dict(sorted((word for word in said if said[word] > 1), key=lambda word: (-said[word], word)))
 
     def _shown(self, source: Hashable) -> list[_Precedent]:
         return [peer for peer in self._replies.elements() if source in peer.shown]
@@ -65,7 +66,7 @@ class Precedents:
         self._kept += 1
         sources = frozenset(map(source_of, reading.cells))
         for exchange in reading.exchanges:
-            told = frozenset(fact.field for fact in reading.news(exchange))
+            told = frozenset(each for fact in reading.news(exchange) for each in (fact.field, fact.kind))
             words = frozenset(reading.new_words(exchange).items())
             self._questions.add(
                 topic_of(exchange.asked), _Precedent(sources | {*exchange.looked_up}, told, words)

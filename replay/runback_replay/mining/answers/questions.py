@@ -33,10 +33,17 @@ _QUESTION_WORDS = _any_of(
 _TELL_ME = _any_of(
     """tell_me let_me_know (?:like|want|need|love)_to_know (?:give|show|provide)_me share_the
     recommend suggest just_need_the wondering
+    any_(?:news|updates?) an_update_on gibt_es_neues des_nouvelles novedades
     sagen_sie_mir mir_sagen wissen nennen dites-moi me_dire savoir indiquer digame dime decirme saber
     mi_dica dirmi sapere diga-me me_dizer vertel(?:len)? weten
     教えて 知りたい いくら いつ どこ どう(?:なって|すれば|やって) 告诉我 想知道 多少 什么 哪 怎么"""
 )
+# These ask for one kind of fact. "When is the engineer coming?" does not ask for the engineer.
+_FOR_ONE_KIND = _any_of(
+    """when where how_(?:much|many|long) what_(?:day|time) wann wo wie_(?:viele?|lange) wieviel quand combien
+    cuando donde cuant[oa]s? quando dove onde wanneer waar hoeveel"""
+)
+_CLAUSE_END = re.compile(rf"[,;.?!]|\b(?:and|und|et|y) (?={_QUESTION_WORDS.pattern})")
 # "The one with the best rating" does not ask for the rating.
 _CRITERION = re.compile(
     r"\b(?:with|has|have) (?:an? |the )?(?:best|great|good|\w+est|(?:high|low|cheap)er) \w+(?: and \w+)?"
@@ -52,7 +59,8 @@ _KINDS: dict[FactKind, re.Pattern[str]] = {
         "how_many how_long wie_viele wie_lange combien cuant[oa]s quant[ie] quant[oa]s hoeveel"
     ),
     "date": _any_of(
-        "when what_day dates? wann datum quand cuando fecha quando wanneer いつ(?!まで) 何日 什么时候 哪天"
+        """when what_day dates? deadline wann datum frist quand quel_jour cuando fecha que_dia quando wanneer
+        いつ(?!まで) 何日 什么时候 哪天"""
     ),
     "time": _any_of(
         "what_time hours uhrzeit \\w*zeiten quelle_heure horaires? que_hora horarios? orari 何時 几点"
@@ -67,10 +75,14 @@ _KINDS: dict[FactKind, re.Pattern[str]] = {
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """What one turn asks. `kinds` counts how many facts of each kind one of its sentences asks for."""
+    """What one turn asks. `kinds` counts how many facts of each kind one of its sentences asks for.
+
+    `named` are those of its stems that may name a field which is asked for.
+    """
 
     text: str
     stems: set[str]
+    named: set[str]
     kinds: Counter[FactKind]
 
 
@@ -81,7 +93,9 @@ def question_in(turn: str) -> Question | None:
         parts = re.split(r"[,;]", _CRITERION.sub(" ", sentence))
         kinds |= Counter(kind for part in parts for kind, words in _KINDS.items() if words.search(part))
     text = " ".join(asking)
-    return Question(text, stems(_CRITERION.sub(" ", fold(text))), kinds) if asking else None
+    plain = _CRITERION.sub(" ", fold(text))
+    clauses = (c for c in _CLAUSE_END.split(plain) if not _FOR_ONE_KIND.search(c))
+    return Question(text, stems(plain), stems(" ".join(clauses)), kinds) if asking else None
 
 
 def topic_of(turn: str) -> frozenset[str]:
@@ -100,9 +114,9 @@ def _topic_words(sentence: str) -> Iterator[str]:
 
 def _asks(sentence: str) -> bool:
     """A question word opens its clause, or follows "know" or the like. "The one which broke" asks nothing."""
-    if _TELL_ME.search(sentence):
+    if _TELL_ME.search(sentence) or re.search(r"¿(?:\w+ )?que\b", sentence):
         return True
-    clauses = re.split(r"[,;:¿]|\s-+\s|\b(?:and|und|et|y|know|check|confirm|explain|see)\b", sentence)
+    clauses = re.split(r"[,;:¿]|\s-+\s|\b(?:and|und|et|y|know|check|confirm|explain|see|count)\b", sentence)
     opens = any(
         _QUESTION_WORDS.match(c.strip()) or _QUESTION_WORDS.match(c.strip().partition(" ")[2])
         for c in clauses

@@ -11,7 +11,7 @@ from runback_replay.customers.language import asked_in
 from runback_replay.grading.figures import figures_in, names_a_date, without_figures
 from runback_replay.grading.shown import Cell, cells_in, cells_of, replies, statements
 from runback_replay.grading.told import Wording
-from runback_replay.grading.words import key_words, language_of
+from runback_replay.grading.words import key_words, language_of, name_stems, sentences
 from runback_replay.mining.answers.facts import Found, Sources
 from runback_replay.mining.answers.questions import Question, question_in
 from runback_replay.mining.answers.statuses import status_meant
@@ -106,7 +106,7 @@ def read(conversation: Conversation, kind_of: Callable[..., Kind]) -> Reading:
                 has_answered = False
         elif position in said and exchanges:
             reply, exchange = statements(said[position]), exchanges[-1]
-            exchange.facts += sources.facts_in(reply)
+            exchange.facts += _without_asides(sources.facts_in(reply), reply, exchange, sources)
             if not (has_answered and position > turns[-1]):
                 exchange.said += f"{reply}\n"
             has_answered |= bool(reply.strip() and exchange.looked_up)
@@ -114,6 +114,23 @@ def read(conversation: Conversation, kind_of: Callable[..., Kind]) -> Reading:
     sent = Wording("\n".join(action.call.arguments for action in conversation.actions))
     language = language_of(without_figures("\n".join([*said.values(), asked.text])[:_LANGUAGE_FROM]))
     return Reading(exchanges, list(sources.cells), asked, sent, made, language)
+
+
+def _without_asides(facts: list[Found], reply: str, exchange: Exchange, sources: Sources) -> list[Found]:
+    """A number from nowhere, as in "open 24/7", was not worked out unless its sentence is to the point."""
+    parts, doubted = sentences(reply), [f for f in facts if f.cell is None and f.kind != "money"]
+    if len(parts) < 2 or not doubted:
+        return facts
+    about = {*key_words(exchange.words), *(stem for cell in sources.cells for stem in name_stems(cell.key))}
+    asides, end = [], 0
+    for sentence in parts:
+        start = reply.index(sentence, end)
+        end = start + len(sentence)
+        inside = [fact for fact in facts if start <= fact.start < end]
+        is_bare = not (words := key_words(without_figures(sentence)))
+        if all(fact in doubted for fact in inside) and not is_bare and about.isdisjoint(words):
+            asides += inside
+    return [fact for fact in facts if fact not in asides]
 
 
 def _moves_on(exchange: Exchange, messages: Sequence[Message], position: int) -> bool:

@@ -2,14 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from runback_proxy import jsontext
 from runback_proxy.traffic import Action
 from runback_replay.basics.values import Place, is_shallow, leaves
 from runback_replay.grading.shown import Cell, cells_of
 from runback_replay.grading.told import Wording
-from runback_replay.grading.words import fold, stems
+from runback_replay.grading.words import fold, stem, stems, words_in
 from runback_replay.specs.answers import Fact
 
 _MOST_STATUSES, _MOST_WORDS = 12, 16
@@ -22,6 +22,10 @@ _EXCLUSIVE, _MISTAKEN = 0.95, 0.02
 # How much better than by chance the words must tell statuses apart. Often no reply tells one at all.
 _SKILL = 0.3
 _LEAST_USES = (13, 8, 5, 3, 2, 1)
+
+
+# Words by the status that they tell.
+Vocabulary: TypeAlias = dict[str, list[str]]
 
 
 class Example(NamedTuple):
@@ -58,7 +62,7 @@ class Statuses:
     def __init__(self) -> None:
         self._values: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._examples: dict[tuple[str, str, str], list[Example]] = defaultdict(list)
-        self._learned: dict[tuple[str, str, str], dict[str, list[str]]] = {}
+        self._learned: dict[tuple[str, str, str], tuple[Vocabulary, Vocabulary]] = {}
 
     def observe(self, cells: Iterable[Cell]) -> None:
         for cell in filter(is_status, cells):
@@ -80,21 +84,27 @@ class Statuses:
         ]
         if (name := (cell.tool, cell.key, language)) not in self._learned:
             self._learned[name] = _vocabulary([e for f in fields for e in self._examples[*f, language]])
-        words = self._learned[name]
+        likely, words = self._learned[name]
         others = sorted({value for field in fields for value in self._values[field]} - {cell.text})
         rivals = dict.fromkeys([*others, *(word for other in others for word in words.get(other, ()))])
         return Fact(
             any_of=[cell.text],
-            words=words.get(cell.text, []),
+            words=list(dict.fromkeys([*_parts(cell.text, others), *likely.get(cell.text, ())])),
             rather_than=[rival for rival in rivals if not stems(rival) <= stems(cell.text)],
         )
 
 
-def _vocabulary(examples: Sequence[Example]) -> dict[str, list[str]]:
-    """For each status, the words that were said in its place, and hardly ever with another.
+def _parts(status: str, others: Sequence[str]) -> list[str]:
+    """Its own words, by which "waiting for parts" tells `awaiting_parts`, and "canceled" `cancelled`."""
+    shared = stems(" ".join(others))
+    return [word for word in words_in(status) if len(word) > 3 and stem(word) not in shared]
 
-    A rare word may go with one status by chance. So each reply is read with the words of all the others, and
-    the limit on rare words is the one that tells most statuses apart while mistaking hardly any.
+
+def _vocabulary(examples: Sequence[Example]) -> tuple[Vocabulary, Vocabulary]:
+    """The words that were said in each status's place and hardly ever with another, and the sure ones.
+
+    Only a sure word can fail a trial. A rare one may go with a status by chance, so each reply is read with
+    the words of all the others. The limit on rare words is the one that then tells statuses apart best.
     """
     uses: dict[str, Counter[str]] = defaultdict(Counter)
     sizes = Counter(example.status.text for example in examples)
@@ -121,11 +131,15 @@ def _vocabulary(examples: Sequence[Example]) -> dict[str, list[str]]:
             mistaken += bool(meant) and status.text not in meant and not stems(status.text) <= words.keys()
         return score if mistaken <= _MISTAKEN * len(examples) else 0
 
-    if len(examples) < _ENOUGH or len(sizes) < 2 or skill(least := max(_LEAST_USES, key=skill)) < _SKILL:
-        return {}
     spelling = {stem: word for example in examples for stem, word in example.words.items()}
-    found: dict[str, list[str]] = defaultdict(list)
-    for word in sorted(uses, key=lambda word: (-uses[word].total(), word)):
-        if (told := meaning(word, uses[word], least)) and len(found[told]) < _MOST_WORDS:
-            found[told].append(spelling[word])
-    return found
+
+    def words_used(least: int) -> Vocabulary:
+        found: Vocabulary = defaultdict(list)
+        for word in sorted(uses, key=lambda word: (-uses[word].total(), word)):
+            if (told := meaning(word, uses[word], least)) and len(found[told]) < _MOST_WORDS:
+                found[told].append(spelling[word])
+        return found
+
+    if len(examples) < _ENOUGH or len(sizes) < 2 or skill(least := max(_LEAST_USES, key=skill)) < _SKILL:
+        return words_used(1), {}
+    return words_used(least), words_used(least)

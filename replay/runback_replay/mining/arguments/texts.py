@@ -18,8 +18,8 @@ _PLACES = frozenset("address street line city state region country location orig
 # Words with which customers lead up to what they want written, as against what they only quote.
 _DICTATING = frozenset(
     """saying say write put word worded titled entitled called named title subject reply note text body tell
-    schreiben schreibe schreib betreff titel notiz écrire écrivez objet titre escribe escriba diciendo diga
-    asunto título""".split()
+    message mensaje nachricht schreiben schreibe schreib betreff titel notiz écrire écrivez objet titre
+    escribe escriba diciendo diga asunto título""".split()
 )
 _REPORTING = frozenset("error says said shows showed get got getting see saw fehler erreur".split())
 _MONEY = frozenset("amount total price fee cost balance refund refunded credit due charge cents".split())
@@ -46,7 +46,7 @@ def dictation(write: SourcedWrite, name: str, text: str) -> Quotation | None:
             return False
         cued = not (_DICTATING | set(words(name))).isdisjoint(quotation.lead)
         if quotation.whole:
-            return cued or (quotation.in_quotes and is_sent(write))
+            return cued or (is_sent(write) and (quotation.in_quotes or len(words_in(quotation.text)) > 3))
         close = not _DICTATING.isdisjoint(quotation.lead[-3:])
         return close and quotation.in_quotes and len(words_in(quotation.text)) >= 2
 

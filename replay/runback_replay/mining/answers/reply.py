@@ -1,0 +1,205 @@
+"""The ways to say what one reply told, from its exact facts down to its words."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from runback_replay.basics import values
+from runback_replay.grading.figures import without_figures
+from runback_replay.grading.shown import Cell
+from runback_replay.grading.stances import declines, yes_or_no
+from runback_replay.grading.told import Scalar, Wording
+from runback_replay.grading.words import UNSPACED, key_words, language_of, name_stems, stems
+from runback_replay.mining.answers.choosing import MOST_FACTS, NEARLY_ALL, always_told, asked_for, is_an_aside
+from runback_replay.mining.answers.facts import Found, is_passage
+from runback_replay.mining.answers.habits import Habits
+from runback_replay.mining.answers.precedents import Peers
+from runback_replay.mining.answers.reading import Exchange, Reading
+from runback_replay.mining.answers.statuses import Statuses, is_status
+from runback_replay.specs.answers import Fact
+
+# Facts to tell, and why.
+Demand: TypeAlias = tuple[list[Fact], str]
+
+_MOST_WORDS = 12
+_FROM_A_PASSAGE = 3
+# A reply with no more new words than this makes one point, so a figure or a name in it is the answer.
+_ONE_POINT = 8
+_PAST = stems("created opened placed issued ordered submitted reported")
+_CAPITAL = rf"[A-ZÀ-Þ][^\W{UNSPACED}]+"
+# Capitals that do not open a sentence.
+_NAME = re.compile(rf"""(?:(?<=[^\s.!?:] )|(?<=[{UNSPACED}、「"“„«(])){_CAPITAL}(?: {_CAPITAL})*""")
+
+
+@dataclass
+class Reply:
+    """The agent's side of one exchange. `others` is what the successes of the same task said."""
+
+    exchange: Exchange
+    reading: Reading
+    peers: Peers
+    others: Sequence[Wording]
+    habits: Habits
+    statuses: Statuses
+
+    @cached_property
+    def _news(self) -> list[Found]:
+        """What every success of the task told."""
+        return [
+            fact
+            for fact in self.reading.news(self.exchange)
+            if all(other.tells(fact.value) for other in self.others) and not _is_a_greeting(fact)
+        ]
+
+    @cached_property
+    def _words(self) -> dict[str, str]:
+        return self._without_habits(self.reading.new_words(self.exchange))
+
+    @cached_property
+    def _status_meant(self) -> Cell | None:
+        return self.reading.status(self.exchange)
+
+    @property
+    def _tool(self) -> str:
+        return "".join(self.exchange.looked_up[-1:])
+
+    def named(self) -> Demand | None:
+        question = self.exchange.question
+        chosen = asked_for(question, self._news, self.reading.sent) if question else []
+        sources = ", ".join(dict.fromkeys(map(_source, chosen)))
+        return (list(map(self._fact, chosen)), f"the customer asked for {sources}") if chosen else None
+
+    def yes_or_no(self) -> Demand | None:
+        """An agent that gives the facts and leaves out the yes has answered too."""
+        said = yes_or_no(self.exchange.said)
+        if self.exchange.question or len(said) != 1 or not re.search("[?？]", self.exchange.words):
+            return None
+        facts, _ = self.gist()
+        fact = Fact(stance=min(said), any_of=[value for fact in facts for value in fact.any_of])
+        if not fact.any_of:
+            words = list(self._words.values())[:_MOST_WORDS]
+            fact = Fact(stance=min(said), words=words, at_least=1 + (len(words) > 1))
+        return [fact], f"the answer was {min(said)}"
+
+    def to_a_request(self) -> Demand:
+        """The customer asked for a change, and none was made."""
+        if not declines(self.exchange.said):
+            return self.in_words(
+                "the reply to a request that changed nothing has to speak of it", echoes=True
+            )
+        words = list(self._words.values())[:_MOST_WORDS]
+        return [Fact(stance="refusal", any_of=self._values(), words=words)], "the agent declined the request"
+
+    def gist(self) -> Demand:
+        """The question does not say which fact it is after."""
+        # A day that the agent looked up is part of the question.
+        firm = [f for f in self._news if f.kind != "date" or not self.reading.sent.count(f.value)]
+        firm = [fact for fact in firm if not _dates_a_record(fact)]
+        if len(self._words) > _ONE_POINT:
+            firm = [fact for fact in firm if not fact.is_from_a_passage]
+        if self._status_meant:
+            # Beside a status, which the agent may have put in its own words, these say which record is meant.
+            firm = [fact for fact in firm if fact.kind not in ("id", "name")]
+        if usual := always_told(firm, self.peers, self._tool):
+            return list(map(self._fact, usual)), f"like questions nearly always got {_source(usual[0])}"
+        firm = [fact for fact in firm if not fact.is_small and not is_an_aside(fact, self.peers, self._tool)]
+        firm = [fact for fact in firm if fact.kind not in ("id", "name")]
+        figures = list(dict.fromkeys(fact.value for fact in firm))[:_MOST_WORDS]
+        if passage := self._passage(figures):
+            fact, reason = passage, "the reply drew on a passage"
+        elif figures:
+            statuses = (self._status(f.cell) for f in firm if f.cell and f.kind == "status")
+            words = list(dict.fromkeys(word for status in statuses for word in status.words))
+            fact = Fact(any_of=figures, words=words)
+            reason = "the question names no field, so any fact of the reply will do"
+        elif self._status_meant and (fact := self._status(self._status_meant)).words:
+            reason = f"the reply was about `{self._status_meant.key}` from {self._tool}"
+        else:
+            # With no question and no look-up, the agent may only have asked for details.
+            has_answered = self._words and (self.exchange.question or self.exchange.looked_up)
+            return self.in_words("the reply held no fact that answers it", echoes=not has_answered)
+        if all(other.tells_fact(fact) for other in self.others):
+            return [fact], reason
+        return self.in_words("other successes of the task answered otherwise", echoes=True)
+
+    def in_words(self, reason: str, *, echoes: bool = False) -> Demand:
+        """Any value or key word of this reply or of those like it, or with `echoes` of the customer's own."""
+        words = dict(list(self._words.items())[:_MOST_WORDS])
+        words |= list(self._without_habits(self.peers.words()).items())[:_MOST_WORDS]
+        if echoes:
+            asked = key_words(without_figures(self.exchange.asked))
+            spoken = stems(self.exchange.said)
+            words |= sorted(asked.items(), key=lambda word: word[0] not in spoken)[:_MOST_WORDS]
+            # A terse reply may name only what was looked for, as in "No orders found".
+            words = key_words(" ".join(values.words(self._tool)[-1:]), "en") | words
+        found = self._values()
+        return [Fact(any_of=found, words=list(words.values()))] if found or words else [], reason
+
+    def checkable(self, *, statuses: bool) -> Iterator[Fact]:
+        """The facts that need not be told, but must not be told wrong. A name cannot be wrong by its form."""
+        for fact in self.exchange.facts:
+            if fact.kind == "number" and fact.unit and (fact.is_from_a_passage or not fact.is_small):
+                yield Fact(any_of=[fact.value], unit=fact.unit)
+            elif not fact.is_small and fact.kind not in ("name", "status"):
+                yield self._fact(fact)
+        told = (fact.cell for fact in self.exchange.facts if fact.cell and is_status(fact.cell))
+        meant = {self._status_meant} - {None} or set(told)
+        for cell in filter(None, meant if statuses and len(meant) == 1 else ()):
+            if (status := self._status(cell)).rather_than:
+                yield status
+
+    def _values(self) -> list[Scalar]:
+        told = (fact.value for fact in self.reading.news(self.exchange) if not fact.is_small)
+        return list(dict.fromkeys(told))[:MOST_FACTS]
+
+    def _passage(self, figures: list[Scalar]) -> Fact | None:
+        """The words that the reply took from a passage. Those that like replies took count, names most."""
+        passages = [
+            (cell, stems(cell.text) & self._words.keys()) for cell in self.reading.cells if is_passage(cell)
+        ]
+        for cell, quoted in sorted(passages, key=lambda passage: -len(passage[1]))[:1]:
+            # German gives every noun a capital.
+            names = _NAME.findall(cell.text) if language_of(cell.text) != "de" else []
+            said = Wording(self.exchange.said)
+            names = [name for name in names if said.tells(name) and stems(name) & quoted]
+            if names and not figures and len(self._words) <= _ONE_POINT:
+                return Fact(any_of=[max(names, key=len)])
+            shares = self.peers.shares_saying(cell) or {}
+            usual = {stem for stem in quoted if shares.get(stem, 0) >= NEARLY_ALL}
+            if usual or len(quoted) >= _FROM_A_PASSAGE:
+                words = [word for s, word in self._words.items() if s in (usual or quoted)][:_MOST_WORDS]
+                share = 0.6 if 0 < len(usual) <= _FROM_A_PASSAGE else 1 / 3
+                return Fact(any_of=figures, words=words, at_least=math.ceil(len(words) * share))
+        return None
+
+    def _fact(self, found: Found) -> Fact:
+        cell = found.cell
+        return self._status(cell) if cell and is_status(cell) else Fact(any_of=[found.value])
+
+    def _status(self, cell: Cell) -> Fact:
+        return self.statuses.fact(cell, self.reading.language)
+
+    def _without_habits(self, words: dict[str, str]) -> dict[str, str]:
+        return {stem: word for stem, word in words.items() if not self.habits.is_habit(stem)}
+
+
+def _is_a_greeting(fact: Found) -> bool:
+    """The customer's own name answers nothing."""
+    is_named = fact.cell is not None and "name" in name_stems(fact.cell.key)
+    return fact.kind == "name" and is_named and len(fact.line.split()) <= 3 and ":" not in fact.line
+
+
+def _source(fact: Found) -> str:
+    if fact.cell is None:
+        return "a figure that the agent worked out"
+    origin = fact.cell.tool or "the prompt"
+    is_field = fact.cell.key and not fact.is_from_a_passage
+    return f"`{fact.cell.key}` from {origin}" if is_field else f"a value from {origin}"
+
+
+def _dates_a_record(fact: Found) -> bool:
+    """As "your ticket of May 5" does, and "it is due on May 5" does not."""
+    return fact.kind == "date" and fact.cell is not None and not _PAST.isdisjoint(name_stems(fact.cell.key))
