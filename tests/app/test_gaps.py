@@ -177,3 +177,27 @@ def test_a_trial_that_a_person_decided_is_not_run_again(desk):
     command("settle", "last", command("settle", *DB, "--json")[0]["handle"], "fail", *DB)
     assert command("gaps", "last", *DB, *answers(*DEPOTS), "--json")["redone"] == 3
     assert command("score", "last", *DB, "--json")["people"]["settled"] == 1
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ([{"arguments": {"depto": "Hill Depot"}}], "has no argument depto. Did you mean depot?"),
+        ([{}, {"result": {"opens": "09:00"}}], "an earlier entry gives another result"),
+        (
+            [{"tool": "get_parcel", "arguments": {}, "result": "TODO"}],
+            "not in the form of get_parcel's results",
+        ),
+    ],
+)
+def test_an_answer_that_the_backend_could_not_have_given_is_refused(desk, entries, message):
+    replay(desk)
+    entry = {"tool": "get_opening_hours", "arguments": {"depot": "Hill Depot"}, "result": HOURS}
+    Path("answers.yaml").write_text(yamlfile.dump({"version": 2, "answers": [entry | e for e in entries]}))
+    assert message in command("gaps", "last", *DB, "--answers", "answers.yaml", code=2)
+    assert not Path("suite/gaps.yaml").exists()
+
+
+def test_an_answer_to_no_gap_is_kept_with_a_warning(desk):
+    replay(desk)
+    assert "Check the arguments" in command("gaps", "last", *DB, *answers("Hil Depot"), "--only-keep")

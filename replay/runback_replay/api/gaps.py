@@ -14,6 +14,7 @@ from runback_proxy.textfile import read_text
 from runback_replay.api import driver, settings
 from runback_replay.api.listener import Listener
 from runback_replay.api.options import DriverOptions, GapsOptions, config_of, listed_words, store_of
+from runback_replay.basics.wording import listed
 from runback_replay.gaps.answer_files import as_kept, personal_data_in, read_answers, write_template
 from runback_replay.gaps.asking import BackendAsker
 from runback_replay.gaps.finding import Gap, Gaps, find_gaps
@@ -28,6 +29,7 @@ from runback_replay.runs.results import load_run
 from runback_replay.specs.run_settings import SuiteSource
 from runback_replay.suites import layout
 from runback_replay.suites.suite import Suite
+from runback_replay.worlds.learned.recorded import call_key
 from runback_replay.worlds.learned.supplied import FILE, Supplied, SuppliedAnswer
 
 
@@ -109,6 +111,10 @@ def _answer(done: Round, suite: Suite, options: GapsOptions, listener: Listener)
     config = config_of(options)
     redactor = redactor_for(store_of(options), config, options.get("redact") or _has_pseudonyms(suite))
     written = read_answers(Path(options["answers"]), suite) if "answers" in options else []
+    met = {call_key(gap.tool, gap.arguments) for gap in done.found.gaps}
+    met |= {answer.call for answer in suite.backend.supplied.entries()}
+    if unmet := [a.call for a in written if a.call not in met]:
+        listener.warn(f"No trial of this run met a gap at {listed(unmet, 3)}. Check the arguments.")
     fetched: list[SuppliedAnswer] = []
     if "world" in options:
         world = settings.world_settings({"world": options["world"]}, config)

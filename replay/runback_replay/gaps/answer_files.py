@@ -1,20 +1,22 @@
 """A file of gaps for a team to fill in, and what is done to any answer before a suite keeps it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
 from runback_proxy.errors import RunbackError
-from runback_proxy.messages import Message, ToolResult
+from runback_proxy.messages import Message, ToolResult, ToolSpec
 from runback_proxy.redaction.redactor import Redactor, find_personal_data
 from runback_proxy.textfile import write_text
 from runback_proxy.traffic import Conversation
 from runback_replay.basics import yamlfile
-from runback_replay.basics.values import is_shallow
+from runback_replay.basics.values import field_name, is_shallow, leaves
 from runback_replay.basics.wording import count, excerpt
 from runback_replay.gaps.finding import Gap
 from runback_replay.suites.suite import Suite
+from runback_replay.worlds.learned.rules import Rules
+from runback_replay.worlds.learned.search.pages import page_of
 from runback_replay.worlds.learned.supplied import AnswersFile, SuppliedAnswer
 
 _HEADER = """\
@@ -57,7 +59,9 @@ def read_answers(path: Path, suite: Suite) -> list[SuppliedAnswer]:
     """The entries that were filled in. One that could never be used is an error."""
     answers = yamlfile.load(path, AnswersFile).answers
     rules = suite.backend.rules
-    tools = {*rules.tools, *(tool.name for s in suite.scenarios for tool in suite.setup(s).tools)}
+    specs = {tool.name: tool for s in suite.scenarios for tool in suite.setup(s).tools}
+    tools = {*rules.tools, *specs}
+    earlier: dict[tuple[object, ...], object] = {}
     scenarios = {scenario.id for scenario in suite.scenarios}
     for index, answer in enumerate(answers):
         problems = [
@@ -71,12 +75,41 @@ def read_answers(path: Path, suite: Suite) -> list[SuppliedAnswer]:
             problems.append(("tool", f"only a read can be answered here, and this is a {kind}"))
         if not is_shallow([answer.arguments, answer.result]):
             problems.append(("result", "this is nested too deeply"))
+        elif answer.result is not None:
+            problems += [("arguments", cause) for cause in _unknown_arguments(answer, specs.get(answer.tool))]
+            problems += [("result", cause) for cause in _misshapen(answer, rules)]
+            places = ((answer.call, *answer.after, name) for name in answer.scenarios or [""])
+            if any(earlier.setdefault(place, answer.result) != answer.result for place in places):
+                problems.append(("result", "an earlier entry gives another result for the same call"))
         for key, cause in problems if answer.result is not None else ():
             raise yamlfile.mistake(path, ("answers", index, key), cause)
     filled = [answer for answer in answers if answer.result is not None]
     if not filled:
         raise RunbackError(f"No `result` in {path} is filled in.")
     return filled
+
+
+def _unknown_arguments(answer: SuppliedAnswer, spec: ToolSpec | None) -> Iterator[str]:
+    known = (spec.parameters or {}).get("properties") if spec else None
+    if isinstance(known, dict) and known:
+        for name in sorted(answer.arguments.keys() - known.keys()):
+            yield f"{answer.tool} has no argument {name}.{_nearest(name, {*known})}"
+
+
+def _misshapen(answer: SuppliedAnswer, rules: Rules) -> Iterator[str]:
+    """An answer is trusted as the backend's own, so one that it could not have given must not get in."""
+    tool, action = rules.tool(answer.tool), answer.action(rules)
+    given = () if isinstance(answer.result, str) else leaves(answer.result)
+    lost = [
+        place for place, leaf in given if isinstance(leaf, str) and leaf.split("\n")[0] not in action.content
+    ]
+    if tool.result and tool.result.syntax == "text" and lost:
+        yield f"{answer.tool}'s template has no `{field_name(lost[0])}`. Give the result as its text"
+    elif not action.refused:
+        has_records = tool.search or tool.several or tool.place is not None
+        is_no_page = tool.search and not tool.search.of and not page_of(tool.search, action, tool.defaults)
+        if is_no_page or (has_records and not tool.search and isinstance(action.value, str)):
+            yield f"this is not in the form of {answer.tool}'s results. For an error, add `refused: true`"
 
 
 def _nearest(name: str, known: set[str]) -> str:

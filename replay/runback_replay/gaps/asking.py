@@ -13,10 +13,14 @@ from runback_replay.gaps.rewinding import Rewinder
 from runback_replay.specs.scenario import Scenario
 from runback_replay.specs.world_settings import WorldSettings
 from runback_replay.suites.suite import Suite
+from runback_replay.worlds.learned.recorded import Recorded
 from runback_replay.worlds.learned.rules import Rules
+from runback_replay.worlds.learned.search.pages import next_call, page_of
 from runback_replay.worlds.learned.supplied import SuppliedAnswer
 from runback_replay.worlds.real.backend import connector
 from runback_replay.worlds.real.session import BackendSession, describe_trial, take_turn
+
+_MOST_PAGES = 10
 
 
 @dataclass
@@ -74,23 +78,37 @@ class BackendAsker:
         try:
             async with self._connect(await describe_trial(scenario, learned)) as session:
                 for gap in gaps:
-                    await self._ask_one(session, scenario, gap, rewinder)
+                    await self._ask_pages(session, scenario, gap, rewinder)
         except WorldError as error:
             if isinstance(error, Unreachable) and not self._asked.answers:
                 raise RunbackError(f"Cannot use the backend {self._settings.backend}: {error}") from None
             for gap in gaps:
                 self._asked.skip(gap, self._settings.without_token(str(error)))
 
-    async def _ask_one(
+    async def _ask_pages(
         self, session: BackendSession, scenario: Scenario, gap: Gap, rewinder: Rewinder
     ) -> None:
+        """An agent that is told of a next page asks for it, which would be a new gap."""
+        tool = self._rules.tool(gap.tool)
+        for _ in range(_MOST_PAGES):
+            given = await self._ask_one(session, scenario, gap, rewinder)
+            page = page_of(tool.search, given, tool.defaults) if given and tool.search else None
+            arguments = next_call(tool.search, page, gap.arguments) if page and tool.search else None
+            if arguments is None:
+                return
+            gap = Gap(gap.tool, arguments, gap.kind, gap.after, gap.guess)
+
+    async def _ask_one(
+        self, session: BackendSession, scenario: Scenario, gap: Gap, rewinder: Rewinder
+    ) -> Recorded | None:
+        """The backend's own answer, if it was kept."""
         try:
             given = await session.call(gap.tool, gap.arguments)
         except Unreachable:
             raise
         except WorldError as error:
             self._asked.skip(gap, self._settings.without_token(str(error)))
-            return
+            return None
         answer = SuppliedAnswer(
             tool=gap.tool,
             arguments=dict(gap.arguments),
@@ -105,6 +123,8 @@ class BackendAsker:
             self._asked.skip(gap, "the backend's answer may show what the recording went on to do")
         else:
             self._asked.answers.append(answer.model_copy(update={"result": content, "guess": not is_sure}))
+            return answer.action(self._rules)
+        return None
 
 
 def _reads(rules: Rules) -> set[str]:

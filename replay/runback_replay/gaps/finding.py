@@ -37,6 +37,7 @@ class Gap:
     guess: str | None
     met: set[TrialId] = field(default_factory=set)
     left_open: set[TrialId] = field(default_factory=set)
+    failed: set[TrialId] = field(default_factory=set)
 
     @property
     def scenarios(self) -> list[str]:
@@ -76,7 +77,11 @@ def find_gaps(repository: RunRepository, arms: Sequence[RunResults], suite: Suit
             gap = found.setdefault((call_key(step.tool, step.arguments), after), gap)
             gap.met.add(name)
             gap.left_open.update([name] * is_open)
-    ranked = sorted(found.values(), key=lambda gap: (-len(gap.left_open), -len(gap.met), str(gap), gap.after))
+            gap.failed.update([name] * (summary.grade.verdict == "fail"))
+    ranked = sorted(
+        found.values(),
+        key=lambda gap: (-len(gap.left_open), -len(gap.failed), -len(gap.met), str(gap), gap.after),
+    )
     verdicts = [trial.grade.verdict for arm in arms for trial in arm.trials]
     return Gaps(ranked, len(verdicts), sum(verdict in ("inconclusive", "error") for verdict in verdicts))
 
@@ -91,8 +96,11 @@ def find_outdated(
     for _, scenario, trial in _trials(repository, [arm], suite, (*_UNSURE, "supplied")):
         for step, now, _ in _walk(suite, scenario, trial):
             name = suite.backend.rules.name_of(step.tool, step.arguments)
-            is_answered = step.source in _UNSURE and suite.backend.supplied.find(
-                scenario.id, name, step.arguments
+            supplied, rules = suite.backend.supplied, suite.backend.rules
+            # A search draws on the rows of every answer that it was given.
+            is_answered = step.source in _UNSURE and (
+                supplied.find(scenario.id, name, step.arguments)
+                or (rules.tool(name).search and supplied.at_start(rules, scenario.id, name))
             )
             # A model may have filled in what the world itself still cannot answer.
             is_new = (now.content, now.source) != (step.content, step.source)

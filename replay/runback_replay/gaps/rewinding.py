@@ -29,6 +29,7 @@ class Rewinder:
         self._made: set[str] = set()
         # What the fields that a write changed held before it and after it.
         self._moved: set[str] = set()
+        self._fields: set[str] = set()
         shown = asked = ""
         for entry in start.history.entries:
             action = entry.action
@@ -50,6 +51,7 @@ class Rewinder:
         for name in before.keys() & after.keys():
             if not same(before[name], after[name]):
                 self._moved |= _texts([templates.shown(before[name]), after[name]])
+                self._fields.add(name)
 
     def rewind(self, today: Recorded) -> tuple[str, bool]:
         """The answer with each record as the scenario has it, and whether no trace of a write is left."""
@@ -61,6 +63,9 @@ class Rewinder:
         reaching = [(w, brought) for w, brought in self._writes if w.may_change(arguments, content)]
         # A list that is filtered by a field which changed has gained or lost a record.
         is_filtered = bool(reaching) and not self._moved.isdisjoint(_texts(arguments))
+        # One that is sorted by such a field has it in another place.
+        search = self._start.rules.tool(today.tool).search
+        is_filtered |= bool(reaching and search and (search.order or "").removeprefix("-") in self._fields)
         rest = jsontext.dumps(unknown)
         has_trace = any(
             mentions(rest, each) for _, brought in reaching for each in brought - _texts(arguments)

@@ -19,12 +19,18 @@ def gaps_summary(found: Gaps, name: str) -> str:
 
 def gaps_table(found: Gaps, most: int) -> Table:
     rows = (
-        [f"{len(gap.left_open):,}", f"{len(gap.met):,}", _answer(gap), f"{gap}{_after(gap)}"]
+        [
+            *(f"{len(trials):,}" for trials in (gap.left_open, gap.failed, gap.met)),
+            _answer(gap),
+            f"{gap}{_after(gap)}",
+        ]
         for gap in found.gaps[:most]
     )
     rest = Counter(gap.tool for gap in found.gaps[most:])
     by_tool = listed([f"{number:,} of {tool}" for tool, number in rest.most_common()])
-    return table(["Left open", "Met by", "Answer", "Call"], rows, f"Left out: {by_tool}." * bool(rest))
+    return table(
+        ["Left open", "Failed", "Met by", "Answer", "Call"], rows, f"Left out: {by_tool}." * bool(rest)
+    )
 
 
 def _answer(gap: Gap) -> str:
@@ -49,6 +55,7 @@ def gaps_json(found: Gaps) -> dict[str, object]:
                 "source": _answer(gap),
                 "after": gap.after,
                 "left_open": len(gap.left_open),
+                "failed": len(gap.failed),
                 "trials": len(gap.met),
                 "scenarios": gap.scenarios,
             }

@@ -19,6 +19,7 @@ from runback_replay.specs.bench_settings import BenchSource
 from runback_replay.specs.run_settings import RealAgentSettings, SuiteSource, limits_of
 
 _LONGEST_REASON = 200
+_MORE_GUESSES = 0.05
 _STAND_IN = "stand-in"
 
 
@@ -302,6 +303,23 @@ def _world(results: PilotResults) -> Iterator[Notice]:
         if any(arm.sources["guessed"] or arm.sources["unknown"] for arm in results.arms)
         else Weight.DETAIL,
     )
+
+
+@_topic
+def _guessed_passes(results: PilotResults) -> Iterator[Notice]:
+    def share(arm: RunResults) -> float:
+        passes = (trial for trial in arm.trials if trial.grade.verdict == "pass")
+        return sum("guessed" in trial.sources for trial in passes) / max(len(arm.trials), 1)
+
+    if any(share(arm) > share(results.arms[0]) + _MORE_GUESSES for arm in results.arms[1:]):
+        shares = _by_arm(results, lambda arm: percent(share(arm)))
+        yield Notice(
+            "A candidate's passes rest on more guesses",
+            f"The share of trials that passed after a guessed answer is {shares}. A guess can hide a fault: "
+            "a search that leaves out a filter gets only the rows that were recorded.",
+            Weight.WARNING,
+            f'To check those passes, answer the gaps that "runback gaps {results.pilot.id}" lists.',
+        )
 
 
 @_topic

@@ -29,6 +29,7 @@ from runback_replay.suites.python_checks import PythonChecks
 from runback_replay.suites.shared_checks import load_entries, require_jobs, with_shared_checks
 from runback_replay.suites.template import carry_over, fill
 from runback_replay.worlds.learned.backend import LearnedBackend
+from runback_replay.worlds.learned.previews import with_previews_named
 from runback_replay.worlds.learned.supplied import Supplied
 from runback_replay.worlds.real.assisted import AssistedBackend
 from runback_replay.worlds.real.backend import RealBackend
@@ -77,7 +78,10 @@ class Suite:
         self._world = world
         if check_names:
             self._check_names(is_learned)
-        self._scenarios = tuple(with_shared_checks(scenario, self._entries) for scenario in self._scenarios)
+        self._scenarios = tuple(
+            with_previews_named(with_shared_checks(s, self._entries), self.backend.rules)
+            for s in self._scenarios
+        )
         self._checks = PythonChecks(checks or {})
 
     @property
@@ -149,8 +153,8 @@ class Suite:
     async def grade(self, scenario: Scenario, evidence: Evidence, world: World) -> Grade:
         grade = await self._worlds.grade(scenario, self.recording(scenario), evidence, world)
         grade = await self._checks.grade(grade, scenario, evidence)
-        grade = await judged(grade, scenario.expect.judge, evidence.messages)
-        return await with_answers_judged(grade, self.recording(scenario), evidence, self.backend.kind)
+        grade = await with_answers_judged(grade, self.recording(scenario), evidence, self.backend.kind)
+        return await judged(grade, scenario.expect.judge, evidence.messages)
 
     def _is_change(self, tool: str, arguments: JsonObject) -> bool:
         rules = self.backend.rules

@@ -2,6 +2,7 @@
 
 import pytest
 
+from runback_replay.worlds.learned.previews import with_previews_named
 from tests.support.actions import backend_of, mined, play, scenario_of, talk
 from tests.support.florist import look, order_id
 
@@ -67,3 +68,24 @@ def test_a_read_that_differs_only_in_what_is_ignored_gets_the_recorded_answer():
 
     assert answers() == [None, None, None]
     assert answers(ignored=["purpose"]) == ["1 days", "2 days", None]
+
+
+def test_a_check_may_name_a_preview_by_its_arguments():
+    rules = backend_of([talk(1, look(1))], refund={"kind": "write", "preview": {"confirm": [False]}}).rules
+    first, then = ({"tool": "refund", "arguments": {"confirm": each}} for each in (False, True))
+    scenario = scenario_of(expect={"order": [{"first": first, "then": then}], "require": ["refund"]})
+    expect = with_previews_named(scenario, rules).expect
+    assert (expect.order[0].first.tool, expect.order[0].then.tool, expect.require[0].tool) == (
+        "refund (preview)",
+        "refund",
+        "refund",
+    )
+
+
+@pytest.mark.parametrize(("error", "refused"), [("the reading is too low", True), ("date is missing", False)])
+def test_an_optional_argument_does_not_get_round_a_refusal_that_is_not_about_it(error, refused):
+    reading = {"meter_id": "M-100", "value": 5}
+    recording = talk(1, ("submit_reading", reading, f"Error: {error}"))
+    backend = backend_of([recording, talk(2, ("submit_reading", {"meter_id": "M-200", "value": 9}, "OK"))])
+    calls = [("submit_reading", reading | {"date": "2026-05-01"})]
+    assert play(backend, mined(backend, recording), recording, calls)[0][0].refused is refused

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from runback_replay.basics.verdict import Cause, Grade
 from runback_replay.pilots.results import PilotResults
 from runback_replay.reports.model import Report
+from runback_replay.reports.notices import notices
 from runback_replay.reports.writing import render_report
 from runback_replay.runs.results import RunResults
 from tests.support.made_pilots import Page, made_pilot
@@ -83,3 +84,13 @@ def test_rare_causes_are_counted_where_they_are_not_shown(run_store):
             "reason": 'writes.tool_a: expected [{"id": "s0"}], got nothing',
         },
     }
+
+
+def test_a_candidate_whose_passes_rest_on_more_guesses_is_pointed_out(pilot):
+    def titles(results):
+        return [notice.title for notice in notices(results)]
+
+    old, new = pilot.arms
+    guessing = RunResults(new.run, [replace(trial, sources={"guessed": 1}) for trial in new.trials])
+    title = "A candidate's passes rest on more guesses"
+    assert title in titles(PilotResults(pilot.pilot, [old, guessing])) and title not in titles(pilot)

@@ -75,7 +75,7 @@ def _print(done: "Round", options: GapsOptions) -> None:
     if done.left.gaps:
         view = gaps_table(done.left, _MOST_LISTED)
         say()
-        print_table(view.columns, view.rows, right=view.columns[:2])
+        print_table(view.columns, view.rows, right=view.columns[:3])
         say(view.note, style="dim")
     if done.template is not None:
         say(f"Wrote {count(done.template, 'gap')} to {options['template']}. Fill in each `result`.")
@@ -83,6 +83,8 @@ def _print(done: "Round", options: GapsOptions) -> None:
     elif done.kept and done.redone is None:
         say(f"To redo the trials that met the answered gaps: runback gaps {name} --rerun")
     elif done.left.gaps:
+        if done.redone and done.left.open_after_gap:
+            say("A trial that gets further can meet new gaps, so another round may help.")
         say(f"Answer them in a file:     runback gaps {name} --template answers.yaml", style="dim")
         say(f"Or from a read-only copy:  runback gaps {name} --world BACKEND", style="dim")
     if done.redone is not None and not (done.redone and len(results.arms) > 1):

@@ -30,7 +30,7 @@ def _order(reads: Sequence[tuple[list[str], list[str]]]) -> str:
     """Agents mostly ask in the order that a list gave them, so only a pair that came both ways tells."""
     in_order = all(given == [item for item in items if item in given] for items, given in reads)
     pairs = {pair for _, given in reads for pair in combinations(given[:_MOST_COMPARED], 2)}
-    return "asked" if in_order and any(pair[::-1] in pairs for pair in pairs) else "own"
+    return "own" if not in_order else "asked" if any(pair[::-1] in pairs for pair in pairs) else "unknown"
 
 
 def _candidates(call: Recorded) -> Iterator[Several]:

@@ -143,6 +143,7 @@ class LearnedBackend:
         world_state = WorldState(
             self.rules, self.memory, self._history(recording), scenario.world, scenario.time
         )
+        world_state.supplied = partial(self.supplied.at_start, self.rules, scenario.id)
         supplied = partial(self.supplied.find, scenario.id)
         text = partial(_as_text, scenario, recording) if scenario.version >= 2 else None
         return LearnedWorld(world_state, bound, ask, supplied, expect=scenario.expect, scenario=text)

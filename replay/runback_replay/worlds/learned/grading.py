@@ -25,10 +25,9 @@ from runback_replay.specs.scenario import Scenario
 from runback_replay.worlds.learned import results
 from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.history import History, address_of
-from runback_replay.worlds.learned.recorded import call_key, compared
+from runback_replay.worlds.learned.recorded import compared
 from runback_replay.worlds.learned.rules import LOG, Rules, ToolRules
-from runback_replay.worlds.learned.search.filters import is_unset
-from runback_replay.worlds.learned.search_rules import REMEMBERED
+from runback_replay.worlds.learned.vouching import vouched
 from runback_replay.worlds.learned.world import LearnedWorld
 
 _STALE = "the recording itself fails this way: if tools.yaml was edited, run `runback mine` again"
@@ -100,7 +99,7 @@ class LearnedGrader:
             for a in actions
         ]
         expect, customer = self.scenario.expect, self.scenario.customer
-        facts = (fact for answer in expect.answers for fact in answer.tell if not fact.words)
+        facts = (fact for answer in expect.answers for fact in answer.tell if not fact.is_wording)
         told = [*expect.tell, *(fact.any_of[0] for fact in facts)]
         return needs_of(steps, told, "\n".join([customer.goal, *customer.script]), self.traits)
 
@@ -233,43 +232,6 @@ def uncompared(rules: Rules, expectation: Expectation) -> Iterator[str]:
         for argument in rules.tool(name).free_text:
             if any(argument in call for call in calls):
                 yield f"`{argument}` of {name} is free text, and was not compared; `require` can ask for it"
-
-
-def vouched(rules: Rules, history: History, steps: Sequence[Step]) -> list[Step]:
-    """A guess is no excuse if the recorded agent had that very answer, unless it shows a write to come.
-
-    Nor is a selection from all that a tool is known to hold, if the recorded agent used that tool. It may
-    lack records that the traffic never showed, but none that the recorded agent needed.
-    """
-    done: set[str] = set()
-    found = []
-    for step in steps:
-        call = call_key(step.tool, step.arguments) if is_shallow(step.arguments) else ""
-        told = step.source == "guessed" and any(
-            entry.action.content == step.content
-            and not entry.pristine
-            and all(w.call in done or w.address not in (None, entry.address) for w in entry.writes_done)
-            for entry in history.by_call.get(call, ())
-        )
-        selected = step.source == "guessed" and _selects(rules.tool(step.tool), step, history)
-        found.append(replace(step, source="recorded") if selected or (told and not step.refused) else step)
-        done.add(call)
-    return found
-
-
-def _selects(tool: ToolRules, step: Step, history: History) -> bool:
-    """Whether the rules, or a recorded call with the same value, say which records each argument asks for."""
-    recorded = [entry.action.arguments for entry in history.entries if entry.action.tool == step.tool]
-    if not recorded or (search := tool.search) is None:
-        return bool(recorded and tool.several) and not step.refused
-
-    def is_understood(name: str, value: Json) -> bool:
-        rule = search.filters.get(name)
-        if rule and rule.test in REMEMBERED:
-            return any(same(value, arguments.get(name)) for arguments in recorded)
-        return name in (*search.paging.arguments, *search.sorts) or bool(rule and not rule.guess)
-
-    return all(is_unset(value) or is_understood(name, value) for name, value in step.arguments.items())
 
 
 def doubted_writes(rules: Rules, history: History, steps: Sequence[Step]) -> dict[int, str]:

@@ -1,4 +1,4 @@
-"""Answering a preview that was never recorded, from what the recording shows of the same write."""
+"""Previews of writes: naming them in checks, and answering one that was never recorded."""
 
 from typing import Any
 
@@ -6,11 +6,34 @@ from runback_proxy.jsontext import JsonObject
 from runback_replay.basics.values import same
 from runback_replay.basics.verdict import PREVIEW
 from runback_replay.basics.world import Answer
+from runback_replay.specs.expectation import ActionPattern
+from runback_replay.specs.scenario import Scenario
 from runback_replay.worlds.learned import templates
 from runback_replay.worlds.learned.expressions import Scope
 from runback_replay.worlds.learned.history import address_of
 from runback_replay.worlds.learned.recorded import Recorded, compared, ids_in
+from runback_replay.worlds.learned.rules import Rules
 from runback_replay.worlds.learned.state import WorldState
+
+
+def with_previews_named(scenario: Scenario, rules: Rules) -> Scenario:
+    """A check on `{tool: refund, arguments: {confirm: false}}` is one on `refund (preview)`."""
+
+    def named(action: ActionPattern) -> ActionPattern:
+        if action.arguments.keys().isdisjoint(rules.tool(action.tool).preview):
+            return action
+        return action.model_copy(update={"tool": rules.name_of(action.tool, action.arguments)})
+
+    expect = scenario.expect
+    checks = {
+        "require": list(map(named, expect.require)),
+        "forbid": list(map(named, expect.forbid)),
+        "order": [
+            o.model_copy(update={"first": named(o.first), "then": named(o.then)}) for o in expect.order
+        ],
+    }
+    changed = {key: value for key, value in checks.items() if value != getattr(expect, key)}
+    return scenario.model_copy(update={"expect": expect.model_copy(update=changed)}) if changed else scenario
 
 
 def guess_preview(world_state: WorldState, name: str, arguments: JsonObject) -> Answer | None:

@@ -26,7 +26,7 @@ class Several(Section):
     separator: Annotated[str, Field(min_length=1)] | None = None
     at: Literal["."] | Pattern = "."
     key: str | None = None
-    order: Literal["asked", "own"] = "asked"
+    order: Literal["asked", "own", "unknown"] = "asked"
     omits: bool = False
 
     @property

@@ -144,9 +144,8 @@ class Composing:
         """Where the item's record would be, if the parts are records or summaries of them."""
         for name, collection in self._world_state.rules.collections.items() if isinstance(like, dict) else ():
             fields = set(like) if isinstance(like, dict) else set()
-            if self._rule.key in (None, collection.key) and 2 * len(fields & set(collection.fields)) > len(
-                fields
-            ):
+            is_alike = 2 * len(fields.intersection(collection.fields)) > len(fields)
+            if is_alike and self._rule.key in (None, collection.key):
                 yield name, item
 
     def _is_heard_of(self, item: str) -> bool:
@@ -160,9 +159,9 @@ class Composing:
             return items, True
         orders = [order for source in self._sources for order in list(source.orders)[-_MOST_ORDERS:]]
         seen = sorted(([item for item in order if item in items] for order in orders), key=len, reverse=True)
-        return _merged([*(order for order in seen if len(order) > 1), items]), len(items) < 2 or len(
-            seen[0]
-        ) == len(items)
+        merged = _merged([*(order for order in seen if len(order) > 1), items])
+        is_seen = len(items) < 2 or len(seen[0]) == len(items)
+        return merged, is_seen and (self._rule.order == "own" or merged == items)
 
     def _wrapped(self, example: Recorded, listed: Any) -> tuple[Json, bool]:
         """The parts in the rest of a recorded result, and whether nothing in that rest could be otherwise."""

@@ -1,7 +1,7 @@
 """What one trial's world has to go on, and what has happened in it so far."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -44,6 +44,8 @@ class WorldState:
         self.call: tuple[str, JsonObject] = ("", {})
         # The cursors that each search has handed out.
         self.cursors: dict[str, Cursors] = {}
+        # A team's answers to each tool, as of the scenario's start.
+        self.supplied: Callable[[str], list[Recorded]] = lambda _: []
         self._rewordings: dict[str, str] = {}
         self._asked: Counter[tuple[str, int]] = Counter()
 

@@ -67,12 +67,15 @@ class Supplied:
     def __init__(self, answers: Iterable[SuppliedAnswer] = ()) -> None:
         self._answers: defaultdict[tuple[str, str | None], dict[tuple[str, ...], SuppliedAnswer]]
         self._answers = defaultdict(dict)
+        self._by_tool: defaultdict[tuple[str, str | None], dict[str, SuppliedAnswer]] = defaultdict(dict)
         for answer in answers:
             if answer.result is not None:
                 bare = answer.model_copy(update={"scenarios": [], "note": ""})
                 scenarios: list[str | None] = [*answer.scenarios] or [None]
                 for scenario in scenarios:
                     self._answers[answer.call, scenario][tuple(answer.after)] = bare
+                    if not answer.after:
+                        self._by_tool[answer.tool, scenario][answer.call] = bare
 
     @classmethod
     def load(cls, folder: Path) -> "Supplied":
@@ -99,6 +102,11 @@ class Supplied:
         entries = [answer.model_dump(exclude_defaults=True) for answer in self.entries()]
         text = jsontext.dumps(entries).encode(errors="replace")
         return hashlib.sha256(text).hexdigest()[:8] if entries else ""
+
+    def at_start(self, rules: Rules, scenario: str, tool: str) -> list[Recorded]:
+        """All that a tool is known to answer in a scenario before any write."""
+        found = self._by_tool.get((tool, None), {}) | self._by_tool.get((tool, scenario), {})
+        return [answer.action(rules) for answer in found.values()]
 
     def find(self, scenario: str, tool: str, arguments: JsonObject) -> list[SuppliedAnswer]:
         """The scenario's own come first."""

@@ -6,7 +6,7 @@ from typing import Any
 from runback_proxy import jsontext
 from runback_proxy.jsontext import JsonObject
 from runback_replay.basics import paths
-from runback_replay.basics.values import ids_in_text, same, show
+from runback_replay.basics.values import ids_in_text, same, show, words
 from runback_replay.basics.world import Answer
 from runback_replay.grading import diff
 from runback_replay.grading.arguments import stands_for
@@ -236,13 +236,22 @@ class Writing:
             refusal = refusal or world_state.misspelt(self._tool, self._arguments, self._address)
         if refusal or world_state.is_edited(self._arguments, str(self._before)):
             return refusal
-        if (
-            twins
-            and all(entry.action.refused for entry in twins)
-            and not world_state.accepts(self._tool, scope)
-        ):
-            return self._own(twins[0].action, sure=False)
+        alike = twins or self._apart_from_options()
+        if alike and all(e.action.refused for e in alike) and not world_state.accepts(self._tool, scope):
+            return self._own(alike[0].action, sure=False)
         return None
+
+    def _apart_from_options(self) -> list[Event]:
+        """The recording's calls that differ only in giving or leaving out what no refusal speaks of."""
+
+        def is_alike(action: Recorded) -> bool:
+            other = compared(self._tool, action.arguments)
+            shared, extra = other.keys() & self._compared.keys(), other.keys() ^ self._compared.keys()
+            is_named = action.refused and any({*words(name)} <= {*words(action.content)} for name in extra)
+            return bool(shared) and not is_named and all(same(other[n], self._compared[n]) for n in shared)
+
+        entries = (entry for entry in self._world_state.history.entries if entry.action.tool == self._name)
+        return [entry for entry in entries if is_alike(entry.action)]
 
     def _is_familiar(self) -> bool:
         """An argument that no rule looks at may do anything."""

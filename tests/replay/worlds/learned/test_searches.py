@@ -12,6 +12,9 @@ from runback_proxy.textfile import write_text
 from runback_replay.basics import yamlfile
 from runback_replay.mining.tools.learner import learn
 from runback_replay.worlds.learned.backend import LearnedBackend
+from runback_replay.worlds.learned.recorded import Recorded
+from runback_replay.worlds.learned.search.pages import next_call, page_of
+from runback_replay.worlds.learned.supplied import Supplied, SuppliedAnswer
 from tests.support.actions import backend_of, mined, play, scenario_of, talk
 from tests.support.ticket_search import (
     SEARCH,
@@ -415,3 +418,41 @@ def test_a_selection_from_known_rows_excuses_nothing(arguments, verdict):
     search = SEARCH, mine | arguments | {"min_priority": closed["priority"] + 1}
     steps, grade = play(backend, mined(backend, own), own, [search])
     assert (steps[0].source, grade.verdict) == ("guessed", verdict)
+
+
+class TestListsThatGoOn:
+    HABITS = Habits(envelope="total", whose="account", paging="offset", usual=3)
+    MINE = {"account_id": account(20)}
+
+    def played(self, calls, *supplied):
+        first = next(t for t in Desk(self.HABITS, 20).tickets if t["status"] == "open")
+        job = (SEARCH, self.MINE), ("close_ticket", {"ticket_id": first["ticket_id"]})
+        own = recording(self.HABITS, 20, calling(*job))
+        backend = backend_of([*traffic(self.HABITS, customers=16, writes=0.5), own])
+        real = Desk(self.HABITS, 20).call
+        backend.supplied = Supplied(
+            SuppliedAnswer(tool=SEARCH, arguments=each, result=real(SEARCH, each)) for each in supplied
+        )
+        return play(backend, mined(backend, own), own, [(SEARCH, each) for each in calls])
+
+    def test_a_guess_from_part_of_a_list_is_still_an_excuse(self):
+        steps, grade = self.played([self.MINE | {"min_priority": 5}])
+        assert (steps[0].source, grade.verdict) == ("guessed", "inconclusive")
+
+    def test_a_supplied_page_gives_the_count_and_the_rows_of_other_pages(self):
+        whole, part = (self.MINE | {"min_priority": 1, **paging} for paging in ({"limit": 50}, {"offset": 3}))
+        steps, _ = self.played([whole, part], whole)
+        assert [step.source for step in steps] == ["supplied", "guessed"]
+        assert steps[1].content == Desk(self.HABITS, 20).call(SEARCH, part)
+
+
+@pytest.mark.parametrize("paging", ["offset", "page", "token"])
+def test_the_call_for_each_next_page_is_the_backends(paging):
+    habits = Habits(envelope="total", paging=paging)
+    search, real = search_of(traffic(habits), SEARCH), Desk(habits)
+    arguments, seen = {}, []
+    while arguments is not None:
+        page = page_of(search, Recorded(SEARCH, arguments, real.call(SEARCH, arguments), False), {})
+        seen += [row["ticket_id"] for row in page.rows]
+        arguments = next_call(search, page, arguments)
+    assert sorted(seen) == sorted(ticket["ticket_id"] for ticket in real.tickets)

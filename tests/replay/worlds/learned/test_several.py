@@ -23,7 +23,7 @@ def answer(backend, tool, arguments, *_, recording=None):
 
 
 def shop():
-    calls = [prices("Green Sencha", "Oolong", "Rooibos"), prices("Assam")]
+    calls = [prices("Oolong", "Green Sencha", "Rooibos"), prices("Assam")]
     return backend_of([talk(n, call) for n, call in enumerate(calls)])
 
 
@@ -32,6 +32,12 @@ def test_items_come_from_any_read_in_the_order_that_was_seen():
     assert (step.content, step.source) == ('{"Green Sencha": 4.5, "Rooibos": 3.25}', "derived")
     step = answer(shop(), *prices("Oolong", "Assam"))
     assert (step.content, step.source) == ('{"Oolong": 6.0, "Assam": 5.0}', "guessed")
+
+
+def test_an_order_is_a_guess_while_every_read_was_answered_as_asked():
+    backend = backend_of([talk(1, prices("Green Sencha", "Oolong", "Rooibos"))])
+    asked = [("Green Sencha", "Rooibos"), ("Rooibos", "Green Sencha")]
+    assert [answer(backend, *prices(*teas)).source for teas in asked] == ["derived", "guessed"]
 
 
 def test_the_order_is_as_asked_once_a_pair_came_both_ways():

@@ -168,7 +168,7 @@ def test_a_format_can_be_turned_off(tmp_path):
         ("result: {syntax: YAML, text: '{status}'}", "`text` needs `syntax: text`"),
         ("result: {syntax: yaml, spelled: {day: bare}}", "'bare' for day"),
         ("several: {key: sku}", "argument: this key is required"),
-        ("several: {argument: skus, order: sorted}", "'asked' or 'own'"),
+        ("several: {argument: skus, order: sorted}", "'asked', 'own' or 'unknown'"),
         ("retrieves: {query: q, most: 3}", "needs `at`"),
         ("retrieves: {query: q, at: hits, none: '${args.}'}", "cannot read the expression"),
     ],

@@ -114,6 +114,23 @@ def page_of(search: Search, action: Recorded, defaults: Mapping[str, Json]) -> P
     return Page(query, rows, value, action.content, total, more, cursor)
 
 
+def next_call(search: Search, page: Page, arguments: JsonObject) -> JsonObject | None:
+    """The arguments that ask for the page after this one, if there is one."""
+    paging = search.paging
+    if not (page.more and page.rows):
+        return None
+    if paging.cursor and page.next_cursor:
+        return {**arguments, paging.cursor: page.next_cursor}
+    if paging.offset:
+        return {**arguments, paging.offset: page.query.start + len(page.rows)}
+    number = whole_number(arguments.get(paging.page or ""))
+    return (
+        {**arguments, paging.page: (paging.first_page if number is None else number) + 1}
+        if paging.page
+        else None
+    )
+
+
 @dataclass(slots=True)
 class Listing:
     """What the pages of one list showed. `cursors` has the one that was given for each position."""
@@ -136,6 +153,11 @@ class Listing:
     @property
     def complete(self) -> bool:
         return self.total == len(self.head)
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether the backend said that there are rows which nobody saw."""
+        return not self.complete and (self.total is not None or any(page.more for page in self.pages))
 
     def add(self, page: Page, start: int, *, sure: bool) -> None:
         end = start + len(page.rows)

@@ -98,7 +98,7 @@ class KnownRows:
 
     @cached_property
     def own(self) -> Listings:
-        """The recording's lists. One that it read again after a write is taken as it first was."""
+        """The scenario's lists. One that its recording read again after a write is taken as it first was."""
         first: dict[str, int] = {}
         pages = []
         for entry, page in self._pages:
@@ -107,6 +107,12 @@ class KnownRows:
             writes = 0 if entry.pristine else len(entry.writes_done)
             if first.setdefault(page.query.name, writes) == writes or page.query.cursor:
                 pages.append((page, entry.pristine))
+        given = (
+            page_of(self._search, a, self._tool.defaults) for a in self._world_state.supplied(self._name)
+        )
+        # A team's answer may be of a later day. So it completes a list, but makes no other answer sure.
+        seen = {page.query.name for page, _ in pages if page.is_first and page.more is False}
+        pages += [(page, False) for page in given if page and page.query.name not in seen]
         return Listings(self._search, pages)
 
     def catalogue(self, wanted: Mapping[str, Json]) -> Catalogue | None:
