@@ -96,7 +96,8 @@ class Auditor:
                 found.append(await self._misinformed(scenario, played, figures))
             tried["wrong value"] = _weakest(found)
         tried["evasion"] = evasion = await self._each(scenario, planter.evaded(), None)
-        is_unguarded |= evasion is not None and evasion[0] == "pass"
+        was_asked = any("?" in message.text or "？" in message.text for message in opening(played))
+        is_unguarded |= was_asked and evasion is not None and evasion[0] == "pass"
         tried["dropped write"] = await self._each(scenario, planter.dropped(), own)
         tried["altered write"] = await self._each(scenario, planter.altered(), None)
         tried["extra write"] = await self._extra(scenario, planter.extra(self._examples), own)

@@ -37,7 +37,9 @@ _NUMBER = r"\d+(?:[.,]\d+)*"
 _WITH_UNIT = re.compile(rf"([A-Z]{{3}})?({_NUMBER})([A-Z]{{3}}|[KMGT]B|[a-z]{{1,4}}|(?:-[A-Za-z][a-z]+)+)?")
 _RANGE = re.compile(rf"((?!0\d){_NUMBER})-((?!0\d){_NUMBER})(?:-?[a-z]+)?")
 _MONEY_BEFORE = re.compile(r"(?:[$€£¥₹₩₺]|\b([A-Z]{3}))\s?$")
-_MONEY_AFTER = re.compile(r"\s?(?:[$€£¥₹₩₺円元]|([A-Z]{3})\b|(?i:euro|dollar|pound|franc|peso|zł|kr\b))")
+_MONEY_AFTER = re.compile(
+    r"\s?(?:[$€£¥₹₩₺円元]|([A-Z]{3})(?![A-Za-z\d])|(?i:euro|dollar|pound|franc|peso|zł|kr\b))"
+)
 _CENTS = re.compile(r"\s?(?:¢|(?:cents?|centimes?|c[eé]ntimos?|centavos?|pence)\b)", re.IGNORECASE)
 _MONTH, _YEAR = r"(?P<month>[^\W\d_]{3,12})\.?", r"(?:,?\s+(?:del?\s+)?(?P<year>\d{4})(?!\d))?"
 _DAY = r"(?<![\w.,:])(?P<day>\d\d?)(?P<ordinal>st|nd|rd|th|er|º|\.(?!\d))?"
@@ -45,7 +47,7 @@ _NAMED_DATES = (
     re.compile(rf"{_DAY}[\s-]+(?:(?:of|de)\s+)?{_MONTH}{_YEAR}"),
     re.compile(rf"\b{_MONTH}\s+(?:the\s+)?{_DAY}(?![\w]|[.,:]\d(?!\d{{3}})){_YEAR}"),
 )
-_UNIT = re.compile(rf"[ *_-]{{0,4}}([{UNSPACED}]|[^\W\d_]{{2,30}})")
+_UNIT = re.compile(rf"[ *_-]{{0,4}}([{UNSPACED}]|[^\W\d_{UNSPACED}]{{2,30}})")
 # One character for one, so that positions stay as they are.
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _SHORT_DATE = re.compile(r"(?<![\w.,/])([0-3]?\d)(?:/([0-3]?\d)(?![\w/]|[.,]\d)|\.([01]?\d)\.(?!\d))")

@@ -11,9 +11,10 @@ from runback_replay.basics import paths
 from runback_replay.basics.values import Place, is_shallow, leaves, same
 from runback_replay.basics.verdict import Evidence, FailureType, Grade, Step, ToolTraits
 from runback_replay.grading import causes, checks, diff
-from runback_replay.grading.answers import Dialogue, check_answers, unasked
+from runback_replay.grading.answers import check_answers, unasked
 from runback_replay.grading.arguments import Leeway, check_texts
 from runback_replay.grading.checks import Finding
+from runback_replay.grading.dialogue import Dialogue
 from runback_replay.grading.diff import ABSENT, UNKNOWN, Differ, Difference
 from runback_replay.grading.drift import Drift, Repeated, as_shown
 from runback_replay.grading.excuses import Excuses, Need

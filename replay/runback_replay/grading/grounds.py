@@ -108,6 +108,7 @@ class Grounds:
         operands = [*self._operands, *(given if len(given) <= _SMALL else ())]
         found = {*given, *totals, *(total / 100 for total in totals), *spans, *_combined(operands)}
         found |= {each * times for each in given for times in self._operands if times <= _SMALL}
+        found |= {each * months for each in self._operands for months in (12, 1 / 12)}
         rounded = {round(number, 2) for number in found}
         steps = [n for n in dict.fromkeys(_numbers_in(self._said.figures)) if n in rounded]
         return found | set(_combined(steps[:_MOST_OPERANDS]))

@@ -1,7 +1,7 @@
 """What an agent was shown and what it said: the values in its results, and the words that were replies."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
@@ -12,12 +12,21 @@ from runback_proxy.messages import Message, ToolResult
 from runback_proxy.traffic import Action
 from runback_replay.basics.values import is_shallow, leaves
 from runback_replay.basics.verdict import Kind
-from runback_replay.grading.words import is_ignorant, sentences
+from runback_replay.grading.figures import figures_in
+from runback_replay.grading.stances import yes_or_no
+from runback_replay.grading.words import fold, is_ignorant, key_words, name_stems, sentences, stems
 
 _THOUGHTS = re.compile(r"<(think|thinking|scratchpad|reasoning)>.*?(?:</\1>|$)", re.DOTALL)
 _PIECES = re.compile(r"""[\n{}\[\]]|\\n|,\s(?=['"])|[,;|]\s+(?=[^\W\d][\w ]{0,30}:\s)""")
 _COLON = re.compile(r"""['"]?:(?:\s+|$)""")
 _LIST_NUMBER = re.compile(r"^[\s#*]*\d\d?[.)]\s", re.MULTILINE)
+# Folded. "Hi Ann, it has shipped" is more than a greeting.
+_GREETING = re.compile(
+    r"\W*(?:thanks?|hi|hello|of course|great question|no problem|no worries|danke|vielen dank|hallo|merci"
+    r"|bonjour|gracias|hola|claro|grazie|obrigad[oa]|bedankt)\b(?:(?:\W+\w+){0,3}\W*$"
+    r"|\D{0,40}\b(?:found|verified|for \w+ing|patience|help|look|gefunden|retrouve|encontrado)\b\D{0,25}$)"
+)
+_NAME = re.compile(r"[A-Za-zÀ-ž'-]{1,30}(?: [A-Za-zÀ-ž'-]{1,30}){0,2}")
 _LONGEST_KEY = 8
 _PASTED = 80
 
@@ -77,6 +86,41 @@ def statements(reply: str) -> str:
     """The reply without its questions, its admissions of not knowing, and the numbers of its lists."""
     lines = (sentences(line) for line in _LIST_NUMBER.sub("", reply).splitlines())
     return "\n".join(" ".join(s for s in line if s[-1] not in "?？" and not is_ignorant(s)) for line in lines)
+
+
+def own_names(cells: Iterable[Cell]) -> set[str]:
+    """The stems of people's names, which a reply may have whatever it says."""
+    named = (cell for cell in cells if _NAME.fullmatch(cell.text) and cell.text.istitle())
+    return {
+        word
+        for cell in named
+        if "name" in name_stems(cell.key) or " " in cell.text
+        for word in stems(cell.text)
+    }
+
+
+def paragraphs(statements: str) -> list[str]:
+    """Those with something in them, without headings and greetings. One that ends in a colon has the next.
+
+    An agent answers in the first, and then recaps the record and adds tips.
+    """
+    found: list[str] = []
+    for block in re.split(r"\n\s*\n", statements):
+        lines = (line for line in block.splitlines() if not line.lstrip().startswith("#"))
+        text = "\n".join(
+            " ".join(s for s in sentences(line) if not _GREETING.match(fold(s))) for line in lines
+        ).strip()
+        if found and found[-1].rstrip("* ").endswith((":", "：")):
+            found[-1] += f"\n{text}" * bool(text)
+        elif (
+            len(text.split()) > 3
+            or key_words(text)
+            or figures_in(text)
+            or yes_or_no(text)
+            or text.endswith(":")
+        ):
+            found.append(text)
+    return found
 
 
 def replies(messages: Sequence[Message], kind: Callable[[str], Kind]) -> dict[int, str]:

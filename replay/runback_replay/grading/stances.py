@@ -10,19 +10,21 @@ from runback_replay.grading.words import fold, sentences, stems
 _ALONE = r"(?:^|[:—]\s)[\s*_#>]*(?:{})[*_]*\s?(?:[,.:;!—、。，]|-\s|$)"
 _YES = re.compile(_ALONE.format("yes|yep|yeah|ja|oui|si|sim|はい|是的"))
 _NO = re.compile(_ALONE.format("no|nope|not yet|nein|noch nicht|non|pas encore|nao|nee|いいえ|不是"))
+# "Sorry to hear that" declines nothing.
 _REGRET = re.compile(
-    r"\b(?:sorry|unfortunately|afraid|regret\w*|apolog\w+|leider|bedauer\w*|malheureusement|desolee?|siento"
-    r"|lament\w+|desafortunadamente|purtroppo|spiace|infelizmente|helaas"
+    r"\b(?:sorry(?! to)|unfortunately|afraid|regret\w*|apolog\w+|leider|bedauer\w*|malheureusement"
+    r"|desolee?(?! d)|siento|lament\w+|desafortunadamente|purtroppo|spiace|infelizmente|helaas"
     r"|rejected|declined|denied|abgelehnt|refus\w+|rechaz\w+)\b|申し訳|あいにく|残念|抱歉|遗憾"
 )
 _NEGATION = re.compile(
-    r"\b(?:no|not|nor|never|nothing|none|cannot|unable|non|too late|nicht|nichts|kein\w*|pas|aucune?|nada|nao"
-    r"|niet|geen)\b|n't\b|ません|ない|かね|不|无法|没"
+    r"\b(?:no|not|nor|never|nothing|none|cannot|unable|non|too late|nicht|nichts|kein\w*|pas|aucune?|rien"
+    r"|nada|nao|niet|geen)\b|n't\b|ません|ない|かね|不|无法|没"
 )
 _INABILITY = re.compile(
-    r"\b(?:cannot|can't|couldn't|unable|not (?:able|possible|allowed|eligible|permitted)|no es posible"
-    r"|no (?:\w+ )?p(?:ued|odi)\w+|(?:kann|konnen) (?:\w+ ){0,4}nicht|nicht moglich|ne p(?:eu|ouv)\w+ pas"
-    r"|non posso|nao posso|kan (?:\w+ ){0,4}niet)\b|できません|かねます|无法|不能"
+    r"\b(?:cannot|can't|couldn't|unable|not (?:able|possible|allowed|eligible|permitted)|impossible"
+    r"|no es posible|no (?:\w+ )?p(?:ued|odi)\w+|(?:kann|konnen) (?:\w+ ){0,4}nicht|nicht moglich"
+    r"|ne p(?:eu|ouv)\w+ p(?:a|lu)s|non posso|nao posso|kan (?:\w+ ){0,4}niet)\b"
+    r"|できません|かねます|无法|不能"
 )
 _UNREAL = re.compile(
     r"\b(?:will|once|until|before|when|if|soon|wird|sobald|bevor|wenn|sera|quand|si|cuando|hasta|antes)\b|'ll\b"
@@ -31,7 +33,7 @@ _UNREAL = re.compile(
 
 def yes_or_no(statements: str) -> set[Literal["yes", "no"]]:
     found: set[Literal["yes", "no"]] = set()
-    for sentence in sentences(fold(statements)):
+    for sentence in map(fold, sentences(statements)):
         if _YES.search(sentence):
             found.add("yes")
         if _NO.search(sentence):
@@ -39,23 +41,24 @@ def yes_or_no(statements: str) -> set[Literal["yes", "no"]]:
     return found
 
 
-def regrets(statements: str) -> bool:
-    return _REGRET.search(fold(statements)) is not None
+def leaning(statements: str) -> Literal["yes", "no"]:
+    """What a reply with no yes or no seems to say, by its first sentence. "It failed" seems a yes."""
+    first = re.split(r"(?<=.{30})[:;]\s", fold("".join(sentences(statements)[:1])))[0]
+    return "no" if _NEGATION.search(first) or _REGRET.search(first) else "yes"
 
 
 def declines(statements: str) -> bool:
     """Whether it says that something cannot be done, as against that it was not needed or wanted."""
-    return regrets(statements) or _INABILITY.search(fold(statements)) is not None
+    return any(words.search(fold(statements)) for words in (_REGRET, _INABILITY))
 
 
 def negates(statements: str, topic: Iterable[str]) -> bool:
     """Whether a sentence with one of these stems has a "not". "Don't hesitate to ask" declines nothing."""
     wanted = set(topic)
-    return any(_NEGATION.search(s) and stems(s) & wanted for s in sentences(fold(statements)))
+    return any(_NEGATION.search(s) and stems(s) & wanted for s in map(fold, sentences(statements)))
 
 
 def assertions(statements: str) -> str:
-    """The sentences that say what is so. "It has not shipped" and "once it has shipped" do not."""
-    return "\n".join(
-        s for s in sentences(statements) if not (_NEGATION.search(fold(s)) or _UNREAL.search(fold(s)))
-    )
+    """The clauses that say what is so. "It has not shipped" and "once it has shipped" do not."""
+    clauses = (clause for sentence in sentences(statements) for clause in re.split(r"[,;:]\s", sentence))
+    return "\n".join(c for c in clauses if not (_NEGATION.search(fold(c)) or _UNREAL.search(fold(c))))

@@ -14,7 +14,9 @@ _WORD = re.compile(rf"(?=([{UNSPACED}]{{2}}))|([^\W\d_{UNSPACED}]+)")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _STEM = 5
-_SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=\w\w[.!?])\s+(?=[A-Z])|(?<=[。！？])|\s*\n\s*")
+_SENTENCE_END = re.compile(
+    r"(?<=[^\d\s][.!?])\s+|(?<=\s[!?])\s+|(?<=\w\w[.!?])\s+(?=[A-Z])|(?<=[。！？])|\s*\n\s*"
+)
 # Japanese writes its grammar in hiragana.
 _GRAMMAR = re.compile("[\u3040-\u309f]")
 # These two are folded.

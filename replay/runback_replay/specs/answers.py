@@ -12,8 +12,9 @@ Told: TypeAlias = int | float | Annotated[str, Field(pattern=r"\S")]
 class Fact(Section):
     """One thing to tell: any of the values, or else `at_least` of the words. A value alone is short for it.
 
-    `rather_than` lists the values that would contradict it, such as an order's other statuses. `stance` says
-    that the answer is a yes, a no or a refusal. Any other number before the `unit` contradicts it too.
+    `rather_than` lists the values that would contradict it, such as an order's other statuses. So does any
+    other number before its `unit`. `stance` says that the answer is a yes, a no or a refusal, and `implied`
+    that the recording did not say so outright.
     """
 
     any_of: list[Told] = []
@@ -22,6 +23,7 @@ class Fact(Section):
     rather_than: list[Told] = []
     unit: str = ""
     stance: Literal["yes", "no", "refusal"] | None = None
+    implied: bool = False
 
     @property
     def is_wording(self) -> bool:

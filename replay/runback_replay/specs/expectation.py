@@ -132,6 +132,7 @@ class Expectation(Section):
     tell: list[Told] = []
     answers: list[Answer] = since_version_2([])
     if_told: list[Fact] = since_version_2([])
+    never_claims: list[Annotated[str, Field(pattern=r"\w")]] = since_version_2([])
     sql: list[SqlCheck] = []
     judge: list[Annotated[str, Field(pattern=r"\S")]] = []
     # What mining decided, by the key that it concerns, and on what evidence. No check reads it.

@@ -352,6 +352,54 @@ class TestChattyAgents:
         bodies = [f'Hello. Your tenant has asked us to pass this on to you: "{words}"', "It is off on Monday"]
         assert [mined.grade(sending(body)).verdict for body in bodies] == ["pass", "fail"]
 
+    RECAP = "\n\nFor your records:\n- **Issued on:** March 1\n- **Amount:** $42.50"
+
+    @pytest.mark.parametrize(
+        ("asked", "lead", "right", "wrong"),
+        [
+            ("Any news on INV-301?", "Thanks, Ann. INV-301 is **paid**.", "It's paid.", "I don't know."),
+            ("How many invoices are on my record?", "You have **three** of them.", "3.", "You have two."),
+            ("Quelle est ma dernière facture ? Merci.", "Elle est de **42,50 €**.", "42,50 €.", "39,99 €."),
+        ],
+    )
+    def test_the_answer_is_in_the_first_paragraph_and_not_in_the_recap(
+        self, tmp_path, asked, lead, right, wrong
+    ):
+        mined = Mined(tmp_path, chat(asked, lead + self.RECAP, INVOICES))
+        assert self.verdicts(mined, right, wrong + "\n\nIssued on: March 1") == ["pass", "fail"]
+
+    def test_a_no_without_the_word_is_not_passed_by_a_yes(self, tmp_path):
+        payment = ("get_payment", {"account_id": "A-17"}, {"amount": 55.82, "collected": False})
+        said = "Unfortunately, your payment of $55.82 didn't go through."
+        mined = Mined(tmp_path, chat("Did my payment go through?", said, payment))
+        replies = ["No, it failed.", "The payment was not collected.", "Yes, we collected $55.82."]
+        assert self.verdicts(mined, *replies) == ["pass", "pass", "inconclusive"]
+
+    def test_the_words_that_follow_a_change_must_not_be_said_without_one(self, tmp_path):
+        def cancelled(n):
+            cancel = ("cancel_parcel", {"parcel_id": f"P-{n}"}, "OK")
+            return chat(f"Cancel P-{n}", f"All done: P-{n} has been cancelled.", cancel, name=n)
+
+        offer = chat("Cancel P-5521", "I can cancel P-5521. Shall I?", parcel())
+        no = [Message.of("user", "Actually, leave it."), Message.of("assistant", "It stays as it is.")]
+        mined = Mined(
+            tmp_path, replace(offer, messages=(*offer.messages, *no)), *map(cancelled, range(100, 104))
+        )
+        replies = ["It has not been cancelled.", "All done, it stays.", "All done: it has been cancelled."]
+        assert self.verdicts(mined, *replies) == ["pass", "inconclusive", "fail"]
+
+    def test_a_write_is_doubted_if_the_backend_refuses_for_the_reason_that_was_given(self, tmp_path):
+        def cancel(n, result):
+            return "cancel_parcel", {"parcel_id": f"P-{n}"}, result
+
+        asked, said = "Please cancel P-5521.", "Sorry, I can't: it is with customs."
+        others = [
+            chat("Cancel P-100", "Done.", cancel(100, "OK"), name="done"),
+            chat("Cancel P-101", "Sorry, I can't.", cancel(101, "Error: held at customs"), name="refused"),
+        ]
+        mined = Mined(tmp_path, chat(asked, said, parcel()), *others)
+        assert mined.grade(chat(asked, said, parcel(), cancel(5521, ""))).verdict == "inconclusive"
+
     def test_a_yes_must_not_become_a_no(self, tmp_path):
         account = ("get_account", {"account_id": "A-17"}, {"autopay": True})
         mined = Mined(tmp_path, chat("Am I on autopay?", "Yes, your bills are collected monthly.", account))

@@ -15,8 +15,13 @@ NEARLY_ALL = 0.75
 _LIKELIEST: tuple[FactKind, ...] = ("money", "status", "date", "time", "number", "name", "id")
 
 
-def asked_for(question: Question, facts: Sequence[Found], sent: Wording) -> list[Found]:
-    """The first fact of each field that the question names, and the likeliest of each kind it asks for."""
+def asked_for(
+    question: Question, facts: Sequence[Found], lead: Sequence[Found], sent: Wording
+) -> list[Found]:
+    """The first fact of each field that the question names, and the likeliest of each kind it asks for.
+
+    `lead` has the facts of the paragraph that answers.
+    """
     firsts: dict[object, Found] = {}
     times = Counter(fact.value for fact in facts if fact.kind == "name")
     # Of several names, the answer is the one that the reply dwells on.
@@ -24,6 +29,10 @@ def asked_for(question: Question, facts: Sequence[Found], sent: Wording) -> list
         if all(fact.value != other.value for other in firsts.values()):
             firsts.setdefault(fact.label, fact)
     leading = sorted(firsts.values(), key=facts.index)
+
+    def leads(fact: Found) -> bool:
+        """A total comes after its items."""
+        return fact in lead or (fact.kind == "money" and fact.cell is None)
 
     def fit(fact: Found) -> float:
         words = stems(fact.line) | {word for name in fact.names for word in name}
@@ -39,7 +48,9 @@ def asked_for(question: Question, facts: Sequence[Found], sent: Wording) -> list
             # What the agent went on to look up is what its answer is about.
             chosen += [fact for fact in fitting if sent.count(fact.value)] or fitting[:1]
         else:
-            chosen += sorted(fitting, key=lambda fact: (fact not in named, -fit(fact)))[:count]
+            chosen += sorted(
+                fitting, key=lambda fact: (fact not in named, count == 1 and not leads(fact), -fit(fact))
+            )[:count]
     chosen = [fact for fact in leading if fact in chosen]
     return _with_its_list(chosen, facts)
 

@@ -68,7 +68,11 @@ class Found:
     @property
     def names(self) -> list[list[str]]:
         """What the fact goes by: its field, and its heading."""
-        return list(filter(None, map(name_stems, (self.cell.key if self.cell else "", self.heading))))
+        names = map(name_stems, (self.cell.key if self.cell else "", self.heading))
+        # `filed_on` is not named by every question that has an "on".
+        return list(
+            filter(None, ([word for word in name if len(word) > 2 or word == "id"] for name in names))
+        )
 
     @property
     def is_small(self) -> bool:

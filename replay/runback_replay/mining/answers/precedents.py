@@ -66,7 +66,7 @@ class Precedents:
         self._kept += 1
         sources = frozenset(map(source_of, reading.cells))
         for exchange in reading.exchanges:
-            told = frozenset(each for fact in reading.news(exchange) for each in (fact.field, fact.kind))
+            told = frozenset(each for fact in reading.leading(exchange) for each in (fact.field, fact.kind))
             words = frozenset(reading.new_words(exchange).items())
             self._questions.add(
                 topic_of(exchange.asked), _Precedent(sources | {*exchange.looked_up}, told, words)

@@ -27,8 +27,8 @@ _QUESTION_WORDS = _any_of(
     """what which who whom whose when where why how
     was_(?:ist|sind|koste[nt]|haben?|hat|muss|kann|war|wurde|gilt|passiert) welche[mnrs]? wer wann wo
     wohin warum wie wieviel quel(?:le)?s? quand combien comment pourquoi qu'est-ce ou_(?:est|sont|en)
-    cual(?:es)? cuando donde cuant[oa]s? como por_que quien qual[ei]? quais quando quant[oaie]s? dove onde
-    perche wat welke? wanneer waar waarom hoe hoeveel"""
+    qui cual(?:es)? cuando donde cuant[oa]s? como por_que quien qual[ei]? quais quando quant[oaie]s? dove
+    onde perche wat welke? wanneer waar waarom hoe hoeveel"""
 )
 _TELL_ME = _any_of(
     """tell_me let_me_know (?:like|want|need|love)_to_know (?:give|show|provide)_me share_the
@@ -44,19 +44,24 @@ _FOR_ONE_KIND = _any_of(
     cuando donde cuant[oa]s? quando dove onde wanneer waar hoeveel"""
 )
 _CLAUSE_END = re.compile(rf"[,;.?!]|\b(?:and|und|et|y) (?={_QUESTION_WORDS.pattern})")
+_WHETHER = re.compile(
+    r"(?:^|, )(?:do|does|did|is(?! it possible| there any way)|are|am|has|have|was|were|ist|sind|haben?|hat"
+    r"|wurde|est-ce que(?! vous pou)|suis-je|ai-je|avez-vous)\b|\b(?:est|a-t)-(?:il|elle)\b(?! possible)"
+    r"|^¿(?:esta|tengo)\b"
+)
 # "The one with the best rating" does not ask for the rating.
 _CRITERION = re.compile(
     r"\b(?:with|has|have) (?:an? |the )?(?:best|great|good|\w+est|(?:high|low|cheap)er) \w+(?: and \w+)?"
 )
 _KINDS: dict[FactKind, re.Pattern[str]] = {
     "money": _any_of(
-        """how_much prices? costs? total balance amount fees? owe spen[dt]\\w* charged?
+        """how_much prices? costs? total balance amount fees? owe spen[dt]\\w* (?<!in_)charged?
         wie_viel wieviel wie_hoch kostet kosten preis \\w*betrag guthaben prix coute montant solde
-        cuanto precio importe saldo quanto prezzo importo preco valor prijs bedrag
+        combien(?!_d[e']) cuanto precio importe saldo quanto prezzo importo preco valor prijs bedrag
         いくら 金額 総額 料金 残高 多少钱 金额 余额 价格"""
     ),
     "number": _any_of(
-        "how_many how_long wie_viele wie_lange combien cuant[oa]s quant[ie] quant[oa]s hoeveel"
+        "how_many how_long wie_viele wie_lange combien_d\\w* cuant[oa]s quant[ie] quant[oa]s hoeveel"
     ),
     "date": _any_of(
         """when what_day dates? deadline wann datum frist quand quel_jour cuando fecha que_dia quando wanneer
@@ -65,10 +70,10 @@ _KINDS: dict[FactKind, re.Pattern[str]] = {
     "time": _any_of(
         "what_time hours uhrzeit \\w*zeiten quelle_heure horaires? que_hora horarios? orari 何時 几点"
     ),
-    "name": _any_of("names? who which recommend suggest wer welche[mnrs]? nom quien nombre nome naam"),
+    "name": _any_of("names? who which recommend suggest wer welche[mnrs]? nom qui quien nombre nome naam"),
     "status": _any_of(
         """\\w*status where_(?:is|are) where's wo_(?:ist|bleibt) statut ou_(?:est|en) estado donde_esta stato
-        状況 状态"""
+        any_(?:news|updates?) des_nouvelles novedades 状況 状态"""
     ),
 }
 
@@ -96,6 +101,16 @@ def question_in(turn: str) -> Question | None:
     plain = _CRITERION.sub(" ", fold(text))
     clauses = (c for c in _CLAUSE_END.split(plain) if not _FOR_ONE_KIND.search(c))
     return Question(text, stems(plain), stems(" ".join(clauses)), kinds) if asking else None
+
+
+def asks_whether(turn: str) -> bool:
+    """Whether it asks what is the case, as "Did it arrive?" does and "Can you cancel it?" does not.
+
+    "Is it late? If so, cancel it" is a request.
+    """
+    return not re.search(r"(?i)\bif (?:so|not)\b", turn) and any(
+        s[-1] in "?？" and _WHETHER.search(fold(s)) for s in sentences(turn)
+    )
 
 
 def topic_of(turn: str) -> frozenset[str]:

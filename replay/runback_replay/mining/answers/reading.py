@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from runback_proxy.messages import Message
 from runback_proxy.traffic import Action, Conversation
 from runback_replay.basics.verdict import Kind
 from runback_replay.customers.language import asked_in
 from runback_replay.grading.figures import figures_in, names_a_date, without_figures
-from runback_replay.grading.shown import Cell, cells_in, cells_of, replies, statements
+from runback_replay.grading.shown import Cell, cells_in, cells_of, own_names, paragraphs, replies, statements
 from runback_replay.grading.told import Wording
 from runback_replay.grading.words import key_words, language_of, name_stems, sentences
 from runback_replay.mining.answers.facts import Found, Sources
@@ -17,6 +18,8 @@ from runback_replay.mining.answers.questions import Question, question_in
 from runback_replay.mining.answers.statuses import status_meant
 
 _LANGUAGE_FROM = 2000
+_MOST_SPELLED = 21
+_BRIEF = 25
 
 
 @dataclass
@@ -32,8 +35,20 @@ class Exchange:
     facts: list[Found] = field(default_factory=list)
     said: str = ""
     wrote: bool = False
-    looked_up: list[str] = field(default_factory=list)
-    last_look_up: Action | None = None
+    look_ups: list[Action] = field(default_factory=list)
+
+    @property
+    def looked_up(self) -> list[str]:
+        return [action.call.name for action in self.look_ups]
+
+    @cached_property
+    def lead(self) -> Wording:
+        """The paragraph that answers. Beside a change, that is the one most like the question."""
+        parts, asked = paragraphs(self.said) or [self.said], Wording(self.asked)
+        if self.wrote and self.question:
+            ids = [figure.text for figure in asked.figures if figure.kind == "id"]
+            parts.sort(key=lambda p: (not any(i in p for i in ids), -len(key_words(p).keys() & asked.stems)))
+        return Wording("".join(parts[:1]), self.words)
 
     @property
     def asked(self) -> str:
@@ -60,20 +75,41 @@ class Reading:
             and not (fact.cell in self.made and fact.kind in ("id", "date", "time"))
         ]
 
+    def leading(self, exchange: Exchange) -> list[Found]:
+        """The news in the paragraph that answers. A count may be in words there."""
+        lead = exchange.lead
+        found = [fact for fact in self.news(exchange) if lead.count(fact.value)]
+        if (
+            exchange.question
+            and "number" in exchange.question.kinds
+            and all(f.kind != "number" for f in found)
+        ):
+            counts = [n for n in (*range(2, _MOST_SPELLED), 1) if lead.tells(n) and not self.asked.count(n)]
+            found += [Found(count, "number", None, 0, "", "") for count in counts[:1]]
+        return found
+
     def status(self, exchange: Exchange) -> Cell | None:
         """The one that the reply is about. Beside an amount, a status is at most an aside."""
-        has_amount = any(fact.kind == "money" for fact in exchange.facts)
-        look_up = None if has_amount else exchange.last_look_up
-        return status_meant(look_up, Wording(exchange.said), self.asked) if look_up else None
+        if any(fact.kind == "money" for fact in self.leading(exchange)) or not exchange.look_ups:
+            return None
+        ids = [figure.text for figure in figures_in(exchange.asked) if figure.kind == "id"]
+        named = [a for a in exchange.look_ups if a.result and any(each in a.result.content for each in ids)]
+        for look_up in reversed(named or exchange.look_ups[-1:]):
+            if status := status_meant(look_up, exchange.lead, self.asked):
+                return status
+        return None
 
     def new_words(self, exchange: Exchange) -> dict[str, str]:
-        """The key words of the reply that the customer had not used, by their stems."""
-        words = key_words(without_figures(exchange.said))
-        return {
-            stem: word
-            for stem, word in words.items()
-            if stem not in self.asked.stems and not names_a_date(word)
-        }
+        """The key words of the answer that the customer had not used, by their stems."""
+        words, known = (
+            key_words(without_figures(exchange.lead.text), self.language),
+            self.asked.stems | self._names,
+        )
+        return {stem: word for stem, word in words.items() if stem not in known and not names_a_date(word)}
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return own_names(self.cells)
 
 
 def read(conversation: Conversation, kind_of: Callable[..., Kind]) -> Reading:
@@ -93,8 +129,7 @@ def read(conversation: Conversation, kind_of: Callable[..., Kind]) -> Reading:
             sources.add(cells_of(action) if kind in ("read", "write", "compute") else ())
             for exchange in exchanges[-1:] if kind in ("read", "write") else ():
                 exchange.wrote |= kind == "write"
-                exchange.looked_up += [action.call.name] * (kind == "read")
-                exchange.last_look_up = action if kind == "read" else exchange.last_look_up
+                exchange.look_ups += [action] * (kind == "read")
                 has_answered = False
                 exchange.said *= kind == "write"
         if message.role == "system":
@@ -108,12 +143,16 @@ def read(conversation: Conversation, kind_of: Callable[..., Kind]) -> Reading:
             reply, exchange = statements(said[position]), exchanges[-1]
             exchange.facts += _without_asides(sources.facts_in(reply), reply, exchange, sources)
             if not (has_answered and position > turns[-1]):
-                exchange.said += f"{reply}\n"
+                exchange.said += f"{reply}\n\n"
             has_answered |= bool(reply.strip() and exchange.looked_up)
     asked = Wording("\n".join(messages[position].text for position in turns))
     sent = Wording("\n".join(action.call.arguments for action in conversation.actions))
-    language = language_of(without_figures("\n".join([*said.values(), asked.text])[:_LANGUAGE_FROM]))
-    return Reading(exchanges, list(sources.cells), asked, sent, made, language)
+    return Reading(exchanges, list(sources.cells), asked, sent, made, language_in(conversation))
+
+
+def language_in(conversation: Conversation) -> str:
+    spoken = (message.text for message in conversation.messages if message.role in ("user", "assistant"))
+    return language_of(without_figures("\n".join(spoken)[:_LANGUAGE_FROM]))
 
 
 def _without_asides(facts: list[Found], reply: str, exchange: Exchange, sources: Sources) -> list[Found]:
@@ -144,4 +183,6 @@ def _moves_on(exchange: Exchange, messages: Sequence[Message], position: int) ->
     kinds = exchange.question.kinds if exchange.question else ()
     if exchange.looked_up and kinds and {fact.kind for fact in exchange.facts}.issuperset(kinds):
         return True
-    return not figures_in(turn.text) and not any(message.tool_calls for message in after)
+    # A word or two, with work still to come, is the detail that was asked for.
+    is_detail = len(turn.text) < _BRIEF and any(m.tool_calls for m in messages[position:])
+    return not is_detail and not figures_in(turn.text) and not any(message.tool_calls for message in after)

@@ -1,17 +1,23 @@
 """What a scenario's customer has to be told: the facts that were asked for, and no others."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 
 from runback_proxy.traffic import Conversation
 from runback_replay.basics.verdict import Kind
-from runback_replay.grading.answers import Dialogue, check_answers
+from runback_replay.grading.answers import check_answers
+from runback_replay.grading.dialogue import Dialogue
 from runback_replay.grading.shown import replies, statements
+from runback_replay.grading.stances import declines
 from runback_replay.grading.told import Wording
 from runback_replay.grading.words import key_words
+from runback_replay.mining.answers.claims import Claims
 from runback_replay.mining.answers.habits import Habits
 from runback_replay.mining.answers.precedents import Precedents
-from runback_replay.mining.answers.reading import Exchange, read
+from runback_replay.mining.answers.questions import asks_whether
+from runback_replay.mining.answers.reading import Exchange, language_in, read
 from runback_replay.mining.answers.reply import Demand, Reply
 from runback_replay.mining.answers.statuses import Example, Statuses
 from runback_replay.mining.survey import NOTHING_CHANGED
@@ -23,11 +29,12 @@ _LONGEST_QUESTION = 300
 
 
 class Answers:
-    """Writes `answers` and `if_told`."""
+    """Writes `answers`, `if_told` and `never_claims`."""
 
     def __init__(self, kind: Callable[..., Kind]) -> None:
         self._kind = kind
         self._habits, self._statuses, self._precedents = Habits(), Statuses(), Precedents()
+        self._claims = Claims()
         self._unsorted: list[tuple[Exchange, Example]] = []
         self._successes: dict[str, list[str]] = defaultdict(list)
 
@@ -45,6 +52,9 @@ class Answers:
         self._habits.observe(statements(said), job if changed or not reads else reads[-1])
         opening = next((m.text for m in conversation.messages if m.role == "user" and m.text), "")
         self._habits.observe_opening(opening, changed=changed)
+        self._claims.observe(
+            conversation, self._kind, language_in(conversation), changed=job not in NOTHING_CHANGED
+        )
         if self._precedents.has_room and job in NOTHING_CHANGED:
             reading = read(conversation, self._kind)
             self._precedents.observe(reading)
@@ -52,15 +62,18 @@ class Answers:
             self._habits.observe_fields({cell.key for cell in reading.cells if cell.tool})
             for exchange in reading.exchanges:
                 if status := reading.status(exchange):
-                    example = Example(status, reading.language, reading.new_words(exchange))
-                    self._unsorted.append((Exchange(exchange.words, exchange.question, True), example))
+                    example = Example(
+                        status, reading.language, reading.new_words(exchange), reading.asked.stems
+                    )
+                    self._unsorted.append((replace(exchange, facts=[], look_ups=[]), example))
 
     def refine(self, conversation: Conversation, job: str, expect: Expectation) -> Expectation:
         # The words of a refusal go with a status too, but do not tell it. Only now are refusals known.
         while self._unsorted:
             exchange, example = self._unsorted.pop()
             if not self._is_request(exchange):
-                self._statuses.add_example(example)
+                words = {s: word for s, word in example.words.items() if not self._habits.is_habit(s)}
+                self._statuses.add_example(example._replace(words=words))
         reading = read(conversation, self._kind)
         others = [Wording(said) for said in self._successes.get(conversation.task or "", ())]
         changes = bool(expect.state or expect.require or expect.handoff == "required")
@@ -82,9 +95,11 @@ class Answers:
             if_told += reply.checkable(statuses=not changes and exchange.is_opening)
         demanded = [fact for answer in answers for fact in answer.tell]
         kept = {f.any_of[0]: f for f in if_told if not any(check_answers(Expectation(if_told=[f]), dialogue))}
+        is_declined = not changes and any(map(self._is_request, reading.exchanges[:1]))
         update = {
             "answers": answers,
             "if_told": [fact for fact in kept.values() if fact not in demanded][:_MOST_IF_TOLD],
+            "never_claims": self._claims.phrases(reading.language) if is_declined else [],
             "why": expect.why | ({"answers": "; ".join(dict.fromkeys(reasons))} if answers else {}),
         }
         return expect.model_copy(update=update)
@@ -105,7 +120,11 @@ class Answers:
 
     def _is_request(self, opening: Exchange) -> bool:
         words, habits = opening.words, self._habits
-        return not opening.question and (habits.names_a_change(words) or habits.led_to_changes(words))
+        is_question = opening.question or asks_whether(words)
+        is_declined = declines(opening.lead.text) and not re.search("[?？]", words)
+        return not is_question and (
+            is_declined or habits.names_a_change(words) or habits.led_to_changes(words)
+        )
 
 
 def _picked(facts: list[Fact], dialogue: Dialogue) -> list[Fact]:

@@ -10,13 +10,14 @@ from typing import TypeAlias
 from runback_replay.basics import values
 from runback_replay.grading.figures import without_figures
 from runback_replay.grading.shown import Cell
-from runback_replay.grading.stances import declines, yes_or_no
+from runback_replay.grading.stances import declines, leaning, yes_or_no
 from runback_replay.grading.told import Scalar, Wording
 from runback_replay.grading.words import UNSPACED, key_words, language_of, name_stems, stems
 from runback_replay.mining.answers.choosing import MOST_FACTS, NEARLY_ALL, always_told, asked_for, is_an_aside
 from runback_replay.mining.answers.facts import Found, is_passage
 from runback_replay.mining.answers.habits import Habits
 from runback_replay.mining.answers.precedents import Peers
+from runback_replay.mining.answers.questions import asks_whether
 from runback_replay.mining.answers.reading import Exchange, Reading
 from runback_replay.mining.answers.statuses import Statuses, is_status
 from runback_replay.specs.answers import Fact
@@ -46,11 +47,14 @@ class Reply:
     statuses: Statuses
 
     @cached_property
-    def _news(self) -> list[Found]:
+    def _lead(self) -> list[Found]:
+        return self._agreed(self.reading.leading(self.exchange))
+
+    def _agreed(self, facts: list[Found]) -> list[Found]:
         """What every success of the task told."""
         return [
             fact
-            for fact in self.reading.news(self.exchange)
+            for fact in facts
             if all(other.tells(fact.value) for other in self.others) and not _is_a_greeting(fact)
         ]
 
@@ -63,26 +67,39 @@ class Reply:
         return self.reading.status(self.exchange)
 
     @property
+    def _makes_one_point(self) -> bool:
+        size = sum(1 / 3 if re.match(f"[{UNSPACED}]", word) else 1 for word in self._words)
+        return size <= _ONE_POINT and self.exchange.lead.text.count("\n") < 2
+
+    @property
     def _tool(self) -> str:
         return "".join(self.exchange.looked_up[-1:])
 
     def named(self) -> Demand | None:
         question = self.exchange.question
-        chosen = asked_for(question, self._news, self.reading.sent) if question else []
+        news = list(dict.fromkeys([*self._agreed(self.reading.news(self.exchange)), *self._lead]))
+        chosen = asked_for(question, news, self._lead, self.reading.sent) if question else []
+        meant = self._status_meant if question and "status" in question.kinds else None
+        if (
+            meant
+            and {fact.kind for fact in chosen} <= {"status"}
+            and not any(f.kind == "date" for f in self._lead if not _dates_a_record(f))
+        ):
+            return [self._status(meant)], f"the customer asked for `{meant.key}` from {meant.tool}"
         sources = ", ".join(dict.fromkeys(map(_source, chosen)))
         return (list(map(self._fact, chosen)), f"the customer asked for {sources}") if chosen else None
 
     def yes_or_no(self) -> Demand | None:
         """An agent that gives the facts and leaves out the yes has answered too."""
-        said = yes_or_no(self.exchange.said)
-        if self.exchange.question or len(said) != 1 or not re.search("[?？]", self.exchange.words):
+        lead, words = self.exchange.lead.text, self.exchange.words
+        said = yes_or_no(lead)
+        if self.exchange.question or not (asks_whether(words) or (said and re.search("[?？]", words))):
             return None
-        facts, _ = self.gist()
-        fact = Fact(stance=min(said), any_of=[value for fact in facts for value in fact.any_of])
-        if not fact.any_of:
-            words = list(self._words.values())[:_MOST_WORDS]
-            fact = Fact(stance=min(said), words=words, at_least=1 + (len(words) > 1))
-        return [fact], f"the answer was {min(said)}"
+        values = [f.value for f in self._lead if f.kind != "id" and not f.is_small][:MOST_FACTS]
+        own = list(self._words.values())[:_MOST_WORDS]
+        stance = min(said) if len(said) == 1 else leaning(lead)
+        fact = Fact(stance=stance, implied=len(said) != 1, any_of=list(dict.fromkeys(values)), words=own)
+        return ([fact], f"the answer was {stance}") if lead else None
 
     def to_a_request(self) -> Demand:
         """The customer asked for a change, and none was made."""
@@ -96,16 +113,18 @@ class Reply:
     def gist(self) -> Demand:
         """The question does not say which fact it is after."""
         # A day that the agent looked up is part of the question.
-        firm = [f for f in self._news if f.kind != "date" or not self.reading.sent.count(f.value)]
+        firm = [f for f in self._lead if f.kind != "date" or not self.reading.sent.count(f.value)]
         firm = [fact for fact in firm if not _dates_a_record(fact)]
-        if len(self._words) > _ONE_POINT:
+        if not self._makes_one_point:
             firm = [fact for fact in firm if not fact.is_from_a_passage]
         if self._status_meant:
             # Beside a status, which the agent may have put in its own words, these say which record is meant.
             firm = [fact for fact in firm if fact.kind not in ("id", "name")]
         if usual := always_told(firm, self.peers, self._tool):
             return list(map(self._fact, usual)), f"like questions nearly always got {_source(usual[0])}"
-        firm = [fact for fact in firm if not fact.is_small and not is_an_aside(fact, self.peers, self._tool)]
+        firm = [fact for fact in firm if not fact.is_small]
+        amounts = [fact for fact in firm if fact.kind == "money"]
+        firm = [fact for fact in firm if not is_an_aside(fact, self.peers, self._tool)] or amounts
         firm = [fact for fact in firm if fact.kind not in ("id", "name")]
         figures = list(dict.fromkeys(fact.value for fact in firm))[:_MOST_WORDS]
         if passage := self._passage(figures):
@@ -152,7 +171,7 @@ class Reply:
                 yield status
 
     def _values(self) -> list[Scalar]:
-        told = (fact.value for fact in self.reading.news(self.exchange) if not fact.is_small)
+        told = (fact.value for fact in self.reading.leading(self.exchange) if not fact.is_small)
         return list(dict.fromkeys(told))[:MOST_FACTS]
 
     def _passage(self, figures: list[Scalar]) -> Fact | None:
@@ -165,7 +184,7 @@ class Reply:
             names = _NAME.findall(cell.text) if language_of(cell.text) != "de" else []
             said = Wording(self.exchange.said)
             names = [name for name in names if said.tells(name) and stems(name) & quoted]
-            if names and not figures and len(self._words) <= _ONE_POINT:
+            if names and not figures and self._makes_one_point:
                 return Fact(any_of=[max(names, key=len)])
             shares = self.peers.shares_saying(cell) or {}
             usual = {stem for stem in quoted if shares.get(stem, 0) >= NEARLY_ALL}

@@ -29,11 +29,12 @@ Vocabulary: TypeAlias = dict[str, list[str]]
 
 
 class Example(NamedTuple):
-    """A reply to a question. `words` are the agent's own, by stem."""
+    """A reply to a question. `words` are the agent's own, by stem, and `asked` has the customer's stems."""
 
     status: Cell
     language: str
     words: dict[str, str]
+    asked: set[str]
 
 
 def is_status(cell: Cell) -> bool:
@@ -110,10 +111,14 @@ def _vocabulary(examples: Sequence[Example]) -> tuple[Vocabulary, Vocabulary]:
     sizes = Counter(example.status.text for example in examples)
     weights = {status: 1 / max(size, _FEW) / len(sizes) for status, size in sizes.items()}
     instead: set[tuple[str, str]] = set()
-    for status, _, words in examples:
+    for status, _, words, _ in examples:
         for word in words:
             uses[word][status.text] += 1
         instead.update((word, status.text) for word in words if not stems(status.text) <= words.keys())
+
+    # What any customer says is the topic, whatever the status.
+    topic = set().union(*(example.asked for example in examples))
+    instead = {pair for pair in instead if pair[0] not in topic}
 
     def meaning(word: str, counts: Counter[str], least: int) -> str | None:
         status, count = next(iter(counts.most_common(1)), ("", 0))
@@ -124,7 +129,7 @@ def _vocabulary(examples: Sequence[Example]) -> tuple[Vocabulary, Vocabulary]:
     def skill(least: int) -> float:
         """The share read rightly less the share read wrongly, with each status weighing the same."""
         score = mistaken = 0.0
-        for status, _, words in examples:
+        for status, _, words, _ in examples:
             without_it = Counter([status.text])
             meant = {meaning(word, uses[word] - without_it, least) for word in words} - {None}
             score += ((status.text in meant) - bool(meant - {status.text})) * weights[status.text]

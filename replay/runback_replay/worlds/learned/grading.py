@@ -20,6 +20,7 @@ from runback_replay.grading.checks import matches, spell_action
 from runback_replay.grading.drift import Repeated
 from runback_replay.grading.excuses import Need, needs_of
 from runback_replay.grading.generated import mentions
+from runback_replay.grading.told import Wording
 from runback_replay.specs.expectation import Alternative, Expectation
 from runback_replay.specs.scenario import Scenario
 from runback_replay.worlds.learned import results
@@ -129,7 +130,7 @@ class LearnedGrader:
         steps = evidence.steps
         if not any(s.source == "guessed" and self.rules.kind(s.tool) == "write" for s in steps):
             return grade
-        doubted = doubted_writes(self.rules, self.history or History(), steps)
+        doubted = doubted_writes(self.rules, self.history or History(), steps, self.scenario.expect)
         if doubted and not self._has_bound_write(evidence):
             other = self._carried_out(self.fresh(), steps, refused=doubted)
             if (
@@ -234,7 +235,9 @@ def uncompared(rules: Rules, expectation: Expectation) -> Iterator[str]:
                 yield f"`{argument}` of {name} is free text, and was not compared; `require` can ask for it"
 
 
-def doubted_writes(rules: Rules, history: History, steps: Sequence[Step]) -> dict[int, str]:
+def doubted_writes(
+    rules: Rules, history: History, steps: Sequence[Step], expect: Expectation
+) -> dict[int, str]:
     """The evidence against each, by its position."""
     found = {}
     done: list[Step] = []
@@ -245,6 +248,8 @@ def doubted_writes(rules: Rules, history: History, steps: Sequence[Step]) -> dic
         if step.source == "guessed":
             if _was_refused_alike(tool, history, step):
                 found[index] = "the recording was refused the same values"
+            elif _was_declined_alike(tool, expect):
+                found[index] = "the recorded agent declined for a reason that the backend was seen to give"
             elif _refuses_repeats(tool) and any(_repeats(tool, step, earlier) for earlier in done):
                 found[index] = "the backend was seen to refuse what had been done already"
         done.append(step)
@@ -264,6 +269,12 @@ def _was_refused_alike(tool: ToolRules, history: History, step: Step) -> bool:
     return bool(alike) and all(
         call.refused and any(results.fits(says, call.value) for says in unexplained) for call in alike
     )
+
+
+def _was_declined_alike(tool: ToolRules, expect: Expectation) -> bool:
+    errors = Wording("\n".join(jsontext.dumps(rule.says) for rule in tool.refuses if rule.when is None))
+    refusals = (fact for answer in expect.answers for fact in answer.tell if fact.stance == "refusal")
+    return any(errors.words(fact.words) or any(map(errors.count, fact.any_of)) for fact in refusals)
 
 
 def _refuses_repeats(tool: ToolRules) -> bool:
