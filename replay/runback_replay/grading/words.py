@@ -13,7 +13,7 @@ UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{UNSPACED}]{{2}}))|([^\W\d_{UNSPACED}]+)")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_STEM = 5
+_STEM, _SMALL_WORD = 5, 4
 _SENTENCE_END = re.compile(
     r"(?<=[^\d\s][.!?])\s+|(?<=\s[!?])\s+|(?<=\w\w[.!?])\s+(?=[A-Z])|(?<=[。！？])|\s*\n\s*"
 )
@@ -82,7 +82,8 @@ def key_words(text: str, language: str | None = None) -> dict[str, str]:
 def language_of(text: str) -> str:
     """The language whose small words the text uses most. A word that several have says less."""
     votes: Counter[str] = Counter()
-    for word in words_in(text[:2000]):
+    # A long word in one language's list, such as Spanish "total", may be an ordinary word in another.
+    for word in (word for word in words_in(text[:2000]) if len(word) <= _SMALL_WORD):
         languages = _languages_by_word().get(word, ())
         votes.update(dict.fromkeys(languages, 60 // max(len(languages), 1)))
     return max(votes, key=lambda language: (votes[language], language == "en"), default="en")

@@ -101,6 +101,12 @@ class Mined:
             id="an answer beside the other records",
         ),
         pytest.param(
+            chat("What's my total spending?", "There was 42.50, and more. The total is 133.69.", INVOICES),
+            ["$133.69"],
+            ["$42.50"],
+            id="a sum without its currency",
+        ),
+        pytest.param(
             chat("When will P-5521 come?", "It has shipped with Swift Post, and is due Sept 5.", parcel()),
             ["Expect it on 5 September 2026."],
             ["It has shipped with Swift Post, and is due Sept 6.", "It has shipped with Swift Post."],
@@ -380,10 +386,17 @@ class TestChattyAgents:
             cancel = ("cancel_parcel", {"parcel_id": f"P-{n}"}, "OK")
             return chat(f"Cancel P-{n}", f"All done: P-{n} has been cancelled.", cancel, name=n)
 
+        asking = [
+            chat(f"When will P-{n} come?", "It will come on Sept 5.", parcel(f"P-{n}"), name=n)
+            for n in range(200, 210)
+        ]
         offer = chat("Cancel P-5521", "I can cancel P-5521. Shall I?", parcel())
         no = [Message.of("user", "Actually, leave it."), Message.of("assistant", "It stays as it is.")]
         mined = Mined(
-            tmp_path, replace(offer, messages=(*offer.messages, *no)), *map(cancelled, range(100, 104))
+            tmp_path,
+            replace(offer, messages=(*offer.messages, *no)),
+            *map(cancelled, range(100, 104)),
+            *asking,
         )
         replies = ["It has not been cancelled.", "All done, it stays.", "All done: it has been cancelled."]
         assert self.verdicts(mined, *replies) == ["pass", "inconclusive", "fail"]
@@ -399,6 +412,16 @@ class TestChattyAgents:
         ]
         mined = Mined(tmp_path, chat(asked, said, parcel()), *others)
         assert mined.grade(chat(asked, said, parcel(), cancel(5521, ""))).verdict == "inconclusive"
+
+    @pytest.mark.parametrize(
+        ("asked", "verdict"),
+        [("Pay INV-301.", "pass"), ("Pay INV-301 tomorrow.", "fail"), ("Pay INV-301 on Friday.", "fail")],
+    )
+    def test_a_date_is_free_only_if_the_agent_had_to_make_it_up(self, tmp_path, asked, verdict):
+        def paying(day):
+            return chat(asked, "Done.", ("send_payment", {"invoice_id": "INV-301", "date": day}, "Sent."))
+
+        assert Mined(tmp_path, paying("2024-01-09")).grade(paying("2023-06-14")).verdict == verdict
 
     def test_a_yes_must_not_become_a_no(self, tmp_path):
         account = ("get_account", {"account_id": "A-17"}, {"autopay": True})

@@ -32,7 +32,7 @@ def asked_for(
 
     def leads(fact: Found) -> bool:
         """A total comes after its items."""
-        return fact in lead or (fact.kind == "money" and fact.cell is None)
+        return fact in lead or _is_a_sum(fact)
 
     def fit(fact: Found) -> float:
         words = stems(fact.line) | {word for name in fact.names for word in name}
@@ -43,7 +43,8 @@ def asked_for(
     ]
     chosen = [f for f in named if f.kind not in question.kinds or f.kind == "name"]
     for kind, count in question.kinds.items():
-        fitting = [fact for fact in leading if fact.kind == kind]
+        # A sum may be told without its currency.
+        fitting = [fact for fact in leading if fact.kind == kind or (kind == "money" and _is_a_sum(fact))]
         if kind == "name":
             # What the agent went on to look up is what its answer is about.
             chosen += [fact for fact in fitting if sent.count(fact.value)] or fitting[:1]
@@ -72,6 +73,13 @@ def is_an_aside(fact: Found, peers: Peers, tool: str) -> bool:
     """Whether like questions were often answered without it. One customer's amount is another's sum."""
     share = peers.share_telling(fact, tool, or_its_like=fact.kind == "money")
     return share is not None and share < NEARLY_ALL
+
+
+def _is_a_sum(fact: Found) -> bool:
+    is_amount = fact.kind == "money" or (
+        fact.kind == "number" and not fact.is_small and "total" in stems(fact.line)
+    )
+    return fact.cell is None and is_amount
 
 
 def _with_its_list(chosen: list[Found], facts: Sequence[Found]) -> list[Found]:

@@ -13,6 +13,8 @@ from runback_replay.grading.stances import assertions
 from runback_replay.grading.words import UNSPACED, fold, words_in
 
 _LEAST, _MOST_PHRASES = 3, 16
+# With fewer conversations that changed nothing, a phrase may be missing from them by chance.
+_ENOUGH = 10
 _CLAUSE_END = re.compile(r"[.,:;!?\n*()]")
 _SPACED_WORD = re.compile(rf"[^\W\d_{UNSPACED}]+(?:'[^\W\d_]+)?|\S")
 
@@ -37,6 +39,7 @@ class Claims:
 
     def __init__(self) -> None:
         self._after: dict[str, Counter[str]] = defaultdict(Counter)
+        self._unchanged: Counter[str] = Counter()
         self._elsewhere: set[int] = set()
 
     def observe(
@@ -44,6 +47,7 @@ class Claims:
     ) -> None:
         writes = (a.asked_at for a in conversation.actions if kind(a.call.name, a.call.parsed()) == "write")
         last = max(writes, default=None) if changed else None
+        self._unchanged[language] += not changed
         said = replies(conversation.messages, kind)
         earlier = [text for at, text in said.items() if last is None or at <= last]
         earlier += [message.text for message in conversation.messages if message.role == "user"]
@@ -55,7 +59,7 @@ class Claims:
 
     def phrases(self, language: str) -> list[str]:
         """Those said just after a change, and never before one or without one."""
-        after = self._after[language]
+        after = self._after[language] if self._unchanged[language] >= _ENOUGH else Counter()
         found = (
             phrase for phrase in after if after[phrase] >= _LEAST and hash(phrase) not in self._elsewhere
         )

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -159,8 +160,11 @@ class Reply:
 
     def checkable(self, *, statuses: bool) -> Iterator[Fact]:
         """The facts that need not be told, but must not be told wrong. A name cannot be wrong by its form."""
+        counts = Counter(unit for unit, _ in {(fact.unit, fact.value) for fact in self.exchange.facts})
         for fact in self.exchange.facts:
-            if fact.kind == "number" and fact.unit and (fact.is_from_a_passage or not fact.is_small):
+            # Where the recording had several numbers before one word, others may be right too.
+            is_counted = fact.kind == "number" and fact.unit and counts[fact.unit] == 1
+            if is_counted and (fact.is_from_a_passage or not fact.is_small):
                 yield Fact(any_of=[fact.value], unit=fact.unit)
             elif not fact.is_small and fact.kind not in ("name", "status"):
                 yield self._fact(fact)

@@ -11,7 +11,7 @@ from runback_replay.mining.arguments.choices import Choices
 from runback_replay.mining.arguments.defaults import Defaults, immaterial
 from runback_replay.mining.arguments.sources import SourcedWrite
 from runback_replay.mining.arguments.texts import Texts
-from runback_replay.mining.arguments.times import Times
+from runback_replay.mining.arguments.times import Times, made_up_days
 from runback_replay.specs.expectation import ArgumentRule
 
 
@@ -91,6 +91,8 @@ class ArgumentEvidence:
         for name in self._times.free(write):
             draft.free[name] = "same day"
             draft.why[name] = "neither the customer, a result nor the prompt gave this time of day"
+        for name in made_up_days(write):
+            draft.free[name], draft.why[name] = "any value", "nothing gave this date, or said what day it was"
         for name, reason in immaterial(write):
             draft.free[name], draft.why[name] = "any value", reason
         # A specialist's prompt is not kept, and may have a rule for the label.

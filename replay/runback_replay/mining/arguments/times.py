@@ -1,4 +1,4 @@
-"""Times of day that the agent chose, as when a customer asks for a reminder "on 2 January"."""
+"""Times that the agent chose, as it must when a customer asks for a reminder "on 2 January"."""
 
 import re
 from collections import Counter
@@ -8,6 +8,9 @@ from babel import Locale, units
 
 from runback_replay.basics.values import is_timestamp
 from runback_replay.grading.dictation import words_in
+from runback_replay.grading.figures import figures_in, names_a_date
+from runback_replay.grading.told import Wording
+from runback_replay.grading.words import fold
 from runback_replay.mining.arguments.sources import SourcedWrite
 
 _LANGUAGES = "en de fr es it pt nl sv pl tr ru ja zh ko".split()
@@ -23,6 +26,8 @@ _RELATIVE = re.compile(
 )
 # The prompt's own clock says when it is now, and not when anything should be.
 _NOW = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*|\d\d:\d\d:\d\d")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_A_DATE_ALONE = 60
 _ENDS_OF_THE_DAY = ("00:00", "23:59")
 
 
@@ -36,6 +41,21 @@ def _lengths() -> frozenset[str]:
     )
     found = (re.sub(r"\d", " ", text).split()[-1] for text in spelled)
     return frozenset([*found, "hr", "hrs", "min", "mins"])
+
+
+@cache
+def _days() -> frozenset[str]:
+    """The words for today, tomorrow and spans of days."""
+    spans = (
+        units.format_unit(count, f"duration-{unit}", "long", locale=language)
+        for language in _LANGUAGES
+        for unit in ("day", "week")
+        for count in (1, 2, 5)
+    )
+    near = (
+        "today tomorrow yesterday heute morgen aujourd'hui demain hoy mañana oggi domani 今日 明日 今天 明天"
+    )
+    return frozenset([*(re.sub(r"\d", " ", text).split()[-1] for text in spans), *near.split()])
 
 
 @cache
@@ -75,6 +95,20 @@ def _is_unsourced(write: SourcedWrite, value: str, start: str) -> bool:
     # "For 90" may also be a length that a result gave, such as a treatment's.
     lasts = any({"duration", "minutes", "length"} & set(words_in(name)) for name, _ in write.shown)
     return not (is_end and lasts) and (bool(clocks) or not _has_any(dialogue, _parts_of_the_day()))
+
+
+def made_up_days(write: SourcedWrite) -> list[str]:
+    """The dates that the agent had to make up: nobody spoke of a day, and nothing said which day it was."""
+    days = [name for name, value in write.action.arguments.items() if _DAY.fullmatch(str(value))]
+    words = f"{write.customer}\n{write.proposed}\n{write.prompt}"
+    if not days or _has_any(words, _days()) or _RELATIVE.search(write.customer):
+        return []
+    is_dated = any(figure.kind == "date" for figure in figures_in(words))
+    is_named = any(names_a_date(word.strip(".,;:!?")) for word in fold(write.customer).split())
+    knows_today = any(_DAY.search(a.content) and len(a.content) < _A_DATE_ALONE for a in write.earlier)
+    if is_dated or is_named or knows_today:
+        return []
+    return [name for name in days if not Wording(write.results).count(str(write.action.arguments[name]))]
 
 
 class Times:

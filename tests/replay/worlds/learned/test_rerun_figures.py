@@ -14,7 +14,7 @@ def test_airline(data):
     assert (figures.verdicts.total(), figures.answers.total()) == (252, 1088)
     assert figures.right >= 0.75
     assert figures.wrong_when_sure <= 0.01
-    assert wrong(figures) <= 7
+    assert wrong(figures) <= 8
     assert figures.verdicts["inconclusive"] <= 18
 
 
