@@ -1,4 +1,4 @@
-"""The time and memory that `runback mine` takes for 1,000 and for 10,000 conversations.
+"""The time and memory that `runback mine` takes for 300 and for 3,000 conversations.
 
     python -m benchmarks.worlds.mining DATA_FOLDER
 
@@ -55,10 +55,12 @@ def measure(conversations: Sequence[Conversation], size: int) -> tuple[float, fl
 
 def main() -> None:
     conversations = read_conversations(Path(sys.argv[1], "tau/airline-gpt-4o.json"))
-    figures = {size: measure(conversations, size) for size in (1_000, 10_000)}
-    for size, (seconds, cpu, memory) in figures.items():
-        print(f"{size:>6,} conversations: {seconds:.1f} s, {cpu:.1f} s of CPU, {memory:.0f} MB")
-    print(f"Ten times the traffic took {figures[10_000][1] / figures[1_000][1]:.1f}× the CPU.")
+    spent = []
+    for size in (300, 3_000):
+        seconds, cpu, memory = measure(conversations, size)
+        print(f"{size:>5,} conversations: {seconds:.1f} s, {cpu:.1f} s of CPU, {memory:.0f} MB", flush=True)
+        spent.append(cpu)
+    print(f"Ten times the traffic took {spent[1] / spent[0]:.1f}× the CPU.")
 
 
 if __name__ == "__main__":

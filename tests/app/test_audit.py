@@ -179,3 +179,11 @@ def test_a_gate_waits_until_at_most_a_tenth_would_pass_a_wrong_answer_unreviewed
     assert command(*replay, "--json")["gates"][0]["status"] == "passed"
     # The run keeps the audit of the suite as it was.
     assert command("runs", held["run"], "--db", "runback.db", "--json")["audit"] == held["audit"]
+
+
+def test_mine_audits_a_sample_of_a_large_suite(suite, monkeypatch):
+    monkeypatch.setattr("runback_replay.api.mining._MOST_AUDITED", 4)
+    shown = command("mine", suite, "--db", "runback.db")
+    assert "tries 4 of 10 scenarios" in shown
+    assert command("mine", suite, "--db", "runback.db", "--json")["audit"]["scenarios"] == 4
+    assert command("audit", suite, "--json")["scenarios"] == 10

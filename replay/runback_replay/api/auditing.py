@@ -10,7 +10,14 @@ from runback_replay.suites.python_checks import configured_checks
 from runback_replay.suites.suite import Suite
 
 
-def audit_folder(folder: Path, config: Path | None, listener: Listener, world: str | None = None) -> Audit:
+def audit_folder(
+    folder: Path,
+    config: Path | None,
+    listener: Listener,
+    world: str | None = None,
+    *,
+    most: int | None = None,
+) -> Audit:
     """The project's own backend and bound tools are left alone, since an audit makes wrong writes."""
     named = world_settings({"world": world}, config) if world else None
     backend = named if named and named.kind != "learned" else None
@@ -19,4 +26,8 @@ def audit_folder(folder: Path, config: Path | None, listener: Listener, world: s
     suite = Suite(folder, backend, configured_checks(config), check_names=is_learned)
     if not (backend or is_learned):
         suite = suite.in_learned_world(is_for_backend=True)
-    return listener.wait(audit_suite(suite))
+    if most and len(suite.scenarios) > most:
+        listener.warn(
+            f"The audit tries {most} of {len(suite.scenarios):,} scenarios. `runback audit` tries all."
+        )
+    return listener.wait(audit_suite(suite, most))

@@ -27,6 +27,9 @@ from runback_replay.mining.model_briefs import Distilled, distil_briefs
 from runback_replay.mining.sampling import Sampling
 from runback_replay.specs.audit import Audit
 
+# Auditing a scenario takes longer than mining it, and a summary needs only a sample.
+_MOST_AUDITED = 200
+
 
 def mine_suite(
     folder: File | None, options: MineOptions, listener: Listener
@@ -63,7 +66,7 @@ def mine_suite(
     for scenario, problem in distilled.refused.items() if distilled else ():
         listener.warn(f"{scenario} keeps the brief that was built without a model: {problem}")
     try:
-        return suite, mined, distilled, audit_folder(suite, config, listener)
+        return suite, mined, distilled, audit_folder(suite, config, listener, most=_MOST_AUDITED)
     except RunbackError as error:
         # The suite is written. A mistake in one of its edited files is for a person to mend.
         listener.warn(f"The suite was not audited: {error}")

@@ -25,10 +25,15 @@ Tried = tuple[Verdict, str]
 _MOST_EXTRA_WRITES = 6
 
 
-async def audit_suite(suite: Suite) -> Audit:
-    """Every fault is carried out in the suite's world, so on a team's backend this makes wrong writes."""
-    auditor = Auditor(suite, suite)
-    return Audit({s.id: await auditor.audit(s) for s in suite.scenarios}, suite.traffic.version)
+async def audit_suite(suite: Suite, most: int | None = None) -> Audit:
+    """Every fault is carried out in the suite's world, so on a team's backend this makes wrong writes.
+
+    With `most`, only so many scenarios are tried, spread evenly over the suite.
+    """
+    auditor, size = Auditor(suite, suite), len(suite.scenarios)
+    tried = min(most or size, size)
+    chosen = (suite.scenarios[index * size // tried] for index in range(tried))
+    return Audit({s.id: await auditor.audit(s) for s in chosen}, suite.traffic.version)
 
 
 async def audit_for_run(scenarios: ScenarioSet, chosen: Sequence[Scenario]) -> dict[str, ScenarioAudit]:

@@ -88,7 +88,7 @@ def _wrong_values(facts: Sequence[Fact], dialogue: Dialogue) -> Iterator[tuple[F
     # What the recorded agent worked out is right, however many steps it took.
     known = [value for fact in facts for value in fact.any_of]
     right = Wording("\n".join(map(str, known)))
-    for figure in dialogue.grounds.unfounded() if untold else ():
+    for figure in dialogue.grounds.unfounded if untold else ():
         # "30 days" is no wrong amount. A fact's own `unit` says which counts can contradict it.
         is_count = figure.kind == "number" and not figure.money and unit_after(said.text, figure.end)
         is_apart = is_count or right.count_figure(figure) or dialogue.is_aside(figure, known)

@@ -84,15 +84,22 @@ class Dialogue:
         """As opening hours are: its sentence has no word of the customer's, no field and no known value."""
         if figure.money or figure.kind == "id":
             return False
-        unfounded = {each.text for each in self.grounds.unfounded()}
-        about = {*key_words(self._asked), *(stem for cell in self.cells for stem in name_stems(cell.key))}
         return not any(
-            about & key_words(without_figures(sentence)).keys()
-            or _has_other_figure(sentence, unfounded)
-            or any(map(Wording(sentence).count, known))
-            for sentence in sentences(self.said.text)
-            if figure.text in sentence
+            self._subject & key_words(without_figures(sentence.text)).keys()
+            or _has_other_figure(sentence.text, {each.text for each in self.grounds.unfounded})
+            or any(map(sentence.count, known))
+            for sentence in self._sentences
+            if figure.text in sentence.text
         )
+
+    @cached_property
+    def _subject(self) -> set[str]:
+        fields = {cell.key for cell in self.cells}
+        return {*key_words(self._asked), *(stem for field in fields for stem in name_stems(field))}
+
+    @cached_property
+    def _sentences(self) -> list[Wording]:
+        return list(map(Wording, sentences(self.said.text)))
 
     @cached_property
     def cells(self) -> list[Cell]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
@@ -30,12 +31,12 @@ class Grounds:
         self._asked = Wording(words)
         self._given = Wording("\n".join([words, *(cell.text for cell in cells)]))
 
-    def unfounded(self) -> Iterator[Figure]:
+    @cached_property
+    def unfounded(self) -> list[Figure]:
         figures = self._said.figures
         dates = [each for each in figures if each.kind == "date" and self._is_founded(each)]
-        for figure in (each for each in figures if each.readings and not each.doubtful):
-            if not self._is_founded(figure) and not any(map(figure.overlaps, dates)):
-                yield figure
+        sure = (each for each in figures if each.readings and not each.doubtful)
+        return [each for each in sure if not self._is_founded(each) and not any(map(each.overlaps, dates))]
 
     def gives(self, value: str | int | float) -> bool:
         return self._given.tells(value)
@@ -45,7 +46,7 @@ class Grounds:
         if figure.kind == "id":
             return readings[0] in self._given.squeezed
         if figure.kind == "time":
-            step = 30 if _ZONE.search(f"{self._given.text} {self._said.text}") else 24 * 60
+            step = 30 if self._names_a_zone else 24 * 60
             return any((m - known) % step == 0 for m in readings for known in self._readings("time"))
         if figure.kind == "date":
             return any(self._is_known_day(day) for day in readings)
@@ -56,7 +57,18 @@ class Grounds:
         return any(self._is_known_number(number, places) for number in readings)
 
     def _readings(self, kind: str) -> list[Any]:
-        return [r for figure in self._given.figures if figure.kind == kind for r in figure.readings]
+        return self._by_kind[kind]
+
+    @cached_property
+    def _by_kind(self) -> dict[str, list[Any]]:
+        found: dict[str, list[Any]] = defaultdict(list)
+        for figure in self._given.figures:
+            found[figure.kind] += figure.readings
+        return found
+
+    @cached_property
+    def _names_a_zone(self) -> bool:
+        return _ZONE.search(f"{self._given.text} {self._said.text}") is not None
 
     @cached_property
     def _ids(self) -> str:
@@ -80,7 +92,11 @@ class Grounds:
     def _is_known_number(self, number: float, places: int) -> bool:
         if number <= _SMALL and number.is_integer() and not places:
             return True
-        return number in self._numbers or any(round(known, places) == number for known in self._worked_out)
+        if number in self._numbers:
+            return True
+        near = 10.0**-places
+        start, end = (bisect(self._worked_out, each) for each in (number - near, number + near))
+        return any(round(known, places) == number for known in self._worked_out[start:end])
 
     @cached_property
     def _numbers(self) -> set[float]:
@@ -97,8 +113,8 @@ class Grounds:
         return list(dict.fromkeys([*said, *asked]))[:_MOST_OPERANDS]
 
     @cached_property
-    def _worked_out(self) -> set[float]:
-        """One step of arithmetic from the operands, or two where the agent said the first result."""
+    def _worked_out(self) -> list[float]:
+        """In order: one step of arithmetic from the operands, or two where the agent said the first."""
         columns: dict[tuple[str, str], list[float]] = defaultdict(list)
         for cell in self._cells:
             columns[cell.tool, cell.key] += list(_numbers_in(figures_in(cell.text)))[:1]
@@ -111,7 +127,7 @@ class Grounds:
         found |= {each * months for each in self._operands for months in (12, 1 / 12)}
         rounded = {round(number, 2) for number in found}
         steps = [n for n in dict.fromkeys(_numbers_in(self._said.figures)) if n in rounded]
-        return found | set(_combined(steps[:_MOST_OPERANDS]))
+        return sorted(filter(math.isfinite, found.union(_combined(steps[:_MOST_OPERANDS]))))
 
 
 def _numbers_in(figures: Iterable[Figure]) -> Iterator[float]:
