@@ -128,7 +128,10 @@ async def test_a_capped_pilot_resumes_inside_a_running_loop(shop):
 
 
 @pytest.mark.parametrize("in_a_loop", [False, True])
-def test_ctrl_c_keeps_finished_trials_and_says_how_to_resume(shop, in_a_loop):
+def test_ctrl_c_keeps_finished_trials_and_says_how_to_resume(shop, in_a_loop, request):
+    # A shell starts a background job with Ctrl-C ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     calls = []
 
     async def model(request):
