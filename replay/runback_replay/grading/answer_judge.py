@@ -13,7 +13,7 @@ from runback_proxy.traffic import Conversation
 from runback_replay.basics.verdict import Cause, Evidence, Grade, Kind, Step
 from runback_replay.grading.answers import UNCLEAR
 from runback_replay.grading.causes import of_gap
-from runback_replay.grading.checks import spell_action
+from runback_replay.grading.checks import spell_gap
 from runback_replay.grading.judge import JudgeError, current_judge, dialogue_lines, rulings_on
 from runback_replay.trials.trial import current_trial
 
@@ -68,8 +68,7 @@ async def with_answers_judged(
     fault = " ".join(f"{_REJECTED}: {ruling.reason}".split()).removesuffix(":")
     grade = replace(grade, differences=(fault,))
     if gap := _gap(evidence.steps, recording, kind):
-        lacked = "had no answer to" if gap.source == "unknown" else "guessed its answer to"
-        reason = f"the world {lacked} {spell_action(gap)}, which may be why {fault}"
+        reason = f"{spell_gap(gap)}, which may be why {fault}"
         return replace(grade, verdict="inconclusive", reason=reason, cause=of_gap(gap))
     return replace(
         grade, verdict="fail", reason=fault, failure="value not told", cause=Cause("fail", _REJECTED)

@@ -95,14 +95,11 @@ def _wrong_values(facts: Sequence[Fact], dialogue: Dialogue) -> Iterator[tuple[F
         for form in () if is_apart else _forms(figure):
             forms.setdefault(form, figure)
     for fact in untold:
-        stated = (
-            ()
-            if said.tells_fact(fact)
-            else filter(Wording(assertions(said.stated.text)).tells, fact.rather_than)
-        )
-        rivals = (rival for rival in stated if not dialogue.grounds.gives(rival))
-        yield from ((fact, rival) for rival in rivals)
-        yield from ((fact, other) for other in _other_counts(fact.unit, dialogue) if fact.unit)
+        if fact.rather_than and not said.tells_fact(fact):
+            stated = filter(Wording(assertions(said.stated.text)).tells, fact.rather_than)
+            yield from ((fact, rival) for rival in stated if not dialogue.grounds.gives(rival))
+        if fact.unit:
+            yield from ((fact, other) for other in _other_counts(fact.unit, dialogue))
         own = (form for figure in figures_in(str(fact.any_of[0]))[:1] for form in _forms(figure))
         yield from ((fact, forms[form].text) for form in own if form in forms)
 

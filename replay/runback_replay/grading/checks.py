@@ -44,6 +44,11 @@ def matches(pattern: ActionPattern, step: Step) -> bool:
     return step.tool == pattern.tool and includes(step.arguments, pattern.arguments)
 
 
+def spell_gap(gap: Step) -> str:
+    lacked = "had no answer to" if gap.source == "unknown" else "guessed its answer to"
+    return f"the world {lacked} {spell_action(gap)}"
+
+
 def spell_action(action: ActionPattern | Step) -> str:
     return f"{action.tool} {show(action.arguments)}" if action.arguments else action.tool
 

@@ -82,7 +82,7 @@ def grade(
         # Changing nothing proves little if the world kept the agent from finding out what to do or to say.
         proven = expectation.state or expectation.require or handed_off or dialogue.told_a_value(expectation)
         if not proven and (gap := excuses.unanswered()):
-            reason = f"{_lacked(gap)}, so the customer's question may have gone unanswered"
+            reason = f"{checks.spell_gap(gap)}, so the customer's question may have gone unanswered"
             return verdict("inconclusive", reason, cause=causes.of_gap(gap))
         reason = "the state is as expected" if expectation.state else "nothing changed that should not have"
         answered = bool(expectation.answers) and dialogue.told_a_value(expectation)
@@ -92,17 +92,12 @@ def grade(
     first, differences = findings[0], tuple(finding.text for finding in findings)
     reason = first.text + (f" (and {len(findings) - 1} more)" if len(findings) > 1 else "")
     if gap := excuses.cause(first):
-        reason = f"{_lacked(gap)}, which may be why {reason}"
+        reason = f"{checks.spell_gap(gap)}, which may be why {reason}"
         return verdict("inconclusive", reason, None, differences, cause=causes.of_gap(gap))
     why = causes.of_finding(first, steps, certain=not first.unsure)
     if first.unsure:
         return verdict("inconclusive", reason, None, differences, cause=why)
     return verdict("fail", reason, first.failure, differences, cause=why)
-
-
-def _lacked(gap: Step) -> str:
-    lacked = "had no answer to" if gap.source == "unknown" else "guessed its answer to"
-    return f"the world {lacked} {checks.spell_action(gap)}"
 
 
 def _excused(finding: Finding, evidence: Evidence, beyond_rules: Callable[[Place], bool]) -> Finding:

@@ -47,7 +47,7 @@ class Grounds:
             return readings[0] in self._given.squeezed
         if figure.kind == "time":
             step = 30 if self._names_a_zone else 24 * 60
-            return any((m - known) % step == 0 for m in readings for known in self._readings("time"))
+            return any((m - known) % step == 0 for m in readings for known in self._by_kind["time"])
         if figure.kind == "date":
             return any(self._is_known_day(day) for day in readings)
         # The end of a card's number, or a part of a phone's.
@@ -55,9 +55,6 @@ class Grounds:
             return True
         places = len(re.sub(r"^\d+$|.*\D", "", figure.text))
         return any(self._is_known_number(number, places) for number in readings)
-
-    def _readings(self, kind: str) -> list[Any]:
-        return self._by_kind[kind]
 
     @cached_property
     def _by_kind(self) -> dict[str, list[Any]]:
@@ -72,17 +69,17 @@ class Grounds:
 
     @cached_property
     def _ids(self) -> str:
-        return " ".join(self._readings("id"))
+        return " ".join(self._by_kind["id"])
 
     @cached_property
     def _days(self) -> list[date]:
-        return sorted({day for reading in self._readings("date") if (day := _day(*reading))})
+        return sorted({day for reading in self._by_kind["date"] if (day := _day(*reading))})
 
     def _is_known_day(self, reading: tuple[int, int, int]) -> bool:
         """A day that was given, or one that lies a given number of days from such a day."""
         if any(
             reading[1:] == known[1:] and reading[0] in (0, known[0] or reading[0])
-            for known in self._readings("date")
+            for known in self._by_kind["date"]
         ):
             return True
         spans = {1, 7, *(number for number in self._operands if number < _DAYS_APART)}
@@ -101,8 +98,8 @@ class Grounds:
     @cached_property
     def _numbers(self) -> set[float]:
         """Those given, also as cents, and the parts of dates."""
-        given = self._readings("number")
-        parts = (float(part) for day in self._readings("date") for part in day)
+        given = self._by_kind["number"]
+        parts = (float(part) for day in self._by_kind["date"] for part in day)
         return {*given, *(number / 100 for number in given), *parts}
 
     @cached_property
@@ -120,7 +117,7 @@ class Grounds:
             columns[cell.tool, cell.key] += list(_numbers_in(figures_in(cell.text)))[:1]
         totals = [n for c in columns.values() if c for n in (math.fsum(c), math.fsum(c) / len(c), len(c))]
         spans = {float((late - early).days) for late in self._days[-20:] for early in self._days[-20:]}
-        given = list(dict.fromkeys(self._readings("number")))
+        given = list(dict.fromkeys(self._by_kind["number"]))
         operands = [*self._operands, *(given if len(given) <= _SMALL else ())]
         found = {*given, *totals, *(total / 100 for total in totals), *spans, *_combined(operands)}
         found |= {each * times for each in given for times in self._operands if times <= _SMALL}
