@@ -4,7 +4,7 @@ from pathlib import Path
 
 import typer
 
-from runback.__main__ import build_app
+from runback.command_line import build_app
 
 PAGE = Path(__file__).with_name("cli.md")
 INTRO = """\

@@ -15,7 +15,7 @@ import typer
 import yaml
 
 from docs.generate_cli import PAGE, reference
-from runback.__main__ import build_app
+from runback.command_line import build_app
 from runback_proxy.config import read_table
 from runback_proxy.gateway import otlp
 from runback_proxy.pricing import read_prices

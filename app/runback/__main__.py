@@ -1,6 +1,7 @@
-"""The `runback` command: it lists the commands, and turns a `RunbackError` into one message and exit code 2.
+"""The `runback` command's entry point, which turns every way of ending into a message and an exit code.
 
-`ui` is here because it joins the command line to the web app, and neither of those imports the other.
+Python, Typer and Rich each exit 1 when something goes wrong. Here 1 means that a gate failed, so only a
+command's own `typer.Exit` may give it.
 """
 
 import atexit
@@ -8,119 +9,16 @@ import gc
 import io
 import os
 import sys
-from pathlib import Path
-from typing import Annotated, Any
+import traceback
+import warnings
+from contextlib import suppress
 
-import typer
-
-from runback.cli.commands import audit, demo, gaps, results, running, settle, suites, traffic, transfer
-from runback.cli.commands.compile import compile_
-from runback.cli.commands.shortcuts import shortcuts
-from runback.cli.flags import (
-    Command,
-    Commands,
-    Config,
-    Db,
-    Redact,
-    SuiteFlag,
-    with_flags,
-)
-from runback_proxy.errors import RunbackError
-from runback_replay.api.options import (
-    DEFAULT_DB,
-    named_suite,
-)
+from runback_proxy.errors import InputWarning, RunbackError
 from runback_replay.basics.wording import printable
 
-
-def ui(
-    folder: Annotated[
-        Path | None,
-        typer.Argument(metavar="DIR", help="The suite to show, and to save scenarios in.  [default: suite]"),
-    ] = None,
-    suite: SuiteFlag = None,
-    host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Any but a loopback address needs RUNBACK_TOKEN.")
-    ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8788,
-    trace_url: Annotated[
-        str | None,
-        typer.Option(
-            envvar="RUNBACK_TRACE_URL",
-            metavar="URL",
-            help="Where your tracing backend shows a trace, with {trace} for its id.",
-        ),
-    ] = None,
-    redact: Redact = False,
-    config: Config = None,
-    db: Db = DEFAULT_DB,
-) -> None:
-    """Review traffic, scenarios and failed trials in a browser."""
-    from runback.web.server import serve
-    from runback.web.site import load_settings
-
-    suite = named_suite(folder, suite) or Path("suite")
-    settings = load_settings(db, suite, host, trace_url, config, redact)
-    signing_in = " Sign in with RUNBACK_TOKEN." * bool(settings.access.token)
-
-    def announce(url: str) -> None:
-        print(
-            printable(f"Runback's web app is at {url}\nScenarios are saved in {suite}.{signing_in}"),
-            flush=True,
-        )
-
-    serve(settings, host, port, announce)
-
-
-# The help lists the commands under these topics, in the order in which a team meets them.
-_COMMANDS: dict[str, list[Any]] = {
-    "Start here": [demo.demo],
-    "Record and review": [traffic.serve, traffic.conversations, traffic.show, traffic.label, ui],
-    "Build a suite": [suites.jobs, suites.mine, audit.audit, suites.fidelity, suites.grade],
-    "Run trials": [running.replay, running.pilot, gaps.gaps, running.bench, running.worker],
-    "Save model calls": [compile_, shortcuts],
-    "Read results": [
-        results.runs,
-        results.score,
-        results.compare,
-        results.report,
-        settle.settle,
-        results.leaderboard,
-    ],
-    "Move and delete data": [transfer.import_, transfer.export, transfer.traces, transfer.prune],
-}
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"runback {version('runback')}")
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Record a live agent, replay its jobs against simulated customers, and report pass^k."""
-
-
-def build_app() -> typer.Typer:
-    app = typer.Typer(
-        cls=Commands,
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    )
-    app.callback()(_root)
-    for topic, functions in _COMMANDS.items():
-        for command in functions:
-            app.command(command.__name__.rstrip("_"), cls=Command, rich_help_panel=topic)(with_flags(command))
-    return app
+_TRACEBACK = "RUNBACK_TRACEBACK"
+# What a shell reports for a program whose reader, such as `head`, has gone.
+_READER_GONE = 141
 
 
 def main() -> None:
@@ -129,17 +27,73 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A terminal that is not UTF-8 must not end a run.
+    _show_input_warnings_plainly()
     try:
+        code = _run()
+    except KeyboardInterrupt:
+        code = 130
+    except BaseException as error:
+        code = _report(error)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
-            build_app()(prog_name="runback")
-        finally:
-            sys.stdout.flush()
-    except RunbackError as error:
-        print(printable(f"Error: {error}"), file=sys.stderr)
-        sys.exit(2)
-    except BrokenPipeError:
-        # The reader, such as `head`, has what it wants. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            stream.flush()
+        except OSError as error:
+            code = code or (0 if isinstance(error, BrokenPipeError) else _report(error))
+            # Python would try again as it exits, and then give a code of its own.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(code)
+
+
+def _run() -> int:
+    # Imported here, so that a broken installation is not taken for a failed gate either.
+    import typer
+
+    from runback.command_line import build_app
+
+    try:
+        build_app()(prog_name="runback")
+    except SystemExit as ending:
+        if isinstance(ending.__context__, typer.Exit):
+            return ending.__context__.exit_code
+        if ending.code == 2:  # Typer has said what is wrong with the flags.
+            return 2
+        raise ending.__context__ or ending from None
+    return 0
+
+
+def _report(error: BaseException) -> int:
+    """Says what went wrong, and gives the exit code."""
+    if isinstance(error, BrokenPipeError):
+        return _READER_GONE
+    with suppress(OSError):
+        if os.environ.get(_TRACEBACK):
+            traceback.print_exception(error)
+        print(printable(f"Error: {_describe(error)}"), file=sys.stderr)
+    return 2
+
+
+def _describe(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, RunbackError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{f'{error.filename}: ' * bool(error.filename)}{error.strerror}."
+    cause = ": ".join(filter(None, [type(error).__name__, str(error).partition("\n")[0][:300]]))
+    return f"Runback stopped on an unexpected fault ({cause}). To see where, set {_TRACEBACK}=1."
+
+
+def _show_input_warnings_plainly() -> None:
+    usual = warnings.formatwarning
+
+    def format_warning(
+        message: Warning | str, category: type[Warning], filename: str, lineno: int, line: str | None = None
+    ) -> str:
+        if category is InputWarning:
+            return printable(f"Warning: {message}") + "\n"
+        return usual(message, category, filename, lineno, line)
+
+    warnings.formatwarning = format_warning
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 
 import runback
 import runback_replay
-from runback.__main__ import build_app
+from runback.command_line import build_app
 from runback.demo import recording, server
 from runback.demo.shop import CUSTOMERS
 from runback_proxy.store.store import Store
@@ -228,7 +228,7 @@ NEW_FLAG = {
 ASK_EACH = """
 import sys
 import runback
-from runback.__main__ import build_app
+from runback.command_line import build_app
 from runback_replay.api import driver, settings
 
 def show(chosen):

@@ -2,7 +2,7 @@
 
 from typer.testing import CliRunner
 
-from runback.__main__ import build_app
+from runback.command_line import build_app
 
 
 def run_command(*arguments, code=0):

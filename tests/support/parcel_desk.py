@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from aiohttp import web
 from typer.testing import CliRunner
 
-from runback.__main__ import build_app
+from runback.command_line import build_app
 from runback_proxy.errors import RunbackError
 from runback_replay.basics import yamlfile
 from tests.support.bike_hire import calls, says, user
