@@ -43,3 +43,10 @@ def running_app(db, suite, *, token=None, **settings):
         finally:
             server.should_exit = True
             thread.join()
+
+
+def press(page, key):
+    """For a key that leads to another page. As a reader would, it waits until the page takes keys."""
+    page.wait_for_selector("[data-wary]", state="detached")
+    with page.expect_navigation():
+        page.keyboard.press(key)

@@ -1,13 +1,10 @@
 import asyncio
 import json
-import os
 import re
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from msgspec.structs import replace
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from runback_proxy.store.selection import Selection
 from runback_replay.mining.miner import mine
@@ -15,39 +12,9 @@ from runback_replay.runs.repository import RunRepository
 from runback_replay.suites.suite import load_suite
 from tests.support import bike_hire
 from tests.support.replaying import replay
-from tests.support.web import running_app
+from tests.support.web import press, running_app
 
 MARKUP = '"></textarea><img src=x onerror="document.title=1"><script>document.title=1</script><b id=planted>'
-
-
-# Playwright holds an event loop in this thread, which must be gone before other modules' tests.
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test if a page breaks its own policy, throws, or asks for anything from elsewhere."""
-    faults = []
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
-        yield page
-    assert not faults
-
-
-def press(page, key):
-    """For a key that leads to another page."""
-    with page.expect_navigation():
-        page.keyboard.press(key)
 
 
 def outcomes(store):
