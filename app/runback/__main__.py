@@ -8,17 +8,17 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
 import traceback
 import warnings
 from contextlib import suppress
+from typing import TextIO
 
 from runback_proxy.errors import InputWarning, RunbackError
 from runback_replay.basics.wording import printable
 
 _TRACEBACK = "RUNBACK_TRACEBACK"
-# What a shell reports for a program whose reader, such as `head`, has gone.
-_READER_GONE = 141
 
 
 def main() -> None:
@@ -28,20 +28,28 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A terminal that is not UTF-8 must not end a run.
     _show_input_warnings_plainly()
+    code, fault = 0, None
     try:
         code = _run()
-    except KeyboardInterrupt:
-        code = 130
     except BaseException as error:
-        code = _report(error)
-    for stream in filter(None, (sys.stdout, sys.stderr)):
+        fault = error
+    # A reader that leaves once the command has finished takes nothing from its result.
+    if (lost := _flush(sys.stdout)) and not isinstance(lost, BrokenPipeError):
+        fault = RunbackError(f"Cannot write to standard output: {str(lost.strerror).lower()}")
+    code = code if fault is None else _report(fault)
+    _flush(sys.stderr)
+    sys.exit(code)
+
+
+def _flush(stream: TextIO | None) -> OSError | None:
+    if stream:
         try:
             stream.flush()
         except OSError as error:
-            code = code or (0 if isinstance(error, BrokenPipeError) else _report(error))
             # Python would try again as it exits, and then give a code of its own.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    sys.exit(code)
+            return error
+    return None
 
 
 def _run() -> int:
@@ -63,8 +71,9 @@ def _run() -> int:
 
 def _report(error: BaseException) -> int:
     """Says what went wrong, and gives the exit code."""
-    if isinstance(error, BrokenPipeError):
-        return _READER_GONE
+    if isinstance(error, BrokenPipeError | KeyboardInterrupt):
+        # As a shell reports a program that the signal ended. The pipe's reader may just have been `head`.
+        return 128 + (signal.SIGPIPE if isinstance(error, BrokenPipeError) else signal.SIGINT)
     with suppress(OSError):
         if os.environ.get(_TRACEBACK):
             traceback.print_exception(error)

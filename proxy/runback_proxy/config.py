@@ -1,5 +1,6 @@
 """The project's own configuration, `runback.toml`. Each part of Runback reads its own table."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,15 +13,36 @@ from runback_proxy.textfile import read_text
 DEFAULT_FILE = Path("runback.toml")
 # A misspelt table must not pass unseen: `[redaction]` for `[redact]` would store personal data.
 _TABLES = ("serve", "upstreams", "redact", "prices", "world", "tools", "checks", "agents")
+DEEPEST = 20
+# Comments and the four kinds of string are matched only to be passed over.
+_TOKEN = re.compile(
+    r"#.*|'''[\s\S]*?(?:'{3,5}|\Z)|'[^'\n]*'?"
+    r'|"""(?:\\[\s\S]|[^\\])*?(?:"{3,5}|\\?\Z)|"(?:\\.|[^"\\\n])*"?'
+    r"|(?P<mark>[][{}.,=\n])"
+)
 
 T = TypeVar("T")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    _check_depth(text, path)
     try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        return tomllib.loads(text)
+    except ValueError as error:
         raise RunbackError(f"{path}: invalid TOML: {error}") from None
+
+
+def _check_depth(text: str, path: Path) -> None:
+    """`tomllib` recurses into brackets, and its memory grows with the square of a dotted key's parts."""
+    brackets = dots = 0
+    for token in _TOKEN.finditer(text):
+        if mark := token["mark"]:
+            brackets += (mark in "[{") - (mark in "]}")
+            dots = dots + 1 if mark == "." else 0
+        if brackets + dots > DEEPEST:
+            line = text.count("\n", 0, token.start()) + 1
+            raise RunbackError(f"{path}, line {line}: nested too deeply. The limit is {DEEPEST} levels")
 
 
 def read_table(path: Path | None, name: str, shape: type[T]) -> T | None:

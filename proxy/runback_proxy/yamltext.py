@@ -3,15 +3,21 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
-from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.constructor import ConstructorError, SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError
 
 from runback_proxy.errors import RunbackError
+from runback_proxy.yamlsyntax import check_syntax
+
+# What YAML would take for a number, and people mean as a postcode, a phone number or an order's code.
+_CODE = re.compile(r"0\d+|\+\d{7,}|\d+E\d+")
+
+M = TypeVar("M", bound=BaseModel)
 
 
 class _Constructor(SafeConstructor):
@@ -19,35 +25,74 @@ class _Constructor(SafeConstructor):
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         for key, _ in node.value if node.id == "mapping" else ():
-            if key.id == "scalar" and key.value != "<<":
+            if key.id != "scalar":
+                cause = "found brackets in place of a key. Put text that starts with { or [ in quotes"
+                raise ConstructorError(problem=cause, problem_mark=key.start_mark)
+            if key.value != "<<":
                 key.tag = "tag:yaml.org,2002:str"
         return super().construct_mapping(node, deep)
 
-    def number_or_code(self, node: Any) -> Any:
-        return node.value if re.fullmatch(r"0\d+", node.value) else self.construct_yaml_int(node)
+    def value_or_code(self, node: Any) -> Any:
+        if _CODE.fullmatch(self.construct_scalar(node)):
+            return node.value
+        try:
+            return SafeConstructor.yaml_constructors[node.tag](self, node)
+        except (ValueError, LookupError):
+            cause = f"cannot read this as {node.tag.rpartition(':')[2]}"
+            raise ConstructorError(problem=cause, problem_mark=node.start_mark) from None
 
 
-_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
-_Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.number_or_code)
+class _AsSpelled(_Constructor):
+    """Numbers stay text too."""
 
 
-def parse(text: str, path: Path) -> Any:
+for _kind in ("int", "float", "bool"):
+    _Constructor.add_constructor(f"tag:yaml.org,2002:{_kind}", _Constructor.value_or_code)
+for _kind in ("timestamp", "value", "merge"):
+    _Constructor.add_constructor(f"tag:yaml.org,2002:{_kind}", SafeConstructor.construct_yaml_str)
+for _kind in ("int", "float"):
+    _AsSpelled.add_constructor(f"tag:yaml.org,2002:{_kind}", SafeConstructor.construct_yaml_str)
+
+
+def parse(text: str, path: Path, *, plain: bool = False) -> Any:
+    """The document's value. A `plain` one may have no alias or tag."""
+    check_syntax(text, path, plain=plain)
+    return _construct(text, path, _Constructor)
+
+
+def _construct(text: str, path: Path, constructor: type[_Constructor]) -> Any:
     yaml = YAML(typ="safe")
-    yaml.Constructor = _Constructor
+    yaml.Constructor = constructor
     try:
         return yaml.load(text)
     except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        place = f", line {mark.line + 1}" if mark else ""
-        line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
-        hint = ". Indent with spaces, not tabs" * ("\t" in line[: len(line) - len(line.lstrip())])
-        hint += ". Put a value that has a colon in quotes" * (error.problem == "found unexpected ':'")
-        raise RunbackError(f"{path}{place}: invalid YAML: {error.problem}{hint}") from None
-    except (YAMLError, ValueError, RecursionError) as error:
-        raise RunbackError(f"{path}: invalid YAML: {str(error).splitlines()[0]}") from None
+        line = (error.problem_mark or error.context_mark).line + 1
+        cause = error.problem.removeprefix("but ")
+        raise RunbackError(f"{path}, line {line}: invalid YAML: {cause}") from None
 
 
-def describe(error: ValidationError, path: Path, text: str) -> str:
+def validate(document: Any, text: str, path: Path, model: type[M]) -> M:
+    """The document that `text` gave, as a `model`. A number in a place for text keeps its spelling: 12.50."""
+    try:
+        made = model.model_validate(document)
+        taken = made.model_dump(by_alias=True, exclude_unset=True, warnings=False)
+        if _respelled(document, taken, taken) != document:
+            made = model.model_validate(_respelled(document, taken, _construct(text, path, _AsSpelled)))
+    except ValidationError as error:
+        raise RunbackError(_describe(error, path, text)) from None
+    return made
+
+
+def _respelled(value: Any, taken: Any, spelled: Any) -> Any:
+    """`value`, with what `spelled` has in place of each number that was `taken` as text."""
+    if isinstance(value, dict) and isinstance(taken, dict):
+        return {k: _respelled(v, taken[k], spelled[k]) if k in taken else v for k, v in value.items()}
+    if isinstance(value, list) and isinstance(taken, list | tuple) and len(value) == len(taken):
+        return list(map(_respelled, value, taken, spelled))
+    return spelled if isinstance(taken, str) and isinstance(value, int | float) else value
+
+
+def _describe(error: ValidationError, path: Path, text: str) -> str:
     """The first mistake that pydantic found, with its line."""
     problems = error.errors()
     # A misspelt key also makes the right one go missing; the misspelling is the cause.
@@ -55,6 +100,8 @@ def describe(error: ValidationError, path: Path, text: str) -> str:
     causes = {"extra_forbidden": "unknown key", "missing": "this key is required"}
     cause = causes.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
     cause = cause[0].lower() + cause[1:]
+    if problem["type"] == "string_type" and isinstance(problem["input"], dict | bool):
+        cause += ". Put text in quotes if it has a colon, or is true or false"
     return placed(path, text, problem["loc"], cause, whole=problem["type"] == "missing")
 
 

@@ -4,18 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
-
 from runback_proxy import yamltext
 from runback_proxy.errors import RunbackError
 from runback_proxy.shortcuts.rules import VERSION, Rule, Shortcuts
 from runback_proxy.textfile import read_text
 
 MOST_BYTES = 1_000_000
-_DEEPEST = 12
 
 
 def load(path: Path) -> Shortcuts:
@@ -34,33 +28,17 @@ def read(path: Path) -> str:
 
 def check(text: str, path: Path) -> Shortcuts:
     """`load` for text that is not on disk, or not yet. `path` is for the messages."""
-    _check_plain(text, path)
-    document = yamltext.parse(text, path)
+    document = yamltext.parse(text, path, plain=True)
     if not isinstance(document, dict) or not {"version", "rules"} <= document.keys():
         raise RunbackError(f"{path}: not a shortcuts file: expected `version:` and `rules:` at the top")
     if isinstance(document["version"], int) and document["version"] > VERSION:
         raise RunbackError(f"{path} has format version {document['version']}, which needs a newer Runback")
-    try:
-        # Deleting the last rule leaves `rules:` with nothing under it.
-        shortcuts = Shortcuts.model_validate({k: v for k, v in document.items() if v is not None})
-    except ValidationError as error:
-        raise RunbackError(yamltext.describe(error, path, text)) from None
+    # Deleting the last rule leaves `rules:` with nothing under it.
+    shortcuts = yamltext.validate({k: v for k, v in document.items() if v is not None}, text, path, Shortcuts)
     for name, rule in shortcuts.rules.items():
         for keys, cause in _unknown_names(rule, shortcuts):
             raise RunbackError(yamltext.placed(path, text, ("rules", name, *keys), cause, whole=True))
     return shortcuts
-
-
-def _check_plain(text: str, path: Path) -> None:
-    """With aliases or deep nesting, a small file could take any amount of time or memory."""
-    depth = 0
-    with suppress(YAMLError, ValueError):  # `yamltext.parse` words it.
-        for event in YAML(typ="safe").parse(text):
-            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
-            is_plain = not isinstance(event, AliasEvent) and not getattr(event, "tag", None)
-            if depth > _DEEPEST or not is_plain:
-                cause = "nested too deeply" if is_plain else "write the value out, without an alias or a tag"
-                raise RunbackError(f"{path}, line {event.start_mark.line + 1}: {cause}")
 
 
 def _unknown_names(rule: Rule, shortcuts: Shortcuts) -> Iterator[tuple[tuple[str, ...], str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 from ruamel.yaml import YAML
 from ruamel.yaml.nodes import Node
 from ruamel.yaml.representer import SafeRepresenter
@@ -13,8 +13,8 @@ from ruamel.yaml.tag import Tag
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.textfile import read_text
-from runback_proxy.yamltext import describe, placed
 from runback_proxy.yamltext import parse as parse
+from runback_proxy.yamltext import placed, validate
 
 # Of suite.yaml, tools.yaml and scenarios. Version 2 grades answers, and a gate asks that it was audited.
 FORMAT_VERSION: Literal[2] = 2
@@ -99,7 +99,9 @@ def edit(path: Path, changes: Mapping[tuple[str, ...], object]) -> str:
     yaml = YAML()
     yaml.preserve_quotes = True
     yaml.width = _WIDTH
-    document = yaml.load(read_text(path))
+    text = read_text(path)
+    parse(text, path)  # For its limits and its messages.
+    document = yaml.load(text)
     for keys, value in changes.items():
         parent = document
         for key in keys[:-1]:
@@ -125,10 +127,7 @@ def read(path: Path) -> dict[str, Any]:
 
 def check(text: str, path: Path, model: type[S]) -> S:
     """`load` for text that is not on disk, or not yet. `path` is for the messages."""
-    try:
-        return model.model_validate(_document(text, path))
-    except ValidationError as error:
-        raise RunbackError(describe(error, path, text)) from None
+    return validate(_document(text, path), text, path, model)
 
 
 def _document(text: str, path: Path) -> dict[str, Any]:

@@ -66,7 +66,7 @@ def test_ordinary_variants_read_the_same(tmp_path, text):
         ("kind: lookup", "kind: lookup\n    most: 500", "line 5: .*less than or equal to 20"),
         ("  order:", '  "or\\r\\nder":', "line 3: .*pattern"),
         ("enabled: true", "enabled: true\n    enabled: false", "line 6: .*duplicate key"),
-        ("enabled: true", "enabled: !!python/name:os.system", "line 5: .*or a tag"),
+        ("enabled: true", "enabled: !!python/name:os.system", "line 5: .*found a tag"),
         ("call: get_order", "call: &a get_order\n    note: *a", "line 7: .*without an alias"),
         ("call: get_order", "call: " + "[" * 5000, "line 6: nested too deeply"),
         ("version: 1", "version: 2", "needs a newer Runback"),

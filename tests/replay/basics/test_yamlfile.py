@@ -45,7 +45,7 @@ def test_dates_and_keys_that_a_person_types_are_text():
             "version: 1\nitems:\n- size: big\n",
             "f.yaml, line 3: items.0.size: input should be a valid integer",
         ),
-        ("version: 1\nitems: [\n  a: b: c\n", "f.yaml, line 3: invalid YAML"),
+        ("version: 1\nitems: [\n  a: b: c]\n", "f.yaml, line 3: invalid YAML"),
         ("version: 1\nitems:\n\t- a\n", "Indent with spaces, not tabs"),
         ("version: 1\nitems: [08:00]\n", "Put a value that has a colon in quotes"),
         ('version: "1"\n', "write `version: 1` without quotes"),
