@@ -12,6 +12,7 @@ from runback_replay.specs.request_pattern import RequestPattern
 from runback_replay.specs.scenario import Scenario
 from runback_replay.specs.scenario_set import AgentSetup
 from runback_replay.suites import layout
+from runback_replay.suites.context import borrowed
 from runback_replay.suites.template import carry_over, fill, placeholders
 
 # Each agent's file, and the text of its prompt.
@@ -55,7 +56,7 @@ def team_setup(
     team = {}
     for name in names:
         agent, template = recorded[name]
-        context = contexts[name] if name in contexts else _borrowed(template, scenario)
+        context = contexts[name] if name in contexts else borrowed(placeholders(template), scenario)
         with_context = partial(carry_over, recorded=template, context=context)
         is_first = name == scenario.agent or (agent.prompt or name) == recorded[scenario.agent][0].prompt
         team[name] = AgentSetup(
@@ -79,15 +80,3 @@ def team_setup(
     return dataclasses.replace(
         first, tools=tuple(tools[name] for name in order), team=team, handoffs=tuple(scenario.handoffs)
     )
-
-
-def _borrowed(template: str, scenario: Scenario) -> dict[str, str]:
-    """The context of an agent that this recording never met. Another customer's details would mislead it."""
-    known = (
-        {"date": f"{scenario.time:%Y-%m-%d}", "time": f"{scenario.time:%Y-%m-%d %H:%M}"}
-        if scenario.time
-        else {}
-    )
-    for context in (*(handoff.context for handoff in scenario.handoffs), scenario.context):
-        known |= context
-    return {name: known.get(name, "unknown") for name in placeholders(template)}

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from runback_proxy.errors import RunbackError
 
-_PLACEHOLDER = re.compile(r"\{\{ ?([A-Za-z_][A-Za-z0-9_]*) ?\}\}")
+_PLACEHOLDER = re.compile(r"\{\{ *([^\W\d][\w.-]*) *\}\}")
 _SENTENCE_END = re.compile(r"(?<=[.!?])[ \t]+|\n")
 # A sentence with fewer fixed letters than this, such as `{{notes}}` alone, would match any line of a prompt.
 _RECOGNISABLE = 4
