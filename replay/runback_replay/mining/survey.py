@@ -29,7 +29,8 @@ _PEERS, _ALIKE = 3, 0.6
 class Profile:
     """What one conversation was about.
 
-    `keys` name the task or, when there is none, the customer. `said` is the customer's text.
+    `keys` name the task or, when there is none, the customer. `said` is the customer's text. `did` is the
+    job that its actions alone show, whatever its label. `handed_off` is None if no tool is a hand-off.
     """
 
     id: str
@@ -40,6 +41,9 @@ class Profile:
     said: str
     calls: int
     cost: float | None
+    did: str = ""
+    refused: int = 0
+    handed_off: bool | None = None
 
 
 def words_of(name: str) -> str:
@@ -49,20 +53,26 @@ def words_of(name: str) -> str:
 
 def survey(conversations: Iterable[Conversation], backend: LearnedBackend) -> list[Profile]:
     profiles, signed_in = [], []
+    can_hand_off = any(backend.rules.tool(name).kind == "handoff" for name in backend.rules.tools)
     for conversation in conversations:
         actions = conversation.actions
         accepted = [action for action in actions if backend.accepted(action)]
         costs = [call.cost for call in conversation.calls if call.error is None]
+        job = sys.intern(_job(conversation, accepted, backend))
+        handed_off = any(backend.kind(a.call.name, a.call.parsed()) == "handoff" for a in actions)
         profiles.append(
             Profile(
                 conversation.id,
-                sys.intern(_job(conversation, accepted, backend)),
+                job,
                 conversation.outcome,
                 frozenset(_keys(conversation, accepted)),
                 tuple(sys.intern(action.call.name) for action in actions),
                 customer_text(conversation),
                 len(conversation.model_calls),
                 None if not costs or None in costs else sum(filter(None, costs)),
+                did=job,
+                refused=sum(action.result is not None for action in actions) - len(accepted),
+                handed_off=handed_off if handed_off or can_hand_off else None,
             )
         )
         signed_in.append({} if conversation.task else _signed_in(conversation))
