@@ -2,9 +2,9 @@
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
@@ -60,6 +60,8 @@ class Write:
     revision: int
     last_conversation: int
     last_call: int
+    # Work to be done once, however many batches the transaction holds.
+    before_commit: set[Callable[["Write"], None]] = field(default_factory=set)
 
     def conversation_number(self) -> int:
         self.last_conversation += 1
@@ -127,6 +129,8 @@ class Database:
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
             write = Write(connection, *connection.execute(_LOCK).one())
             yield write
+            for finish in write.before_commit:
+                finish(write)
             connection.execute(
                 _SAVE_NUMBERS, {"last_conversation": write.last_conversation, "last_call": write.last_call}
             )

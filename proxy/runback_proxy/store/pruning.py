@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import Connection, and_, delete, select, update
+from sqlalchemy import Connection, and_, delete, insert, select, update
 
-from runback_proxy.store import contents, rows, search_blocks, tables
+from runback_proxy.store import contents, reading, rows, search_blocks, tables
 from runback_proxy.store.contents import OTHER, split
 from runback_proxy.store.database import AnyRow, Query, StoreError, among, for_each, rows_for
 from runback_proxy.store.store import Store
@@ -21,6 +21,7 @@ _CALL_CONTENTS = select(
 _CONVERSATION_CONTENTS = select(
     *(_conversation[name] for name in ("number", "messages", "tools", "parameters", "agents"))
 )
+_MOST_LONGER_IDS = 10_000
 
 
 class Scenario(Struct, frozen=True, order=True):
@@ -76,6 +77,7 @@ class _Plan:
         self._connection = connection
         self._before = before
         numbers = {store.number_of(connection, ref) for ref in refs}
+        self._named = self._column(select(_conversation.id).where(among(_conversation.number)), numbers)
         self._calls: set[int] = set()
         if before is not None:
             numbers.update(
@@ -142,6 +144,12 @@ class _Plan:
             (_content.digest, self._unused),
             (tables.mined.c.conversation, self._names),
             (splits.c.conversation, self._names),
+            (tables.labels.c.conversation, self._names),
+            (tables.early_labels.c.key, self._names),
+            (tables.outgrown.c.conversation, self._numbers),
+            (tables.deals.c.conversation, self._numbers),
+            (tables.job_members.c.conversation, self._numbers),
+            (tables.spent_prefixes.c.conversation, self._numbers),
         ):
             for_each(connection, delete(column.table).where(among(column)), values)
         rows.delete_conversations(connection, self._numbers)
@@ -151,6 +159,25 @@ class _Plan:
             connection.execute(delete(tables.hooks).where(~linked.exists()))
         if self._before is not None:
             connection.execute(delete(tables.early_labels).where(tables.early_labels.c.posted < self._before))
+            label = tables.labels.c
+            owned = select(_conversation.number).where(_conversation.id == label.conversation).exists()
+            connection.execute(delete(tables.labels).where(label.at < self._before, ~owned))
+        self._spend_prefixes()
+
+    def _spend_prefixes(self) -> None:
+        """Or a second `prune T-17` would delete T-170. Nothing of the deleted id is kept but its length."""
+        spent = tables.spent_prefixes
+        wanted = {
+            (number, len(name))
+            for name in self._named
+            for number in reading.starting_with(self._connection, name, _MOST_LONGER_IDS)
+        }
+        known = select(spent).where(among(spent.c.conversation))
+        wanted -= {tuple(row) for row in rows_for(self._connection, known, {number for number, _ in wanted})}
+        if wanted:
+            self._connection.execute(
+                insert(spent), [{"conversation": n, "length": size} for n, size in wanted]
+            )
 
     def _cut_links(self) -> None:
         """A link may lead out of a conversation, where an explicit id changed on the way."""

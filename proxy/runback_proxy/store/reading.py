@@ -4,7 +4,7 @@ A team's own prices apply as calls are read, so a new price writes nothing.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,6 +86,13 @@ def starting_with(connection: Connection, prefix: str, limit: int) -> dict[int, 
     return {row.number: row.id for row in connection.execute(query)}
 
 
+def was_pruned(connection: Connection, prefix: str, numbers: Collection[int]) -> bool:
+    """Whether this start of these conversations' ids was once a whole id. Then it means none of them."""
+    spent = tables.spent_prefixes.c
+    query = select(spent.length).where(among(spent.conversation), spent.length == len(prefix))
+    return bool(rows_for(connection, query, numbers))
+
+
 def conditions(connection: Connection, selection: Selection) -> list[ColumnElement[bool]]:
     where = [
         _conversation[column] == value
@@ -95,6 +102,13 @@ def conditions(connection: Connection, selection: Selection) -> list[ColumnEleme
     if selection.tag is not None:
         tagged = select(tables.tags.c.conversation).where(tables.tags.c.tag == selection.tag)
         where.append(_conversation.number.in_(tagged))
+    if selection.job is not None:
+        members = select(tables.job_members.c.conversation).where(tables.job_members.c.job == selection.job)
+        where.append(_conversation.number.in_(members))
+    if selection.failed_between is not None:
+        start, end = selection.failed_between
+        failed = select(_call.conversation).where(_call.error.is_not(None), _call.at >= start, _call.at < end)
+        where += [_conversation.errors > 0, failed.where(_call.conversation == _conversation.number).exists()]
     if selection.since is not None:
         where.append(_conversation.at >= selection.since)
     if selection.until is not None:

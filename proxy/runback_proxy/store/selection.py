@@ -14,6 +14,8 @@ class Selection(Struct, frozen=True):
 
     `search` is a phrase, in any letter case, from what was said, a tool's name, arguments or result, or the
     conversation's id. `changed_after` is a value that `Store.revision()` gave earlier.
+
+    `job` is as the web app last counted the jobs. `failed_between` asks for a call that failed in that time.
     """
 
     outcome: Outcome | None = None
@@ -24,6 +26,8 @@ class Selection(Struct, frozen=True):
     until: datetime | None = None
     search: str | None = None
     changed_after: int | None = None
+    job: str | None = None
+    failed_between: tuple[datetime, datetime] | None = None
 
 
 class Summary(Struct, frozen=True, kw_only=True):

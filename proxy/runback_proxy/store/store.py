@@ -2,18 +2,17 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 from functools import partial
 from typing import Self, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import Connection, Table, bindparam, delete, func, insert, literal, select, tuple_, update
+from sqlalchemy import Connection, Table, delete, func, insert, literal, select, tuple_
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Request
 from runback_proxy.pricing import Prices
-from runback_proxy.store import reading, tables
+from runback_proxy.store import labels, reading, tables
 from runback_proxy.store.contents import Loaded, split
 from runback_proxy.store.database import AnyRow, Database, Query, among, for_each, rows_for
 from runback_proxy.store.rows import import_conversations, stored_call
@@ -61,31 +60,39 @@ class Store:
     def add(self, conversations: Iterable[Conversation]) -> int:
         """Store all of them or none, skipping ids that are already there. Returns how many were new."""
         with self.database.writing() as write:
-            return import_conversations(write, conversations)
+            added = import_conversations(write, conversations)
+            labels.note_imported(write)
+            return added
 
     def conversations(self, selection: Selection = _ALL) -> Iterator[Conversation]:
         """Oldest first, with their calls."""
         query = self._selected(select(tables.conversations), selection)
         return self._stream(query, tables.conversations, partial(reading.conversations, prices=self.prices))
 
-    def conversation(self, ref: str) -> Conversation:
-        """By id, former id, provider response id, or the start of an id."""
+    def conversation(self, ref: str, *, exact: bool = False) -> Conversation:
+        """By id, former id, provider response id or, unless `exact`, the start of an id."""
         with self.database.reading() as connection:
-            return reading.conversations(connection, self._named(connection, ref), self.prices)[0]
+            return reading.conversations(connection, self.named(connection, ref, exact=exact), self.prices)[0]
 
     def summary(self, ref: str) -> Summary:
         with self.database.reading() as connection:
-            return reading.summaries(connection, self._named(connection, ref), self.prices)[0]
+            return reading.summaries(connection, self.named(connection, ref), self.prices)[0]
 
-    def _named(self, connection: Connection, ref: str) -> Sequence[AnyRow]:
-        query = select(tables.conversations).where(_conversation.number == self.number_of(connection, ref))
-        return connection.execute(query).all()
+    def history(self, ref: str) -> labels.Standing:
+        with self.database.reading() as connection:
+            return labels.standing(connection, self.number_of(connection, ref))
 
-    def number_of(self, connection: Connection, ref: str) -> int:
+    def named(self, connection: Connection, ref: str, *, exact: bool = False) -> Sequence[AnyRow]:
+        number = self.number_of(connection, ref, exact=exact)
+        return connection.execute(select(tables.conversations).where(_conversation.number == number)).all()
+
+    def number_of(self, connection: Connection, ref: str, *, exact: bool = False) -> int:
         """The row number of the one conversation that `ref` names."""
-        found = reading.named_by(connection, ref) or (
-            reading.starting_with(connection, ref, 4) if ref else {}
-        )
+        found = reading.named_by(connection, ref)
+        if ref and not (found or exact):
+            found = reading.starting_with(connection, ref, 4)
+            if reading.was_pruned(connection, ref, found):
+                raise RunbackError(f"There is no conversation {ref!r} in {self.name}: it was pruned.")
         if not found:
             raise RunbackError(f"There is no conversation {ref!r} in {self.name}.")
         if len(found) > 1:
@@ -154,20 +161,16 @@ class Store:
         with self.database.reading() as connection:
             return list(reading.named_by(connection, key, tags=True).values())
 
-    def label(self, outcomes: Mapping[str, Outcome]) -> None:
-        """Set all these outcomes or, if a conversation is missing, none."""
+    def label(self, outcomes: Mapping[str, Outcome], source: labels.Source = "command") -> None:
+        """Set all these outcomes or, if a conversation is missing, none. The start of an id will not do."""
         with self.database.writing() as write:
-            rows = []
+            numbered: dict[int, Outcome] = {}
             for key, outcome in outcomes.items():
                 numbers = reading.named_by(write.connection, key)
                 if not numbers:
                     raise RunbackError(f"There is no conversation {key!r} in {self.name}.")
-                rows += [{"target": number, "outcome": outcome} for number in numbers]
-            statement = update(tables.conversations).where(_conversation.number == bindparam("target"))
-            if rows:
-                write.connection.execute(
-                    statement.values(labelled=datetime.now(UTC), revision=write.revision), rows
-                )
+                numbered |= dict.fromkeys(numbers, outcome)
+            labels.set_outcomes(write, numbered, source)
 
     def note_scenarios(self, suite: str, sources: Mapping[str, str]) -> None:
         """Remember the conversation that each scenario came from, for `prune`."""

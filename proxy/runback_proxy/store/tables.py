@@ -110,6 +110,8 @@ class StateRow(_Base, table=True):
     revision: int = _of(BigInteger)
     last_conversation: int = _of(BigInteger)
     last_call: int = _of(BigInteger)
+    # Drawn at random when the store is made, so that a reader can tell that it was replaced.
+    identity: str | None = _of(AnyText)
 
 
 class ContentRow(_Base, table=True):
@@ -297,6 +299,69 @@ class EarlyLabelRow(_Base, table=True):
     posted: datetime = _of(Moment)
 
 
+class LabelRow(_Base, table=True):
+    """One entry in the history of a conversation's labels (see `labels.py`). No number is used twice."""
+
+    __tablename__ = "labels"
+    __table_args__ = (Index("labels_conversation", "conversation", "at"), {"sqlite_autoincrement": True})
+
+    number: int = Field(sa_column=Column(Number, primary_key=True))
+    conversation: str = _of(AnyText)
+    at: datetime = _of(Moment)
+    outcome: str = _of(AnyText)
+    source: str = _of(AnyText)
+    reviewer: str | None = _of(AnyText)
+    picked: str | None = _of(AnyText)
+    length: int | None
+    undoes: int | None = _of(BigInteger)
+
+
+class OutgrownRow(_Base, table=True):
+    """A conversation that has changed since its label was set."""
+
+    __tablename__ = "outgrown"
+
+    conversation: int = _key(Number)
+
+
+class DealRow(_Base, table=True):
+    """A conversation that is kept for a reviewer `until` then or, once `skipped`, kept from them."""
+
+    __tablename__ = "deals"
+
+    conversation: int = _key(BigInteger)
+    reviewer: str = _key(AnyText)
+    until: datetime = _of(Moment)
+    skipped: bool
+    picked: str = _of(AnyText)
+    reason: str = _of(AnyText)
+
+
+class JobMemberRow(_Base, table=True):
+    """A conversation's job, as the web app last counted them (see `job_members.py`)."""
+
+    __tablename__ = "job_members"
+    __table_args__ = (
+        Index("job_members_job", "job", "lot"),
+        _partial("job_members_rank", "rank", where="rank IS NOT NULL"),
+    )
+
+    conversation: int = _key(Number)
+    job: str = _of(AnyText)
+    lot: int = _of(BigInteger)
+    oddity: str | None = _of(AnyText)
+    rank: int | None
+
+
+class SpentPrefixRow(_Base, table=True):
+    """The first `length` characters of this conversation's id were the whole id of one that was pruned."""
+
+    __tablename__ = "spent_prefixes"
+
+    conversation: int = _key(BigInteger)
+    length: int = _key(Integer)
+
+
 class MinedRow(_Base, table=True):
     """Which conversation a scenario came from, so that `prune` can name the copies that it cannot reach."""
 
@@ -402,6 +467,11 @@ hooks = metadata.tables["hooks"]
 aliases = metadata.tables["aliases"]
 tags = metadata.tables["tags"]
 early_labels = metadata.tables["early_labels"]
+labels = metadata.tables["labels"]
+outgrown = metadata.tables["outgrown"]
+deals = metadata.tables["deals"]
+job_members = metadata.tables["job_members"]
+spent_prefixes = metadata.tables["spent_prefixes"]
 mined = metadata.tables["mined"]
 untraced = metadata.tables["untraced"]
 splits = metadata.tables["splits"]

@@ -21,6 +21,7 @@ from runback_proxy.recorder.side_calls.sorting import sort_calls
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.store import reading, tables
 from runback_proxy.store.database import among, chunks, rows_for
+from runback_proxy.store.labels import note_imported
 from runback_proxy.store.rows import import_conversations
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import Conversation
@@ -121,6 +122,7 @@ class Calls:
         ids: set[str] = set()
         with store.database.writing() as write:
             added = import_conversations(write, whole)
+            note_imported(write)
             recorder, last_before = Recorder(store, redactor), write.last_call
             for batch in self._batches():
                 ids.update(recorder.record(batch, within=write))
