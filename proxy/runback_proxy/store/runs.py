@@ -84,8 +84,8 @@ class RunStore:
             raise RunbackError(f"{ref!r} fits several runs, such as {found[0].id} and {found[1].id}.")
         return found[0]
 
-    def latest(self, limit: int) -> list[StoredRun]:
-        return self._read(select(runs).order_by(runs.c.created.desc()).limit(limit))
+    def latest(self, limit: int, offset: int = 0) -> list[StoredRun]:
+        return self._read(select(runs).order_by(runs.c.created.desc(), runs.c.id).limit(limit).offset(offset))
 
     def add_trials(self, run: str, rows: Sequence[StoredTrial]) -> None:
         """A trial that is already there stays as it is."""

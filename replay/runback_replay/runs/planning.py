@@ -16,6 +16,7 @@ from runback_replay.audit.auditor import audit_for_run
 from runback_replay.customers.prompts import instructions
 from runback_replay.models.metering import cost_of
 from runback_replay.specs.bench_settings import BenchSource
+from runback_replay.specs.digests import digests_of
 from runback_replay.specs.run_settings import RebuiltAgentSettings, RunSettings
 from runback_replay.specs.scenario import Scenario
 from runback_replay.specs.scenario_set import AgentSetup, ScenarioSet
@@ -64,6 +65,7 @@ async def plan_run(
                 estimate=estimate_trial(settings, scenario, setup, recording),
                 audit=audits[scenario.id],
                 seen_by_shortcuts=_is_seen(settings, scenario),
+                digests=digests_of(scenario),
             )
         )
     return RunRecord(

@@ -1,9 +1,10 @@
 """Runs and trials in the store."""
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import count
 from typing import TypeVar
 
 import msgspec
@@ -25,6 +26,7 @@ from runback_replay.trials.record import (
 )
 
 HEARTBEAT = timedelta(seconds=5)
+_PAGE = 100
 T = TypeVar("T")
 
 
@@ -63,6 +65,16 @@ class RunRepository:
 
     def latest(self, limit: int) -> list[RunProgress]:
         return [_progress(row) for row in self._rows.latest(limit)]
+
+    def newest_first(self) -> Iterator[RunProgress]:
+        """Every run, read a page at a time. One that starts meanwhile is left out."""
+        seen: set[str] = set()
+        for offset in count(0, _PAGE):
+            rows = self._rows.latest(_PAGE, offset)
+            yield from (_progress(row) for row in rows if row.id not in seen)
+            if len(rows) < _PAGE:
+                return
+            seen.update(row.id for row in rows)
 
     def add_trials(self, run: RunRecord, trials: Iterable[TrialRecord]) -> None:
         """A trial that is already stored keeps its first result. With no trials, this is a heartbeat."""

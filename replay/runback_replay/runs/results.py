@@ -11,7 +11,7 @@ from runback_proxy.store.store import Store
 from runback_replay.basics.world import Source
 from runback_replay.models.metering import Caller, Spend
 from runback_replay.runs.repository import RunRepository, total_spend
-from runback_replay.scoring.scores import TrialResult
+from runback_replay.scoring.scores import Results, TrialResult
 from runback_replay.specs.audit import Audit
 from runback_replay.specs.run_settings import SuiteSource
 from runback_replay.trials.record import RunRecord, TrialSummary
@@ -43,6 +43,14 @@ class RunResults:
             )
             for trial in self.trials
         ]
+
+    @property
+    def for_comparison(self) -> Results:
+        run, done = self.run, len(self.trials)
+        unfinished = f"Only {done:,} of the {run.planned:,} trials of {run.id} have finished."
+        warnings = (unfinished,) if done < run.planned else ()
+        suite = run.provenance
+        return Results(run.id, self.results, warnings, suite.digest, self.do_nothing, suite.open_rule)
 
     @property
     def spend(self) -> dict[Caller, Spend]:

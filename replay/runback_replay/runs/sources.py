@@ -29,10 +29,6 @@ def _find(reference: str, db: str, score: str | None) -> Results:
 
     with Store.open(db) as store:
         loaded = load_run(store, reference)
-    run, done = loaded.run, len(loaded.trials)
-    if not done:
-        raise RunbackError(f"No trial of {run.id} has finished.")
-    unfinished = f"Only {done:,} of the {run.planned:,} trials of {run.id} have finished."
-    warnings = (unfinished,) if done < run.planned else ()
-    suite = run.provenance
-    return Results(run.id, loaded.results, warnings, suite.digest, loaded.do_nothing, suite.open_rule)
+    if not loaded.trials:
+        raise RunbackError(f"No trial of {loaded.run.id} has finished.")
+    return loaded.for_comparison

@@ -6,6 +6,7 @@ the interval shrinks to nothing just when every trial passes. `benchmarks/interv
 the alternatives.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from math import cos, fsum, pi, sin, sqrt, tan
@@ -22,9 +23,14 @@ class Estimate(Struct, frozen=True):
     high: float
 
 
-def rate(values: Sequence[float], clusters: Sequence[Hashable]) -> Estimate:
-    """The mean of values from 0 to 1, such as each scenario's pass^k. `clusters` names each one's cluster."""
-    return _mean(values, clusters, 0.0, 1.0)
+def rate(
+    values: Sequence[float], clusters: Sequence[Hashable], weights: Sequence[float] | None = None
+) -> Estimate:
+    """The mean of values from 0 to 1, such as each scenario's pass^k. `clusters` names each one's cluster.
+
+    A value's weight is how many others it stands for. That makes its cluster larger, and adds no evidence.
+    """
+    return _mean(values, clusters, 0.0, 1.0, weights)
 
 
 def difference(values: Sequence[float], clusters: Sequence[Hashable], copies: float = 1.0) -> Estimate:
@@ -32,15 +38,24 @@ def difference(values: Sequence[float], clusters: Sequence[Hashable], copies: fl
     return _mean(values, clusters, -1.0, copies)
 
 
-def _mean(values: Sequence[float], clusters: Sequence[Hashable], floor: float, copies: float) -> Estimate:
-    members: dict[Hashable, list[float]] = {}
-    for value, cluster in zip(values, clusters, strict=True):
-        members.setdefault(cluster, []).append(value)
+def _mean(
+    values: Sequence[float],
+    clusters: Sequence[Hashable],
+    floor: float,
+    copies: float,
+    weights: Sequence[float] | None = None,
+) -> Estimate:
+    weights = weights or [1.0] * len(values)
+    weighted = [value * weight for value, weight in zip(values, weights, strict=True)]
+    members: dict[Hashable, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
+    for value, weight, cluster in zip(weighted, weights, clusters, strict=True):
+        members[cluster][0].append(weight)
+        members[cluster][1].append(value)
     # Rounding keeps thirds that cancel from leaving a difference of 1e-17, or of minus zero.
-    mean = round(fsum(values) / len(values), 12) + 0.0
+    mean = round(fsum(weighted) / fsum(weights), 12) + 0.0
+    rows = [(copies, fsum(sizes), fsum(own)) for sizes, own in members.values()]
     # The imaginary clusters are as large as the cluster of a scenario picked at random.
-    typical = sum(len(own) ** 2 for own in members.values()) / len(values)
-    rows = [(copies, float(len(own)), fsum(own)) for own in members.values()]
+    typical = fsum(size**2 for _, size, _ in rows) / fsum(weights)
     rows += [(1.0, typical, typical * floor), (1.0, typical, typical)]
 
     weight = fsum(times * size for times, size, _ in rows)
