@@ -83,7 +83,7 @@ def test_it_reads_in_a_browser_with_no_network(pilot):
         first = page.locator(".exhibit").first
         assert "cancel_rental" in first.locator(".marked").first.inner_text()
         assert first.inner_text().count(ASK_CONSENT) == 2 and "Done <b>already</b>." in first.inner_text()
-        assert '"cancelled"\tunchanged' in first.locator(".states").inner_text()
+        assert '"cancelled"\t"booked" (unchanged)' in first.locator(".states").inner_text()
 
         def paper(**media):
             page.emulate_media(**media)

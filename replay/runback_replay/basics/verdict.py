@@ -72,6 +72,19 @@ class Cause(Struct, frozen=True, omit_defaults=True):
     field: str | None = None
 
 
+# Of one path in an end state. An `allowed` difference is one such as a generated id, or a free argument.
+Standing: TypeAlias = Literal["differs", "unsure", "holds", "allowed", "ignored"]
+
+
+class Compared(Struct, frozen=True):
+    """One path of an end state, with what the grader expected and found there, spelled for people."""
+
+    path: str
+    expected: str
+    got: str
+    standing: Standing
+
+
 class Grade(Struct, frozen=True, omit_defaults=True):
     """The verdict on one trial, with why.
 
@@ -88,3 +101,5 @@ class Grade(Struct, frozen=True, omit_defaults=True):
     checks: dict[str, bool] = {}
     # As the grader saw it. `grading.causes.of_grade` also knows what overruled that.
     cause: Cause | None = None
+    # None where no state was compared path by path. A stored trial has this in its transcript instead.
+    compared: tuple[Compared, ...] | None = None

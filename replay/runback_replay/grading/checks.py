@@ -72,7 +72,13 @@ _TESTS: dict[str, tuple[str, Callable[[Json, Any], bool]]] = {
 }
 
 
-def check_assertion(assertion: Assertion, evidence: Evidence) -> Iterator[Finding]:
+def spell_tests(assertion: Assertion) -> str:
+    tests = [_TESTS[name][0].format(show(arg)) for name, arg in assertion.tests.items() if name != "exists"]
+    return " and ".join(tests) or ("a value" if assertion.exists else "nothing")
+
+
+def tested(assertion: Assertion, evidence: Evidence) -> list[tuple[Place, Json]]:
+    """The values that the assertion's path names."""
     pattern = paths.parse(assertion.path)
     found = list(paths.select(evidence.end, pattern))
     if pattern[0] == LOG and (not found or (len(pattern) < 4 and "contains" in assertion.tests)):
@@ -81,6 +87,11 @@ def check_assertion(assertion: Assertion, evidence: Evidence) -> Iterator[Findin
         for step in (step for step in evidence.steps if not step.refused):
             calls.setdefault(step.tool, []).append(step.arguments)
         found = (list(paths.select({LOG: calls}, pattern)) if "*" not in pattern[:2] else []) or found
+    return found
+
+
+def check_assertion(assertion: Assertion, evidence: Evidence) -> Iterator[Finding]:
+    pattern, found = paths.parse(assertion.path), tested(assertion, evidence)
     if not found and assertion.exists is not False:
         # A test that finds nothing to look at has not passed.
         unsure = any(paths.get(evidence.end, pattern[:length]) == UNKNOWN for length in range(len(pattern)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from runback_proxy.jsontext import Json, JsonObject
 from runback_replay.basics import paths
@@ -15,14 +16,20 @@ UNKNOWN = "<unknown>"
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """One place in which a state is not what was expected."""
+    """One place in which a state is not what was expected. One that is `waived` is no fault."""
 
     place: Place
     expected: Json
     got: Json
+    waived: Literal["ignored", "excused"] | None = None
 
     def __str__(self) -> str:
         return f"{paths.spell(self.place)}: expected {describe(self.expected)}, got {describe(self.got)}"
+
+
+def overlap(one: Place, other: Place) -> bool:
+    """Whether either place, or pattern, holds the other."""
+    return all("*" in (a, b) or str(a) == str(b) for a, b in zip(one, other, strict=False))
 
 
 def describe(value: Json) -> str:
@@ -46,18 +53,25 @@ class Differ:
         return any(paths.covers(pattern, place) for pattern in self.ignore)
 
     def differences(self, expected: Json, got: Json, place: Place = ()) -> Iterator[Difference]:
-        if same(expected, got) or self.ignores(place):
+        return (found for found in self.compare(expected, got, place) if not found.waived)
+
+    def compare(self, expected: Json, got: Json, place: Place = ()) -> Iterator[Difference]:
+        """The differences, and those that are waived too."""
+        if same(expected, got):
             return
-        if isinstance(expected, dict) and isinstance(got, dict):
+        if self.ignores(place):
+            yield Difference(place, expected, got, "ignored")
+        elif isinstance(expected, dict) and isinstance(got, dict):
             for key in expected | got:
-                yield from self.differences(expected.get(key, ABSENT), got.get(key, ABSENT), (*place, key))
+                yield from self.compare(expected.get(key, ABSENT), got.get(key, ABSENT), (*place, key))
         elif isinstance(expected, list) and isinstance(got, list):
             yield from self._lists(expected, got, place)
         elif expected == ABSENT and isinstance(got, (dict, list)) and self._ignores_within(place):
-            if any(self.differences(type(got)(), got, place)):
-                yield Difference(place, expected, got)
-        elif not (self.excused and self.excused(Difference(place, expected, got))):
-            yield Difference(place, expected, got)
+            counts = any(self.differences(type(got)(), got, place))
+            yield Difference(place, expected, got, None if counts else "ignored")
+        else:
+            is_excused = self.excused and self.excused(Difference(place, expected, got))
+            yield Difference(place, expected, got, "excused" if is_excused else None)
 
     def _ignores_within(self, place: Place) -> bool:
         return any(paths.covers(pattern[: len(place)], place) for pattern in self.ignore)
@@ -69,9 +83,9 @@ class Differ:
             pairs = {index: index for index in range(min(len(expected), len(got)))}
         for index, item in enumerate(expected):
             other = got[int(pairs[index])] if index in pairs else ABSENT
-            yield from self.differences(item, other, (*place, pairs.get(index, index)))
+            yield from self.compare(item, other, (*place, pairs.get(index, index)))
         for index in sorted(set(range(len(got))) - set(pairs.values())):
-            yield from self.differences(ABSENT, got[index], (*place, index))
+            yield from self.compare(ABSENT, got[index], (*place, index))
 
     def pair(
         self, expected: Mapping[str | int, Json], got: Mapping[str | int, Json], place: Place

@@ -14,6 +14,7 @@ from runback_replay.grading import causes, checks, diff
 from runback_replay.grading.answers import check_answers, unasked
 from runback_replay.grading.arguments import Leeway, check_texts
 from runback_replay.grading.checks import Finding
+from runback_replay.grading.comparison import comparison
 from runback_replay.grading.dialogue import Dialogue
 from runback_replay.grading.diff import ABSENT, UNKNOWN, Differ, Difference
 from runback_replay.grading.drift import Drift, Repeated, as_shown
@@ -56,8 +57,9 @@ def grade(
         # If it was right to hand off, the person takes it from here, whatever the agent's parting words.
         answers = [a for a in expectation.answers if not any(fact.is_wording for fact in a.tell)]
         expectation = expectation.model_copy(update={"answers": answers})
+    met = _compare_state(expectation, expected, evidence, traits)
     findings = [
-        *_check_state(expectation, expected, evidence, traits),
+        *_check_state(met, evidence, traits),
         *(found for test in expectation.assertions for found in checks.check_assertion(test, evidence)),
         *check_texts(expectation.arguments, evidence),
         *checks.check_actions(expectation, steps),
@@ -77,7 +79,8 @@ def grade(
         who, other = ("the agent", "the recording") if handed_off else ("the recording", "the agent")
         notes.append(f"{who} handed off, and {other} did not")
     excuses = Excuses(steps, expected, traits, needs)
-    verdict = partial(Grade, notes=tuple(notes), handed_off=handed_off)
+    compared = comparison(expectation, evidence, met, findings)
+    verdict = partial(Grade, notes=tuple(notes), handed_off=handed_off, compared=compared)
     if not findings:
         # Changing nothing proves little if the world kept the agent from finding out what to do or to say.
         proven = expectation.state or expectation.require or handed_off or dialogue.told_a_value(expectation)
@@ -108,22 +111,26 @@ def _excused(finding: Finding, evidence: Evidence, beyond_rules: Callable[[Place
     return Finding(f"{finding.text}, {_BEYOND_RULES}", finding.failure, unsure=True, place=place)
 
 
-def _check_state(
+def _compare_state(
     expectation: Expectation, expected: Json, evidence: Evidence, traits: ToolTraits
-) -> Iterator[Finding]:
+) -> list[Difference]:
     generated, leeway = Generated(evidence, traits), Leeway(expectation.arguments, evidence)
     listed = [paths.parse(path) for path in expectation.state]
     asserted = [paths.parse(assertion.path) for assertion in expectation.assertions]
     ignore = [paths.parse(pattern) for pattern in (*traits.ignore, *expectation.ignore)]
     ignore += [pattern for pattern in asserted if not any(paths.covers(pattern, place) for place in listed)]
-    comparison = Differ(
+    differ = Differ(
         [place for pattern in ignore for place in paths.counted_from_start(evidence.end, pattern)],
         [paths.parse(pattern) for pattern in (*traits.unordered, *expectation.unordered)],
         lambda difference: generated.excuses(difference) or leeway.excuses(difference),
     )
-    names = generated.renames(evidence.start, expected, evidence.end, comparison)
+    names = generated.renames(evidence.start, expected, evidence.end, differ)
     end = renamed(evidence.end, names) if names else evidence.end
-    found = list(comparison.differences(expected, end))
+    return list(differ.compare(expected, end))
+
+
+def _check_state(met: Sequence[Difference], evidence: Evidence, traits: ToolTraits) -> Iterator[Finding]:
+    found = (difference for difference in met if not difference.waived)
     # The plainest difference is the one to lead with.
     for difference in sorted(found, key=lambda d: isinstance(d.expected, (dict, list))):
         if difference.expected == UNKNOWN and difference.got != ABSENT:

@@ -15,8 +15,8 @@ from runback_proxy.traffic import Action, Conversation
 from runback_replay.basics import yamlfile
 from runback_replay.formats.schemas import infer_tools
 from runback_replay.mining.prompts import Sighting, find_templates, sight
-from runback_replay.mining.survey import words_of
 from runback_replay.mining.teams import Part, Routes, parts_of, turns_in
+from runback_replay.specs.job_names import words_of
 from runback_replay.specs.request_pattern import system_prompt, without_given
 from runback_replay.specs.scenario import Handoff, Return
 from runback_replay.suites import layout

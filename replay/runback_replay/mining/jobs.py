@@ -1,7 +1,7 @@
 """The jobs in a team's traffic, and each one's share of it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,10 +9,11 @@ from msgspec import Struct
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.splits import Place, Side, places
 from runback_proxy.store.store import Store
-from runback_proxy.traffic import Outcome
+from runback_proxy.traffic import Conversation, Outcome
 from runback_replay.mining.splits import split
 from runback_replay.mining.survey import Profile, survey
 from runback_replay.mining.tools.learner import learn
+from runback_replay.specs.request_pattern import without_given
 from runback_replay.worlds.learned.backend import LearnedBackend
 
 
@@ -38,8 +39,12 @@ class Job(Struct, frozen=True):
 
 def survey_store(store: Store, suite: Path | None = None) -> list[Profile]:
     """Profiles of all the traffic. Which tools write is learned from it, or read from a suite."""
-    backend = LearnedBackend.load(suite) if suite else learn(store.conversations(), {}).backend()
-    return survey(store.conversations(), backend)
+
+    def traffic() -> Iterator[Conversation]:
+        # As `mine` reads it, so that a conversation has one job in both.
+        return map(without_given, store.conversations())
+
+    return survey(traffic(), LearnedBackend.load(suite) if suite else learn(traffic(), {}).backend())
 
 
 def list_jobs(store: Store, selection: Selection, suite: Path | None = None) -> list[Job]:

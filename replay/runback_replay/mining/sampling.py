@@ -7,7 +7,8 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from runback_proxy.errors import RunbackError
-from runback_replay.mining.survey import Profile, words_of
+from runback_replay.mining.survey import Profile
+from runback_replay.specs.job_names import words_of
 
 # Two customers are near-duplicates when this share of all the words that either used is common to both.
 _ALIKE = 0.85

@@ -11,6 +11,7 @@ from runback_proxy import jsontext
 from runback_proxy.traffic import Action, Conversation, Outcome
 from runback_replay.mining.notes import needed
 from runback_replay.mining.similar import Requests, customer_text, word_set
+from runback_replay.specs.job_names import NOTHING_CHANGED, job_name, words_of
 from runback_replay.specs.request_pattern import system_prompt
 from runback_replay.worlds.learned.backend import LearnedBackend
 
@@ -20,7 +21,6 @@ _CONTACT = re.compile(r"(?:\w+ )?(?:e ?mail|phone|mobile)(?: address| number)?")
 _SIGNED_IN = re.compile(rf"({_WHO}(?:[ _]?(?:id|number|email))?)[\"']? ?[:=] ?([^\n]{{1,80}})")
 _ID = re.compile(r"(?=[\w.+-]*[\d@])\w[\w.+@-]{2,}\w")
 _END_USER = ("user", "safety_identifier")
-NOTHING_CHANGED = ("hand off", "refused change", "look up only", "talk only")
 # How many other requests tell what a failure was about, and how alike they must be.
 _PEERS, _ALIKE = 3, 0.6
 
@@ -44,11 +44,6 @@ class Profile:
     did: str = ""
     refused: int = 0
     handed_off: bool | None = None
-
-
-def words_of(name: str) -> str:
-    """`cancelOrder` and `cancel_order` as `cancel order`."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).lower()))
 
 
 def survey(conversations: Iterable[Conversation], backend: LearnedBackend) -> list[Profile]:
@@ -93,18 +88,14 @@ def _job(conversation: Conversation, accepted: list[Action], backend: LearnedBac
 
     actions = conversation.actions
     if writes := {action.call.name for action in accepted if changes(action)}:
-        return _name(writes)
+        return job_name(writes)
     if any(kind(action) == "handoff" for action in actions):
         return "hand off"
     if any(changes(action) and action.result for action in actions):
         return "refused change"
     if notes := needed(backend.rules, conversation):
-        return _name(notes)
+        return job_name(notes)
     return "look up only" if any(kind(a) not in ("routing", "write") for a in actions) else "talk only"
-
-
-def _name(tools: Iterable[str]) -> str:
-    return " + ".join(sorted({words_of(tool) for tool in tools}))
 
 
 def _with_jobs_meant(profiles: list[Profile]) -> list[Profile]:

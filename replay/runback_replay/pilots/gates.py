@@ -12,6 +12,7 @@ from runback_replay.models.metering import Spend
 from runback_replay.runs.results import RunResults
 from runback_replay.scoring.comparison import Comparison
 from runback_replay.scoring.scores import summarise
+from runback_replay.specs.gate import Gate as Gate
 
 Status: TypeAlias = Literal["passed", "failed", "undecided"]
 # The share of the planned trials that must have run to their end before any gate can pass.
@@ -71,19 +72,6 @@ def agent_costs(results: RunResults) -> Costs | None:
         median_seconds=twentieths[9],
         p95_seconds=twentieths[18],
     )
-
-
-class Gate(Struct, frozen=True, omit_defaults=True):
-    """A condition on an arm. `limit` is the least pass^k, or the most dollars, or times the baseline's."""
-
-    kind: Literal["pass", "regression", "cost", "cost-ratio"]
-    limit: float = 0.0
-    k: int = 1
-
-    def __str__(self) -> str:
-        if self.kind == "regression":
-            return self.kind
-        return f"pass^{self.k}={self.limit:g}" if self.kind == "pass" else f"{self.kind}={self.limit:g}"
 
 
 class Check(Struct, frozen=True):

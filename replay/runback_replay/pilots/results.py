@@ -84,8 +84,10 @@ class PilotResults:
 
     @classmethod
     def of_run(cls, results: RunResults, gates: Sequence[Gate] = ()) -> "PilotResults":
+        """Without `gates`, it has those that the run was given."""
         run = results.run
-        return cls(PilotRecord(id=run.id, created=run.created, runs=(run.id,), gates=tuple(gates)), [results])
+        held = tuple(gates) or run.gates
+        return cls(PilotRecord(id=run.id, created=run.created, runs=(run.id,), gates=held), [results])
 
     @property
     def names(self) -> list[str]:

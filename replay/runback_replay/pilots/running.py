@@ -35,7 +35,7 @@ Execute = Callable[[RunRepository, Sequence[RunRecord], ScenarioSet], Awaitable[
 class Plan:
     """Runs that are ready to go. Unless they are `resumed`, they have cost nothing and are not stored.
 
-    A single run's `pilot` only carries its gates, and is never stored.
+    A single run's `pilot` is never stored.
     """
 
     pilot: PilotRecord
@@ -45,8 +45,8 @@ class Plan:
 
 
 async def plan_single(settings: RunSettings, scenarios: ScenarioSet, gates: Sequence[Gate] = ()) -> Plan:
-    run = await plan_run(settings, scenarios)
-    return Plan(PilotResults.of_run(RunResults(run, ()), gates).pilot, [run], scenarios)
+    run = replace(await plan_run(settings, scenarios), gates=tuple(gates))
+    return Plan(PilotResults.of_run(RunResults(run, ())).pilot, [run], scenarios)
 
 
 async def plan_pilot(
@@ -98,6 +98,8 @@ def plan_resume(stopped: PilotResults, limits: Limits, scenarios: ScenarioSet) -
     """For the trials that are missing or ended in an error. Only the limits may have changed."""
     runs = [replace(arm.run, settings=replace(arm.run.settings, limits=limits)) for arm in stopped.arms]
     require_unchanged(runs[0], scenarios)
+    if runs[0].pilot is None:
+        runs[0] = replace(runs[0], gates=stopped.pilot.gates)
     return Plan(stopped.pilot, runs, scenarios, resumed=True)
 
 

@@ -17,11 +17,11 @@ from runback_replay.reports.charts import trial_grid
 from runback_replay.reports.failures import Case, Regressions, findings
 from runback_replay.reports.model import Report
 from runback_replay.reports.transcripts import (
+    EndState,
     SideBySide,
-    StateDiff,
     TranscriptLine,
+    end_state,
     side_by_side,
-    state_diff,
     thin,
     trial_entries,
 )
@@ -69,7 +69,7 @@ class _Exhibit:
     findings: list[str]
     sides: SideBySide | None
     entries: list[TranscriptLine]
-    states: StateDiff | None
+    end_state: EndState
 
 
 def html_report(repository: RunRepository, results: PilotResults) -> str:
@@ -94,8 +94,9 @@ def _exhibit(repository: RunRepository, group: Regressions, case: Case) -> _Exhi
     scenario, found = case.failed.scenario, findings(case.failed.grade)
     failed = repository.trial(group.run, scenario, case.failed.number).transcript
     entries = trial_entries(failed, longest=_LONGEST_TEXT)
+    state = end_state(failed.changes, failed.compared, most=_MOST_CHANGES)
     if case.passed is None:
-        return _Exhibit(case, found, None, thin(entries, _MOST_ENTRIES), None)
+        return _Exhibit(case, found, None, thin(entries, _MOST_ENTRIES), state)
     passed = repository.trial(group.reference, scenario, case.passed.number).transcript
     sides = side_by_side(trial_entries(passed, longest=_LONGEST_TEXT), entries, most=_MOST_ENTRIES)
-    return _Exhibit(case, found, sides, [], state_diff(passed.changes, failed.changes, most=_MOST_CHANGES))
+    return _Exhibit(case, found, sides, [], state)

@@ -142,6 +142,7 @@ def trial_json(run: RunRecord, trial: TrialRecord) -> dict[str, object]:
         "steps": transcript.steps,
         "calls": transcript.calls,
         "changes": transcript.changes,
+        "compared": transcript.compared,
     }
 
 
@@ -149,7 +150,7 @@ def _summary_json(trial: TrialSummary) -> dict[str, object]:
     return {
         "scenario": trial.scenario,
         "trial": trial.number,
-        **msgspec.structs.asdict(trial.grade),
+        **{key: value for key, value in msgspec.structs.asdict(trial.grade).items() if key != "compared"},
         "ended": trial.ended,
         "settled": trial.settled,
         "customer_faults": trial.blamed,

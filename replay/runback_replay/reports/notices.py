@@ -18,6 +18,7 @@ from runback_replay.reports.setup import models_of
 from runback_replay.runs.results import RunResults
 from runback_replay.specs.bench_settings import BenchSource
 from runback_replay.specs.run_settings import RealAgentSettings, SuiteSource, limits_of
+from runback_replay.trials.record import RunRecord
 
 _LONGEST_REASON = 200
 _MORE_GUESSES = 0.05
@@ -104,9 +105,14 @@ def unlabelled_notices(unlabelled: int, scenarios: int, *, compared: bool) -> It
         yield Notice("The references are unlabelled", text, Weight.WARNING)
 
 
+def resume_command(run: RunRecord) -> str:
+    """The command that runs its errored and missing trials."""
+    single = "bench" if isinstance(run.settings.source, BenchSource) else "replay"
+    return f"runback {'pilot' if run.pilot else single} --resume {run.pilot or run.id}"
+
+
 def _resume(results: PilotResults) -> str:
-    run = results.arms[0].run
-    return f'"runback pilot --resume {run.pilot}"' if run.pilot else f'"runback replay --resume {run.id}"'
+    return f'"{resume_command(results.arms[0].run)}"'
 
 
 def _gaps_advice(results: PilotResults) -> str:

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import Literal
 
 from runback_proxy import jsontext
-from runback_proxy.jsontext import Json, JsonObject
+from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import (
     Media,
     Message,
@@ -20,16 +20,15 @@ from runback_proxy.messages import (
     ToolResult,
 )
 from runback_proxy.traffic import Call, pair_actions
-from runback_replay.basics import paths
-from runback_replay.basics.values import is_shallow, same, show
+from runback_replay.basics.values import is_shallow
+from runback_replay.basics.verdict import Compared
 from runback_replay.basics.wording import excerpt
-from runback_replay.grading.diff import ABSENT, UNKNOWN, Differ, describe
+from runback_replay.grading.comparison import spell
 from runback_replay.trials.record import TimedStep, Transcript
 
 Kind = Literal["prompt", "customer", "agent", "refusal", "reasoning", "action", "result", "attachment", "gap"]
 _SPEAKERS: dict[str, Kind] = {"system": "prompt", "user": "customer", "assistant": "agent", "tool": "result"}
 _LONGEST_BRIEF = 70
-_LONGEST_VALUE = 400
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,42 +217,18 @@ def _wait(asked: Call | None, following: Call | None) -> float | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
-    """One path in two end states. A value is None where that side left the path as it was."""
+class EndState:
+    """A trial's end state: the grader's comparison, or where none is stored only what the trial changed."""
 
-    path: str
-    left: str | None
-    right: str | None
-    differs: bool
-
-
-@dataclass(frozen=True, slots=True)
-class StateDiff:
-    """What two trials changed, path by path. The changes that differ come first."""
-
-    changes: Sequence[Change]
+    compared: Sequence[Compared] | None
+    changes: Sequence[tuple[str, str]]
     left_out: int
 
 
-def state_diff(left: JsonObject, right: JsonObject, *, most: int | None = None) -> StateDiff:
-    """Each side maps paths to new values: a transcript's `changes`, or a scenario's `expect.state`."""
-    changes = [change for path in {**left, **right} for change in _changes(path, left, right)]
-    kept = sorted(changes, key=lambda change: not change.differs)[:most]
-    return StateDiff(kept, len(changes) - len(kept))
-
-
-def _changes(path: str, left: JsonObject, right: JsonObject) -> Iterator[Change]:
-    if path not in left or path not in right:
-        one, other = (_spell(side[path]) if path in side else None for side in (left, right))
-        yield Change(path, one, other, True)
-    elif same(left[path], right[path]):
-        yield Change(path, _spell(left[path]), _spell(right[path]), False)
-    else:
-        # Lists and new records are stored whole, and often differ in one field.
-        for found in Differ().differences(left[path], right[path]):
-            inner = paths.spell(("_", *found.place))[1:]
-            yield Change(path + inner, _spell(found.expected), _spell(found.got), True)
-
-
-def _spell(value: Json) -> str:
-    return describe(value) if value in (ABSENT, UNKNOWN) else show(value, _LONGEST_VALUE)
+def end_state(
+    changes: JsonObject, compared: Sequence[Compared] | None = None, *, most: int = 200
+) -> EndState:
+    if compared is not None:
+        return EndState(compared[:most], (), len(compared[most:]))
+    spelled = [(path, spell(value)) for path, value in changes.items()]
+    return EndState(None, spelled[:most], len(spelled[most:]))

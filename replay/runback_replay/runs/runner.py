@@ -103,7 +103,7 @@ class Runner:
             scenario=scenario_id,
             number=number,
             seed=seed,
-            grade=attempt.grade,
+            grade=replace(attempt.grade, compared=None),
             started=started,
             duration=time.perf_counter() - clock,
             end_state=None if attempt.changes is None else _digest(attempt.changes),
@@ -115,7 +115,11 @@ class Runner:
             shortcuts=last.shortcuts.use(steps, calls, last.recording) if last and last.shortcuts else None,
         )
         transcript = Transcript(
-            messages=tuple(messages), steps=tuple(steps), calls=tuple(calls), changes=attempt.changes or {}
+            messages=tuple(messages),
+            steps=tuple(steps),
+            calls=tuple(calls),
+            changes=attempt.changes or {},
+            compared=attempt.grade.compared,
         )
         return TrialRecord(summary, transcript)
 

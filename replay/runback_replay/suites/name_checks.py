@@ -13,6 +13,7 @@ from runback_replay.specs.expectation import ActionPattern, ArgumentRule
 from runback_replay.specs.scenario import Scenario
 from runback_replay.suites.layout import AgentFile, agent_file
 from runback_replay.suites.ledger import Ledger, read_corrections
+from runback_replay.suites.scenario_files import ReadScenario
 from runback_replay.suites.shared_checks import Entry
 from runback_replay.worlds.learned import templates
 from runback_replay.worlds.learned.rules import FILE, LOG, Effect, Rules, ToolRules
@@ -60,21 +61,21 @@ class Names:
 
     def check_scenario(
         self,
-        scenario: Scenario,
-        path: Path,
+        read: ReadScenario,
         agent: AgentFile,
         recording: Callable[[], Conversation | None],
         *,
         is_learned: bool,
     ) -> None:
         """Paths are checked only if `is_learned`, as a real world's state has a shape of its own."""
+        scenario = read.scenario
         uses = [*_in_actions(scenario), *(_in_log(scenario) if is_learned else ())]
         for use in uses if agent.tools else ():
             if not self._knows(use) and not _was_recorded(use, recording()):
-                raise yamlfile.mistake(path, use.keys, self._cause(use, agent_file(scenario.agent)))
+                raise read.mistake(use.keys, self._cause(use, agent_file(scenario.agent)))
         known = self._collections | scenario.world.state.keys()
         for keys, cause in _misspelt_collections(scenario, known) if is_learned else ():
-            raise yamlfile.mistake(path, keys, cause)
+            raise read.mistake(keys, cause)
 
     def check_entry(
         self,

@@ -10,7 +10,7 @@ from itertools import chain, takewhile
 from pathlib import Path
 
 from runback_proxy import jsontext
-from runback_proxy.errors import RunbackError
+from runback_proxy.errors import RunbackError, warn_of_input
 from runback_proxy.jsontext import JsonObject
 from runback_proxy.messages import Message
 from runback_proxy.textfile import read_text
@@ -20,13 +20,19 @@ from runback_replay.basics.verdict import Evidence, Grade
 from runback_replay.basics.world import World
 from runback_replay.grading.answer_judge import with_answers_judged
 from runback_replay.grading.judge import judged
+from runback_replay.specs.expectation import Expectation
 from runback_replay.specs.scenario import Scenario
 from runback_replay.specs.scenario_set import AgentSetup, Provenance
 from runback_replay.specs.world_settings import WorldSettings
 from runback_replay.suites import layout
+from runback_replay.suites.context import Contexts
+from runback_replay.suites.corrected_jobs import corrected_job
 from runback_replay.suites.name_checks import Names
+from runback_replay.suites.path_checks import WorldPaths
 from runback_replay.suites.python_checks import PythonChecks
+from runback_replay.suites.scenario_files import ReadScenario
 from runback_replay.suites.shared_checks import load_entries, require_jobs, with_shared_checks
+from runback_replay.suites.staging import reading
 from runback_replay.suites.team import load_agents, team_setup
 from runback_replay.worlds.learned.backend import LearnedBackend
 from runback_replay.worlds.learned.previews import with_previews_named
@@ -47,36 +53,53 @@ class Suite:
         checks: Mapping[str, str] | None = None,
         *,
         check_names: bool = True,
+        read: Sequence[ReadScenario] | None = None,
     ) -> None:
         """With no `world` it is the learned one, though the suite may have been written for another.
 
-        `checks` names the team's own checks in Python.
+        `checks` names the team's own checks in Python. `read` takes the place of the files in scenarios/.
         """
         is_learned = world is not None and world.kind == "learned" and not world.bind
+        checks_paths = is_learned or world is None
         world = world or WorldSettings()
         if folder.is_file():
             raise RunbackError(
                 f"{folder} is a file. Name the suite's folder; --scenario picks scenarios in it."
             )
-        if not (folder / layout.SUITE).is_file():
-            cause = f"it has no {layout.SUITE}" if folder.is_dir() else "there is no such folder"
-            raise RunbackError(f"{folder} is not a suite: {cause}. `runback mine --out {folder}` writes one.")
-        self.folder = folder
-        self.traffic = yamlfile.load(folder / layout.SUITE, layout.SuiteFile)
-        self.backend = LearnedBackend.load(folder)
-        self.files: dict[str, Path] = {}
-        self._scenarios = tuple(self._load_scenario(path) for path in layout.scenario_files(folder))
-        if not self._scenarios:
-            raise RunbackError(f"{folder / layout.SCENARIOS} holds no scenarios")
-        self._recorded = load_agents(folder, self._scenarios, self.files)
+        with reading(folder):
+            if not (folder / layout.SUITE).is_file():
+                cause = f"it has no {layout.SUITE}" if folder.is_dir() else "there is no such folder"
+                raise RunbackError(
+                    f"{folder} is not a suite: {cause}. `runback mine --out {folder}` writes one."
+                )
+            self.folder = folder
+            self.traffic = yamlfile.load(folder / layout.SUITE, layout.SuiteFile)
+            self.backend = LearnedBackend.load(folder)
+            self.files: dict[str, Path] = {}
+            if read is None:
+                read = [ReadScenario.of(path, read_text(path)) for path in layout.scenario_files(folder)]
+            self._scenarios = tuple(map(self._admit, read))
+            if not self._scenarios:
+                raise RunbackError(f"{folder / layout.SCENARIOS} holds no scenarios")
+            self._entries = load_entries(folder)
+            self._recorded = load_agents(folder, self._scenarios, self.files)
         self._recording = lru_cache(_RECORDINGS_HELD)(self._load_recording)
-        self._entries = load_entries(folder)
         tools = {tool.name for agent, _ in self._recorded.values() for tool in agent.tools}
         kind = AssistedBackend if world.kind == "learned" else RealBackend
         self._worlds = kind(world, self.backend, tools | self.backend.rules.tools.keys())
         self._world = world
+        contexts = Contexts(folder, self._recorded, self._scenarios)
+        self._scenarios = tuple(
+            contexts.completed(each.scenario, each.path, each.text, partial(self.recording, each.scenario))
+            for each in read
+        )
+        # A version 1 suite keeps its figures by job until it is mined again.
+        if self.traffic.version >= 2:
+            self._scenarios = tuple(map(self._with_corrected_job, self._scenarios))
         if check_names:
-            self._check_names(is_learned)
+            self._check_names(read, is_learned)
+        if check_names and checks_paths:
+            self._warn_of_paths(read)
         self._scenarios = tuple(
             with_previews_named(with_shared_checks(s, self._entries), self.backend.rules)
             for s in self._scenarios
@@ -165,21 +188,42 @@ class Suite:
     def _is_preview(self, tool: str, arguments: JsonObject) -> bool:
         return self.backend.rules.name_of(tool, arguments) != tool
 
-    def _check_names(self, is_learned: bool) -> None:
+    def _check_names(self, read: Sequence[ReadScenario], is_learned: bool) -> None:
         offered = self._worlds.offered if isinstance(self._worlds, RealBackend) else ()
         names = Names(self.backend.rules, [agent for agent, _ in self._recorded.values()], offered)
         names.check_rules(self.folder)
-        for scenario in self._scenarios:
-            agent = self._recorded[scenario.agent][0]
-            recording = partial(self.recording, scenario)
-            names.check_scenario(scenario, self.files[scenario.id], agent, recording, is_learned=is_learned)
-        require_jobs(self._entries, {*self.traffic.jobs, *(s.job for s in self._scenarios if s.job)})
+        for each in read:
+            agent = self._recorded[each.scenario.agent][0]
+            names.check_scenario(each, agent, partial(self.recording, each.scenario), is_learned=is_learned)
+        scenarios = [*self._scenarios, *(each.scenario for each in read)]
+        require_jobs(self._entries, {*self.traffic.jobs, *(s.job for s in scenarios if s.job)})
         recordings = partial(map, self.recording, self._scenarios)
         for entry in self._entries:
             names.check_entry(entry, self._scenarios, recordings, is_learned=is_learned)
 
-    def _load_scenario(self, path: Path) -> Scenario:
-        scenario = yamlfile.load(path, Scenario)
+    def _warn_of_paths(self, read: Sequence[ReadScenario]) -> None:
+        world = WorldPaths(self.backend, self._scenarios)
+        for each in read:
+            own = [each.scenario]
+            for keys, cause in world.lacking(each.scenario.expect, own, map(self.recording, own)):
+                warn_of_input(str(each.mistake(("expect", *keys), cause)))
+        for entry in self._entries:
+            covered = [
+                scenario for scenario in self._scenarios if entry.covers(scenario.job)
+            ] or self._scenarios
+            for keys, cause in world.lacking(entry.checks, covered, map(self.recording, covered)):
+                warn_of_input(str(yamlfile.mistake(entry.path, (*entry.keys, *keys), cause)))
+        rules = self.backend.rules
+        for_all = Expectation(ignore=rules.ignore, unordered=rules.unordered)
+        for keys, cause in world.lacking(for_all, self._scenarios, map(self.recording, self._scenarios)):
+            warn_of_input(str(yamlfile.mistake(self.folder / layout.TOOLS, keys, cause)))
+
+    def _with_corrected_job(self, scenario: Scenario) -> Scenario:
+        job = corrected_job(scenario, self.backend, partial(self.recording, scenario))
+        return scenario if job == scenario.job else scenario.model_copy(update={"job": job})
+
+    def _admit(self, read: ReadScenario) -> Scenario:
+        scenario, path = read.scenario, read.path
         if scenario.id in self.files:
             raise RunbackError(f"{path}: the id {scenario.id} is also used by {self.files[scenario.id]}")
         self.files[scenario.id] = path

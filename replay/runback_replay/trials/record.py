@@ -13,10 +13,11 @@ from runback_proxy.messages import Api, Message, Verbatim
 from runback_proxy.traffic import Outcome
 from runback_replay.basics.endings import Ending
 from runback_replay.basics.settlement import Settlement
-from runback_replay.basics.verdict import Grade, Step
+from runback_replay.basics.verdict import Compared, Grade, Step
 from runback_replay.basics.world import Source
 from runback_replay.models.metering import Caller, MeteredCall, Spend
 from runback_replay.specs.audit import ScenarioAudit
+from runback_replay.specs.gate import Gate
 from runback_replay.specs.run_settings import RebuiltAgentSettings, RunSettings
 from runback_replay.specs.scenario_set import Provenance
 from runback_replay.specs.shortcut_settings import ShortcutUse
@@ -32,6 +33,7 @@ class PlannedScenario(Struct, frozen=True, kw_only=True, omit_defaults=True):
     `api` is the recording's. `trusted`: a pass means "correct". `do_nothing`: an agent that does nothing
     passes. `estimate` is in dollars a trial. `audit` is of the scenario as it was when the run began.
     `seen_by_shortcuts`: the arm's rules were learned from its conversation, task or customer.
+    `digests` are of the scenario's parts. Runback 0.1 stored none.
     """
 
     id: str
@@ -47,12 +49,14 @@ class PlannedScenario(Struct, frozen=True, kw_only=True, omit_defaults=True):
     estimate: float | None = None
     audit: ScenarioAudit | None = None
     seen_by_shortcuts: bool = False
+    digests: dict[str, str] = {}
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
     """One run as it is stored.
 
     `pilot` ties together the arms that ran interleaved. `runback` is the version that started the run.
+    `gates` are a replay's own. Those of an arm are stored with its pilot.
 
     `abandoned` is what was spent on trials that have no stored result: cut off by a stop, or run again after
     an error. `redone` counts the trials that ran again once their gaps had answers, and `beginnings` has
@@ -71,6 +75,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     abandoned: dict[Caller, Spend] = {}
     redone: int = 0
     beginnings: tuple[Beginning, ...] = ()
+    gates: tuple[Gate, ...] = ()
 
     @property
     def planned(self) -> int:
@@ -135,12 +140,16 @@ class TrialSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Transcript(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The last attempt's messages and steps, and the calls of all attempts. `changes` is by path."""
+    """The last attempt's messages and steps, and the calls of all attempts. `changes` is by path.
+
+    `compared` is the grader's comparison. It is kept here because a run's summaries are all read at once.
+    """
 
     messages: tuple[Message, ...] = ()
     steps: tuple[TimedStep, ...] = ()
     calls: tuple[MeteredCall, ...] = ()
     changes: Verbatim = {}
+    compared: tuple[Compared, ...] | None = None
 
 
 class TrialRecord(Struct, frozen=True):

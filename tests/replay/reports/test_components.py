@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 
 from runback_proxy.messages import Media, Message, ToolCall, ToolResult
 from runback_proxy.traffic import Call
+from runback_replay.basics.verdict import Compared
 from runback_replay.reports.as_html import environment
 from runback_replay.reports.charts import cost_chart, curve_chart, trial_grid
-from runback_replay.reports.transcripts import side_by_side, state_diff, transcript_entries
+from runback_replay.reports.transcripts import end_state, side_by_side, transcript_entries
 from runback_replay.scoring.scores import TrialResult, summarise
 from runback_replay.trials.record import TimedStep
 from tests.support.made_pilots import HOSTILE, NOW, Page, dialogue, made_pilot
@@ -30,9 +31,10 @@ def test_recorded_text_stays_text_and_nothing_breaks_a_strict_policy(run_store):
     drawn = [
         macros.transcript(entries),
         macros.side_by_side(side_by_side(entries, []), HOSTILE, HOSTILE),
-        macros.state_diff(state_diff({HOSTILE: HOSTILE}, {}), HOSTILE, HOSTILE),
+        macros.end_state(end_state({}, [Compared(HOSTILE, HOSTILE, HOSTILE, "differs")]), HOSTILE),
         macros.grid(trial_grid(results.arms, lambda run, trial: f"/trials/{trial.number}")),
         macros.chart(curve_chart([(HOSTILE, results.scores[0])], 0.5)),
+        macros.end_state(end_state({HOSTILE: HOSTILE}), HOSTILE),
     ]
     for html in drawn:
         page = Page(html.encode().decode())
@@ -96,15 +98,9 @@ def test_thinning_keeps_the_mark_and_counts_what_it_drops(before, talk, after):
     assert sum(int(e.text.split()[0]) if e.kind == "gap" else 1 for e in kept) == len(entries("a"))
 
 
-def test_a_state_diff_narrows_to_the_field_and_puts_differences_first():
-    left = {"o.status": "done", "o.refunds": [{"to": "card", "sum": 5}], "o.note": "x"}
-    right = {"o.status": "done", "o.refunds": [{"to": "credit", "sum": 5.0}]}
-    assert [(c.path, c.left, c.right, c.differs) for c in state_diff(left, right).changes] == [
-        ("o.refunds[0].to", '"card"', '"credit"', True),
-        ("o.note", '"x"', None, True),
-        ("o.status", '"done"', '"done"', False),
-    ]
-    assert state_diff(left, right, most=1).left_out == 2
+def test_a_long_end_state_counts_what_it_leaves_out():
+    assert end_state({"a": 1, "b": 2, "c": 3}, most=1).left_out == 2
+    assert end_state({}, [Compared("a", "1", "2", "differs")] * 3, most=2).left_out == 1
 
 
 def test_a_cut_grid_keeps_drops_then_failures_and_counts_the_rest(run_store):

@@ -20,9 +20,9 @@ from runback_replay.mining.answers.questions import asks_whether
 from runback_replay.mining.answers.reading import Exchange, language_in, read
 from runback_replay.mining.answers.reply import Demand, Reply
 from runback_replay.mining.answers.statuses import Example, Statuses
-from runback_replay.mining.survey import NOTHING_CHANGED
 from runback_replay.specs.answers import Answer, Fact
 from runback_replay.specs.expectation import Expectation
+from runback_replay.specs.job_names import NOTHING_CHANGED
 
 _MOST_IF_TOLD = 24
 _LONGEST_QUESTION = 300
