@@ -5,7 +5,7 @@ from pathlib import Path
 
 from runback.web.background import Answer, in_process
 from runback.web.suite_folder import ScenarioFile, SuiteFolder
-from runback_proxy.errors import RunbackError
+from runback_proxy.errors import RunbackError, input_warnings
 from runback_replay.specs.audit import Audit, ScenarioAudit
 
 _FIRST_WAIT = 3
@@ -16,7 +16,7 @@ class SuiteAudit:
 
     def __init__(self, suite: SuiteFolder, config: Path | None) -> None:
         self._suite, self._config = suite, config
-        self._answer: Answer[Audit | str] = Answer()
+        self._answer: Answer[tuple[Audit, list[str]] | str] = Answer()
         self._stamp: object = None
 
     def refresh(self) -> None:
@@ -32,7 +32,12 @@ class SuiteAudit:
 
     @property
     def latest(self) -> Audit | None:
-        return self._answer.value if isinstance(self._answer.value, Audit) else None
+        return self._answer.value[0] if isinstance(self._answer.value, tuple) else None
+
+    @property
+    def warnings(self) -> list[str]:
+        """What loading the suite warned of."""
+        return self._answer.value[1] if isinstance(self._answer.value, tuple) else []
 
     @property
     def problem(self) -> str | None:
@@ -48,7 +53,7 @@ class SuiteAudit:
             files, key=lambda file: places.get(file.scenario.id if file.scenario else "", len(places))
         )
 
-    def _work(self) -> Audit | str:
+    def _work(self) -> tuple[Audit, list[str]] | str:
         try:
             self._suite.require_no_link_out()
             return in_process(_audit, self._suite.folder, self._config)
@@ -56,8 +61,9 @@ class SuiteAudit:
             return str(error)
 
 
-def _audit(folder: Path, config: Path | None) -> Audit:
+def _audit(folder: Path, config: Path | None) -> tuple[Audit, list[str]]:
     from runback_replay.api.auditing import audit_folder
     from runback_replay.api.listener import Listener
 
-    return audit_folder(folder, config, Listener(print))
+    with input_warnings() as warnings:
+        return audit_folder(folder, config, Listener(print)), warnings

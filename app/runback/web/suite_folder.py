@@ -1,29 +1,27 @@
 """The one folder that the web app writes in."""
 
 import re
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from runback_proxy.errors import RunbackError
+from runback_proxy.errors import RunbackError, input_warnings
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.store.store import Store
 from runback_proxy.textfile import read_text, write_text
 from runback_proxy.traffic import Conversation
-from runback_replay.basics import yamlfile
 from runback_replay.mining.miner import mine_one
 from runback_replay.specs.scenario import Scenario
 from runback_replay.suites import layout
-from runback_replay.suites.ledger import Ledger, digest
+from runback_replay.suites.ledger import Ledger
+from runback_replay.suites.scenario_files import ReadScenario
+from runback_replay.suites.staging import STAGING, reading, writing
+from runback_replay.suites.suite import Suite
 
 _FOLDERS = (layout.SCENARIOS, "agents", "prompts", "recordings", "learned")
+_PATIENCE_SECONDS = 5
 _FILE_NAME = re.compile(r"\w[\w.-]*")
-
-
-class ChangedError(RunbackError):
-    """The file is no longer the one that was opened."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +30,12 @@ class ScenarioFile:
 
     name: str
     path: Path
-    scenario: Scenario | None
+    read: ReadScenario | None
     problem: str | None = None
+
+    @property
+    def scenario(self) -> Scenario | None:
+        return self.read.scenario if self.read else None
 
     @property
     def needs_review(self) -> bool:
@@ -45,7 +47,6 @@ class SuiteFolder:
 
     def __init__(self, folder: Path, redactor: Redactor | None = None) -> None:
         self.folder, self._redactor = folder, redactor
-        self._writing = threading.Lock()
 
     def files(self) -> list[ScenarioFile]:
         return [_load(name, path, _stamp(path)) for name, path in self._named()]
@@ -77,19 +78,19 @@ class SuiteFolder:
         return name if name and (self.folder / layout.scenario_file(name)).is_file() else None
 
     def add(self, store: Store, conversation: Conversation) -> str:
-        with self._writing:
-            self._check_contained()
-            return mine_one(store, self.folder, conversation, self._redactor)
+        self._check_contained()
+        return mine_one(store, self.folder, conversation, self._redactor)
 
-    def save(self, file: ScenarioFile, text: str, opened: str) -> None:
-        """`opened` is the digest of the text that the person began from."""
-        scenario = yamlfile.check(text, file.path, Scenario)
-        with self._writing:
-            if digest(read_text(file.path)) != opened:
-                raise ChangedError(f"{file.path} has changed on disk since you opened it.")
-            if file.scenario and scenario.id != file.scenario.id:
-                raise RunbackError("The id has to stay, since runs and the recording go by it.")
+    def save(self, file: ScenarioFile, text: str, before: str) -> None:
+        """`before` is the text on disk that this one was merged with."""
+        with writing(self.folder, patience=_PATIENCE_SECONDS):
+            if read_text(file.path) != before:
+                raise RunbackError(f"{file.path} changed on disk just now. Save again.")
             write_text(file.path, text)
+
+    def loaded(self) -> Suite:
+        """The scenarios as a run has them, with their jobs and shared checks. Broken files are left out."""
+        return _loaded(self.folder, tuple(self.stamp()))
 
     def stamp(self) -> list[tuple[Path, tuple[int, ...]]]:
         """Changes whenever a file of the suite does."""
@@ -103,12 +104,14 @@ class SuiteFolder:
 
     def _paths(self) -> list[Path]:
         inner = (path for name in _FOLDERS for path in (self.folder / name).rglob("*"))
-        return sorted([*self.folder.glob("*"), *inner])
+        return sorted(path for path in (*self.folder.glob("*"), *inner) if path.name != STAGING)
 
     def _named(self) -> Iterator[tuple[str, Path]]:
         """The suite's scenario files by name, less those that a link puts outside the folder."""
         top = self.folder / layout.SCENARIOS
-        for path in layout.scenario_files(self.folder) if self._holds(top) else ():
+        with reading(self.folder):
+            found = layout.scenario_files(self.folder) if self._holds(top) else []
+        for path in found:
             if (path.parent == top and not path.is_symlink()) or self._holds(path):
                 yield path.relative_to(top).as_posix().removesuffix(".yaml"), path
 
@@ -140,9 +143,19 @@ def _stamp(path: Path) -> tuple[int, ...]:
 @lru_cache(maxsize=8192)
 def _load(name: str, path: Path, _version: object) -> ScenarioFile:
     try:
-        return ScenarioFile(name, path, yamlfile.load(path, Scenario))
+        # A scenario's own page reads it again, and shows these.
+        with input_warnings():
+            return ScenarioFile(name, path, ReadScenario.of(path, read_text(path)))
     except RunbackError as error:
         return ScenarioFile(name, path, None, str(error))
+
+
+@lru_cache(maxsize=2)
+def _loaded(folder: Path, _version: object) -> Suite:
+    suite = SuiteFolder(folder)
+    suite.require_no_link_out()
+    with input_warnings():
+        return Suite(folder, None, check_names=False, read=[file.read for file in suite.files() if file.read])
 
 
 @lru_cache(maxsize=1)

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from runback.web.pages.scenarios import Draft
+from runback.web.draft import Draft
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.redaction.settings import RedactionSettings
 from runback_proxy.store.selection import Selection

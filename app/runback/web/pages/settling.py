@@ -9,7 +9,7 @@ from runback.web.addresses import address
 from runback.web.request_context import Context, RequestContext, see
 from runback_replay.basics.settlement import Decided
 from runback_replay.reports.blind import BlindTrials, Which, next_undecided
-from runback_replay.reports.transcripts import side_by_side, state_diff, transcript_entries
+from runback_replay.reports.transcripts import end_state, side_by_side, transcript_entries
 
 router = APIRouter()
 
@@ -65,7 +65,7 @@ def trial_page(context: Context, name: str, handle: str) -> Response:
         entries=entries,
         sides=side_by_side(recording, entries) if recording else None,
         recording_title="The recording" + ", which was a failure" * view.recorded_failure,
-        changes=None if view.changes is None else state_diff({}, view.changes).changes,
+        state=None if view.changes is None else end_state(view.changes),
     )
 
 
