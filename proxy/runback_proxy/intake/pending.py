@@ -17,6 +17,7 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.intake.spans import Span
 
 _SCHEMA = """
+PRAGMA auto_vacuum = FULL;
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS spans (trace BLOB, digest BLOB, body BLOB, UNIQUE (trace, digest));
 CREATE TABLE IF NOT EXISTS traces (trace BLOB PRIMARY KEY, first REAL, last REAL, closed INT, tried INT);

@@ -5,17 +5,22 @@ and a stored text can be cleaned again in place when its conversation reveals a 
 """
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import cast
 
-from sqlalchemy import Connection, bindparam, func, select, update
+from sqlalchemy import Connection, bindparam, column, func, select, table, update
 
 from runback_proxy.messages import Message, ToolSpec
 from runback_proxy.recorder.dialogue import Step
+from runback_proxy.redaction.pseudonyms import NEWEST_SCHEME
 from runback_proxy.redaction.redactor import Redactor
+from runback_proxy.redaction.settings import RedactionSettings, key_folder, load_key, read_redaction
 from runback_proxy.redaction.vocabulary import Known
 from runback_proxy.store import contents, search_blocks, tables
 from runback_proxy.store.database import among, rows_for, run_many
+from runback_proxy.store.opening import NoStoreError
 from runback_proxy.store.rows import StoredConversation, pack_texts, unpack_texts
+from runback_proxy.store.store import Store
 
 _content, _conversation = tables.contents.c, tables.conversations.c
 _BODIES = select(_content.digest, _content.body).where(among(_content.digest))
@@ -24,9 +29,38 @@ _recent = select(_conversation.messages).order_by(_conversation.number.desc()).l
 _OPENED_WITH = select(func.count()).where(
     func.substr(_recent.c.messages, 1, contents.DIGEST) == bindparam("digest")
 )
+_state = table("state", column("pseudonyms"))
+_NOTE_SCHEME = update(_state).values(pseudonyms=bindparam("scheme"))
 # A system prompt that this many recent conversations share is about no one customer.
 _COMMON_PROMPT = 10
 _NOTHING: Known = frozenset()
+
+
+def redactor_for(db: str, config: Path | None, asked: bool) -> Redactor | None:
+    """The one that `serve` would use for this store, so that both give a value the same pseudonym."""
+    return redactor_with(db, read_redaction(config, asked=asked))
+
+
+def redactor_with(db: str, settings: RedactionSettings | None) -> Redactor | None:
+    if settings is None:
+        return None
+    key = load_key(key_folder(db))
+    try:
+        with Store.open(db) as store:
+            return Redactor(settings, key, scheme_of(store) or NEWEST_SCHEME)
+    except NoStoreError:
+        return Redactor(settings, key)
+
+
+def scheme_of(store: Store) -> int | None:
+    """That of its pseudonyms, or None if it has none. A store from before the second may have none either."""
+    with store.database.reading() as connection:
+        scheme: int | None = connection.execute(select(_state.c.pseudonyms)).scalar_one()
+    return scheme
+
+
+def note_scheme(connection: Connection, scheme: int) -> None:
+    connection.execute(_NOTE_SCHEME, {"scheme": scheme})
 
 
 def known_of(conversation: StoredConversation) -> Known:
@@ -64,6 +98,8 @@ class Cleaning:
         unsure = values.keys() - {digest for digests in stored for digest in contents.split(digests)}
         new = contents.missing(connection, unsure)
         contents.save(connection, {d: self._redacted(d, value) for d, value in values.items() if d in new})
+        if self._redactor and new:
+            note_scheme(connection, self._redactor.scheme)
         rewritten = []
         for digest, body in rows_for(connection, _BODIES, self._known.keys() - new):
             cleaned = self._cleaned(digest, body)

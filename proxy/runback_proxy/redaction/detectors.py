@@ -1,22 +1,12 @@
-"""Finding email addresses, phone numbers and card numbers in plain text.
+"""Finding email addresses and card numbers in plain text.
 
 Every repeat in these expressions is bounded, so the time is linear in the text.
 """
 
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, TypeAlias
 
-Kind: TypeAlias = Literal["email", "phone", "card", "value"]
-
-
-class Span(NamedTuple):
-    """Where in a text a personal value is, and its kind."""
-
-    start: int
-    end: int
-    kind: Kind
-
+from runback_proxy.redaction.spans import Span
 
 # Scripts that put no spaces between words.
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
@@ -30,40 +20,41 @@ _DOMAIN = re.compile(
 # Read backwards from the @. An apostrophe or a dash at the start is the text's own punctuation.
 _LOCAL_PART = re.compile(rf"(?:{_LETTER}|[+%.'-])*(?!_){_LETTER}")
 
-_SPACE = " \u00a0\u202f"
-_GAP = f"[{_SPACE}.\u2010-\u2013-]"
-_END = r"(?!\w|[.-]\d)"
-_SEVEN_DIGITS = re.compile(r"[0-9](?:[^\w\n,:]{0,3}[0-9]){6}")
+SPACE = " \u00a0\u202f"
+GAP = f"[{SPACE}.\u2010-\u2013-]"
+END = r"(?!\w|[.-]\d)"
+_SEVEN_DIGITS = re.compile(r"\d(?:(?:[^\w,:]{0,5}|ー)\d){6}")
+_THIRTEEN_DIGITS = re.compile(r"\d(?:[^\w,:]{0,5}\d){12}")
+_CARD_START = r"(?<!\w)(?<!\d[.-])"
 # In a lookahead, so that a number before the card cannot hide it.
-_CARD = re.compile(
-    rf"(?<!\w)(?<!\d[.-])(?=(\d{{13,19}}|\d{{4}}({_GAP})(?:\d{{4}}\2\d{{4}}\2\d{{4}}|\d{{6}}\2\d{{4,5}})){_END})",
+_PLAIN_CARD = re.compile(
+    rf"{_CARD_START}(?=(\d{{13,19}}|\d{{4}}({GAP})(?:\d{{4}}\2\d{{4}}\2\d{{4}}|\d{{6}}\2\d{{4,5}})){END})",
     re.ASCII,
 )
+_WIDE_GAP = rf"(?:\s{{0,2}}[./\u2010-\u2014-]\s{{0,2}}|[\s{SPACE}]{{1,3}})"
+_CARD_LAYOUTS = [
+    re.compile(rf"{_CARD_START}(?=({layout}){END})", re.ASCII)
+    for layout in (
+        rf"\d{{4}}(?:{_WIDE_GAP}\d{{4}}){{3}}",
+        rf"\d{{4}}(?:{_WIDE_GAP}\d{{4}}){{2}}{_WIDE_GAP}(?:\d{{4}}{_WIDE_GAP}\d{{3}}|\d{{1,3}})",
+        rf"\d{{4}}{_WIDE_GAP}\d{{6}}{_WIDE_GAP}\d{{4,5}}|\d{{8}}{_WIDE_GAP}\d{{8}}|\d{{13,19}}",
+        # As a transcript of speech has them.
+        r"(?<!\d )(?:\d(?: \d){12,18}|\d\d(?: \d\d){7})(?! \d)",
+    )
+]
 _ISSUED = re.compile(
     r"4\d{12}(?:\d{3}){0,2}|(?:5[0-8]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}|(?:35|6\d)\d{14,17}"
 )
-_PHONE_START = r"(?<![\w#$€£+])(?<!\w-)(?<!\d\.)"
-_PHONE = re.compile(
-    rf"""{_PHONE_START}(?:
-        (?:\+?1{_GAP}?)?(?:\(\d{{3}}\){_GAP}?\d{{3}}{_GAP}?|\d{{3}}{_GAP}\d{{3}}{_GAP})\d{{4}}
-      | \+1(?:{_GAP}?\d){{10}}
-      | \(?\+[2-9](?:\)?{_GAP}?\(?\d){{7,14}}
-      | (?P<national>\(?0[1-9]\d{{0,3}}\)?(?:{_GAP}\d{{2,8}}){{1,4}})
-    ){_END}""",
-    re.ASCII | re.VERBOSE,
-)
-_ANY_NUMBER = re.compile(rf"{_PHONE_START}\(?\d(?:\)?{_GAP}?\(?\d){{6,14}}{_END}", re.ASCII)
-_BARE_NUMBER = re.compile(rf"{_PHONE_START}\d{{7,15}}{_END}", re.ASCII)
-_DATE_OR_AMOUNT = re.compile(r"\d{4}[.-]\d\d[.-]\d\d(?!\d)|\d\d[.-]\d\d[.-]\d{4}(?!\d)|\+?\d+\.\d+$")
-_CUE = re.compile(
-    r"\b(?:(?:tele|cell)?phone|mobile|cell|tel|fax|whatsapp|sms|my number|(?:call|text|reach|ring) (?:me|us))"
-    r"(?:[\W_]{1,4}(?:number|no|is|s|was|at|on|to|back)){0,4}\W{1,4}$",
-    re.IGNORECASE,
-)
-_PHONE_KEY = re.compile(
-    r"(?<!head)(?<!smart)(?<!ear)(?:phone|mobile|fax|msisdn)(?:number|no|s)?$|^(?:tel|cell)$"
-)
+# No issuer has this prefix, so a card's pseudonym is never taken for a card.
+CARD_PSEUDONYM = "99"
 _NOT_DIGITS = re.compile(r"[^0-9]")
+_WIDE = re.compile(r"(?![0-9])\d|[（）＋－．／\u3000\u2212]|(?<=\d)ー")
+_MARKS = dict(zip("（）＋－．／\u3000\u2212ー", "()+-./ --", strict=True))
+
+
+def narrowed(text: str) -> str:
+    """With ASCII for the digits of any script and for the marks among them, each in its place."""
+    return text if text.isascii() else _WIDE.sub(lambda wide: _MARKS.get(wide[0]) or str(int(wide[0])), text)
 
 
 def digits_of(text: str) -> str:
@@ -91,31 +82,19 @@ def has_long_number(text: str) -> bool:
     return _SEVEN_DIGITS.search(text) is not None
 
 
-def cards(text: str) -> Iterator[Span]:
+def plain_cards(text: str) -> Iterator[Span]:
+    """Those that every scheme of pseudonyms takes for cards first."""
+    return (Span(*m.span(1), "card") for m in _PLAIN_CARD.finditer(text) if is_card(digits_of(m[1])))
+
+
+def card_shapes(text: str) -> Iterator[tuple[Span, str]]:
+    """What is laid out as a card may be and passes Luhn's check, with its digits."""
+    for layout in _CARD_LAYOUTS if _THIRTEEN_DIGITS.search(text) else ():
+        for match in layout.finditer(text):
+            if passes_luhn(digits := digits_of(match[1])):
+                yield Span(*match.span(1), "card"), digits
+
+
+def is_card(digits: str) -> bool:
     """One in ten long ids passes Luhn's check, so the prefix and length must be an issuer's too."""
-    for match in _CARD.finditer(text):
-        digits = digits_of(match[1])
-        if _ISSUED.fullmatch(digits) and passes_luhn(digits):
-            yield Span(*match.span(1), "card")
-
-
-def phones(text: str, key: str) -> Iterator[Span]:
-    """Digits with no telltale layout could be an id. They count after a cue, or under a phone's `key`."""
-    found = set()
-    for match in _PHONE.finditer(text):
-        too_short = match["national"] and not 10 <= len(digits_of(match[0])) <= 12
-        if not too_short and not _DATE_OR_AMOUNT.match(match[0]):
-            found.add(match.start())
-            yield Span(*match.span(), "phone")
-    keyed = _PHONE_KEY.search(key)
-    for match in _ANY_NUMBER.finditer(text):
-        start = match.start()
-        if start in found or _DATE_OR_AMOUNT.match(match[0]):
-            continue
-        if keyed or _CUE.search(text, max(0, start - 48), start):
-            yield Span(*match.span(), "phone")
-
-
-def bare_numbers(text: str) -> Iterator[Span]:
-    """Runs of digits that would be phone numbers if they were seen elsewhere as such."""
-    return (Span(*match.span(), "phone") for match in _BARE_NUMBER.finditer(text))
+    return bool(_ISSUED.fullmatch(digits)) and passes_luhn(digits)

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
+from runback_proxy.redaction.phones import key_within
+
 
 class Place(NamedTuple):
     """Where a value stands: under which key, whether within a named field, and whether it is a key itself."""
@@ -40,7 +42,7 @@ _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
 
 
 @lru_cache(maxsize=4096)
-def _plain(key: str) -> str:
+def plain_key(key: str) -> str:
     """So that `first_name`, `firstName` and `First Name` are one key."""
     return "".join(filter(str.isalnum, key.casefold()))
 
@@ -49,7 +51,7 @@ class Leaves:
     """A scanner that rewrites the values in a text and keeps its layout."""
 
     def __init__(self, fields: Iterable[str]) -> None:
-        self._fields = {tuple(map(_plain, field.split("."))) for field in fields}
+        self._fields = {tuple(map(plain_key, field.split("."))) for field in fields}
         self._lengths = sorted({len(field) for field in self._fields})
 
     def rewrite(self, text: str, visit: Visitor, place: Place = PROSE, depth: int = 0) -> str:
@@ -96,11 +98,12 @@ class Leaves:
         return "".join(pieces) + text[done:position], position
 
     def _under(self, path: Path, place: Place, quoted_key: str) -> tuple[Path, Place]:
-        key = _plain(_unescape(quoted_key[1:-1][:200]))
+        key = plain_key(_unescape(quoted_key[1:-1][:200]))
+        counts_as = key_within(place.key, key)
         if place.named or not self._fields:
-            return path, Place(key, place.named)
+            return path, Place(counts_as, place.named)
         path = (*path, key)[-self._lengths[-1] :]
-        return path, Place(key, any(path[-length:] in self._fields for length in self._lengths))
+        return path, Place(counts_as, any(path[-length:] in self._fields for length in self._lengths))
 
     def _rewrite_string(self, token: re.Match[str], visit: Visitor, place: Place, depth: int) -> str:
         quoted = token["string"]

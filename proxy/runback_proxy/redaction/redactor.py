@@ -7,17 +7,17 @@ said earlier in prose. The second replaces them everywhere.
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from runback_proxy.messages import Message, ToolSpec, Verbatim
-from runback_proxy.redaction import detectors
-from runback_proxy.redaction.detectors import Kind, Span
+from runback_proxy.redaction import detectors, phones
+from runback_proxy.redaction.detectors import CARD_PSEUDONYM
 from runback_proxy.redaction.leaves import PROSE, Leaves, Place
-from runback_proxy.redaction.pseudonyms import Pseudonyms, is_pseudonym
-from runback_proxy.redaction.settings import RedactionSettings, key_folder, load_key, read_redaction
+from runback_proxy.redaction.pseudonyms import NEWEST_SCHEME, DistinctPseudonyms, Pseudonyms, is_pseudonym
+from runback_proxy.redaction.settings import RedactionSettings
+from runback_proxy.redaction.spans import Kind, Span, apart, between, clear_of
 from runback_proxy.redaction.texts import Change, change_message, change_parameters, change_tools
 from runback_proxy.redaction.vocabulary import Known, Vocabulary
 from runback_proxy.traffic import ActiveAgent, Call, Conversation, SideCall
@@ -31,14 +31,26 @@ _STREAM = re.compile(r"^data:", re.MULTILINE)
 class Redactor:
     """Learns the personal values in messages, and replaces them with pseudonyms."""
 
-    def __init__(self, settings: RedactionSettings, key: bytes) -> None:
-        self._settings = settings
+    def __init__(self, settings: RedactionSettings, key: bytes, scheme: int = NEWEST_SCHEME) -> None:
+        """`scheme` is that of the pseudonyms which the new ones have to match."""
+        self.settings, self.scheme, self._key = settings, settings.pseudonyms or scheme, key
         self._patterns = [re.compile(pattern) for pattern in settings.patterns]
-        self._pseudonyms = Pseudonyms(key)
+        self._pseudonyms = Pseudonyms(key) if self.scheme == 1 else DistinctPseudonyms(key)
+        self._pseudonym_of = _remembering(lambda value, kind: self._pseudonyms.of(kind, value))
         self._vocabulary = Vocabulary(self._pseudonyms)
         self._leaves = Leaves(settings.fields)
         self._learned_before = _remembering(self._learn)
         self._redacted_before = _remembering(self._redact)
+
+    def varied(self, *, scheme: int | None = None, settings: RedactionSettings | None = None) -> "Redactor":
+        """Another with the same key."""
+        if settings is None and scheme in (None, self.scheme):
+            return self
+        return Redactor(settings or self.settings, self._key, scheme or self.scheme)
+
+    def known_in(self, conversation: Conversation) -> Known:
+        known = self.learn(_all_messages(conversation), conversation.parameters)
+        return known | self._learn(conversation.instruction or "")
 
     def learn(self, messages: Iterable[Message], parameters: Verbatim | None = None) -> Known:
         """Keyed digests of the values to look for in prose. They may be stored; sets may be joined."""
@@ -65,7 +77,8 @@ class Redactor:
             if place.named or _is_field_name(text, place):
                 return text
             emails = list(detectors.emails(text))
-            spans = _apart([*emails, *self._recognised(text, known)])
+            spans = apart([*emails, *self._recognised(text, known)])
+            spans = self._joined(spans, self._phones_in(text, known))
             return self._replaced(text, [span for span in spans if span.kind != "email"])
 
         change = partial(self._leaves.rewrite, visit=visit)
@@ -83,7 +96,9 @@ class Redactor:
 
     def identifier(self, given: str) -> str:
         """A caller's id for a conversation, which may be an email address or a phone number."""
-        return self._replaced(given, _apart(_detect(given, PROSE, self._settings)))
+        spans = apart(_detect(given, PROSE, self.settings))
+        # The first scheme's ids stay as they were, or a label posted for one would no longer find it.
+        return self._replaced(given, spans if self.scheme == 1 else self._completed(spans, given, PROSE))
 
     def body(self, body: bytes) -> bytes:
         """A body that could not be decoded. Gives nothing for one that cannot be searched.
@@ -103,9 +118,8 @@ class Redactor:
         return self._pseudonyms.digest(data)
 
     def conversation(self, conversation: Conversation) -> Conversation:
-        known = self.learn(_all_messages(conversation), conversation.parameters)
-        known |= self._learn(conversation.instruction or "")
-        changed = _change_conversation(conversation, self._change(known), self.identifier)
+        known = self.known_in(conversation)
+        changed = change_conversation(conversation, self._change(known), self.identifier)
         agents = tuple(replace(agent, tools=self.tools(agent.tools)) for agent in changed.agents)
         return replace(changed, tools=self.tools(conversation.tools), agents=agents)
 
@@ -116,14 +130,14 @@ class Redactor:
         known: set[str] = set()
 
         def visit(value: str, place: Place) -> str:
-            spans = self._found(value, place)
+            spans = self._completed(self._found(value, place), value, place)
             for start, end, kind in spans:
                 if kind == "phone":
                     known.add(self._vocabulary.phone(value[start:end]))
                 elif kind == "value":
                     known.update(self._vocabulary.whole(value[start:end]))
             if place.named:
-                for start, end, _ in _between(spans, len(value)):
+                for start, end, _ in between(spans, len(value)):
                     known.update(self._vocabulary.with_parts(value[start:end]))
             return value
 
@@ -134,51 +148,83 @@ class Redactor:
         def visit(value: str, place: Place) -> str:
             spans = self._found(value, place)
             if known and not _is_field_name(value, place):
-                spans = _apart([*spans, *self._recognised(value, known)])
+                spans = apart([*spans, *self._recognised(value, known)])
+            spans = self._completed(spans, value, place, known)
             if place.named:
                 spans = [span for span in spans if span.kind != "value"]
-                spans = sorted([*spans, *_between(spans, len(value))])
+                spans = sorted([*spans, *between(spans, len(value))])
             return self._replaced(value, spans)
 
         return self._leaves.rewrite(text, visit)
 
     def _found(self, text: str, place: Place) -> list[Span]:
-        spans = list(_detect(text, place, self._settings))
+        spans = list(_detect(text, place, self.settings))
         for pattern in self._patterns:
             for match in pattern.finditer(text):
                 groups = range(1, pattern.groups + 1) or (0,)
                 spans += [Span(*match.span(group), "value") for group in groups if match[group]]
-        return _apart(spans)
+        return apart(spans)
+
+    def _completed(self, spans: list[Span], text: str, place: Place, known: Known = NOTHING) -> list[Span]:
+        """With the numbers in rarer layouts."""
+        if not detectors.has_long_number(text):
+            return spans
+        if self.scheme == 1 and place.named:
+            return spans
+        return self._joined(
+            spans, [*_detect_rarer(text, place, self.settings), *self._phones_in(text, known)]
+        )
+
+    def _joined(self, spans: list[Span], rarer: list[Span]) -> list[Span]:
+        """To the first scheme, such a number is words if a field or a pattern has it, and has to stay so."""
+        if not rarer:
+            return spans
+        first = spans if self.scheme == 1 else [span for span in spans if span.kind != "value"]
+        cards = [] if self.scheme == 1 else [span for span in rarer if span.kind == "card"]
+        return apart([*spans, *cards, *clear_of(rarer, first)])
+
+    def _phones_in(self, text: str, known: Known) -> list[Span]:
+        """Those that the conversation has shown, in any layout."""
+        found = phones.numbers(detectors.narrowed(text)) if known and detectors.has_long_number(text) else ()
+        return [span for span in found if self._vocabulary.phone(text[span.start : span.end]) in known]
 
     def _recognised(self, text: str, known: Known) -> Iterator[Span]:
-        for span in detectors.bare_numbers(text):
+        for span in phones.bare_numbers(text):
             if self._vocabulary.phone(text[span.start : span.end]) in known:
                 yield span
-        if self._settings.fields or self._patterns:
+        if self.settings.learns_words:
             yield from self._vocabulary.find(text, known)
 
     def _replaced(self, text: str, spans: Iterable[Span]) -> str:
         pieces: list[str] = []
         done = 0
         for start, end, kind in spans:
-            pieces += (text[done:start], self._pseudonyms.of(kind, text[start:end]))
+            pieces += (text[done:start], self._pseudonym_of(text[start:end], kind))
             done = end
         return "".join(pieces) + text[done:]
 
 
 def find_personal_data(conversation: Conversation) -> set[Kind]:
-    """Which of `email`, `phone` and `card` the conversation holds, other than as pseudonyms."""
+    """Which of `email`, `phone` and `card` the conversation holds, other than as pseudonyms.
+
+    A phone number's pseudonym looks like any other number, so none counts beside an email's pseudonym.
+    """
     kinds: set[Kind] = set()
+    redacted: set[Kind] = set()
     everything, leaves = RedactionSettings(), Leaves(())
 
     def visit(text: str, place: Place) -> str:
-        spans = _apart(_detect(text, place, everything))
-        kinds.update(kind for start, end, kind in spans if not is_pseudonym(kind, text[start:end]))
+        spans = list(_detect(text, place, everything))
+        if detectors.has_long_number(text):
+            spans += clear_of(_detect_rarer(text, place, everything), apart(spans))
+        spans = apart(spans)
+        for start, end, kind in spans:
+            (redacted if is_pseudonym(kind, text[start:end]) else kinds).add(kind)
         return text
 
     look = lru_cache(None)(partial(leaves.rewrite, visit=visit))
-    _change_conversation(conversation, look, look)
-    return kinds
+    change_conversation(conversation, look, look)
+    return kinds - {"phone"} if "email" in redacted else kinds
 
 
 def _remembering(work: Callable[..., T]) -> Callable[..., T]:
@@ -195,44 +241,30 @@ def _detect(text: str, place: Place, settings: RedactionSettings) -> Iterator[Sp
         yield from detectors.emails(text)
     if detectors.has_long_number(text):
         if settings.cards or place.named:
-            yield from detectors.cards(text)
+            yield from detectors.plain_cards(text)
         if settings.phones or place.named:
-            yield from detectors.phones(text, place.key)
+            yield from _outside_card_pseudonyms(phones.plain_phones(text, place.key), text)
+
+
+def _detect_rarer(text: str, place: Place, settings: RedactionSettings) -> Iterator[Span]:
+    text = detectors.narrowed(text)
+    if settings.cards or place.named:
+        yield from (span for span, digits in detectors.card_shapes(text) if detectors.is_card(digits))
+    if settings.phones or place.named:
+        yield from _outside_card_pseudonyms(phones.other_phones(text, place.key, settings.regions), text)
+
+
+def _outside_card_pseudonyms(found: Iterable[Span], text: str) -> list[Span]:
+    """The later groups of one may read as a phone number when it is redacted again."""
+    spans = list(found)
+    shapes = detectors.card_shapes(text) if spans else ()
+    cards = (span for span, digits in shapes if digits.startswith(CARD_PSEUDONYM) and len(digits) > 14)
+    return clear_of(spans, apart(card for card in cards if not text[card.start : card.end].isdigit()))
 
 
 def _is_field_name(text: str, place: Place) -> bool:
     """A customer called Price must not rename the field `price`. Other keys may be people's names."""
     return place.is_key and text[:1].islower() and " " not in text
-
-
-def _apart(spans: Iterable[Span]) -> list[Span]:
-    """In order and without overlap. A detector's span stays whole, and a value keeps what is left of it."""
-    ordered = sorted(spans, key=lambda span: (span.start, -span.end))
-    if len(ordered) < 2:
-        return ordered
-    kept: list[Span] = []
-    reached = detected = 0
-    for span in ordered:
-        if span.kind == "value":
-            if span.end > reached:
-                kept.append(span._replace(start=max(span.start, reached)))
-        elif span.start >= detected:
-            detected = span.end
-            cut = []
-            while kept and kept[-1].end > span.start:
-                cut.append(kept.pop())
-            if cut and cut[-1].start < span.start:
-                kept.append(cut[-1]._replace(end=span.start))
-            kept.append(span)
-            if cut and cut[0].end > span.end:
-                kept.append(cut[0]._replace(start=span.end))
-        reached = kept[-1].end
-    return kept
-
-
-def _between(spans: Sequence[Span], length: int) -> list[Span]:
-    starts, ends = [0, *(span.end for span in spans)], [*(span.start for span in spans), length]
-    return [Span(start, end, "value") for start, end in zip(starts, ends, strict=True) if start < end]
 
 
 def _all_messages(conversation: Conversation) -> list[Message]:
@@ -244,7 +276,7 @@ def _all_messages(conversation: Conversation) -> list[Message]:
     ]
 
 
-def _change_conversation(conversation: Conversation, change: Change, change_id: Change) -> Conversation:
+def change_conversation(conversation: Conversation, change: Change, change_id: Change) -> Conversation:
     def change_all(messages: Iterable[Message]) -> tuple[Message, ...]:
         return tuple(change_message(message, change) for message in messages)
 
@@ -279,9 +311,3 @@ def _change_conversation(conversation: Conversation, change: Change, change_id: 
         parameters=change_parameters(conversation.parameters, change),
         calls=tuple(map(change_call, conversation.calls)),
     )
-
-
-def redactor_for(db: str, config: Path | None, asked: bool) -> Redactor | None:
-    """The one that `serve` would use for this store, so that both give a value the same pseudonym."""
-    settings = read_redaction(config, asked=asked)
-    return Redactor(settings, load_key(key_folder(db))) if settings else None

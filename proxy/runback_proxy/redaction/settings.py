@@ -6,8 +6,10 @@ import re
 import secrets
 import tempfile
 from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from runback_proxy.config import read_table
 from runback_proxy.errors import RunbackError
@@ -15,12 +17,15 @@ from runback_proxy.errors import RunbackError
 KEY_VARIABLE = "RUNBACK_REDACTION_KEY"
 KEY_FILE = "redaction.key"
 _MIN_LENGTH = 16
+_REGIONS = ("US", "GB")
 
 
 class RedactionSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """What to redact.
 
     `patterns` are regular expressions. `fields` are JSON keys, or paths such as `customer.name`.
+    `regions` are those whose phone numbers are known without a country code. `pseudonyms` overrules the
+    scheme that a store or suite has. `spans` is what live spans do with text that may yet be redacted.
     """
 
     emails: bool = True
@@ -28,8 +33,24 @@ class RedactionSettings(Struct, frozen=True, forbid_unknown_fields=True):
     cards: bool = True
     patterns: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()
+    regions: tuple[str, ...] = _REGIONS
+    pseudonyms: Literal[1, 2] | None = None
+    spans: Literal["withhold", "delay"] = "withhold"
+
+    @property
+    def learns_words(self) -> bool:
+        """Whether any word of a conversation may turn out to be personal, once a later message shows it."""
+        return bool(self.fields or self.patterns)
 
     def __post_init__(self) -> None:
+        if self.regions != _REGIONS:
+            from phonenumbers import SUPPORTED_REGIONS
+
+            force_setattr(self, "regions", tuple(region.upper() for region in self.regions))
+            for region in sorted(set(self.regions) - SUPPORTED_REGIONS):
+                raise ValueError(
+                    f"the region {region!r} is not a country's two-letter code, such as GB or DE"
+                )
         for pattern in self.patterns:
             try:
                 matches_nothing = re.compile(pattern).fullmatch("")

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TypeAlias
 
-from runback_proxy.redaction.detectors import UNSPACED, Span, digits_of
+from runback_proxy.redaction.detectors import UNSPACED, digits_of, narrowed
 from runback_proxy.redaction.pseudonyms import PHONE_DIGITS, Pseudonyms, fold
+from runback_proxy.redaction.spans import Span
 
 Known: TypeAlias = frozenset[str]
 
@@ -60,7 +61,7 @@ class Vocabulary:
         return self._digest(" ".join(map(fold, words)))
 
     def phone(self, number: str) -> str:
-        return self._digest("#" + digits_of(number)[-PHONE_DIGITS:])
+        return self._digest("#" + digits_of(narrowed(number))[-PHONE_DIGITS:])
 
     def whole(self, value: str) -> Iterator[str]:
         """The entries by which `value` is found again."""

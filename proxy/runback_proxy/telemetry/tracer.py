@@ -15,6 +15,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from runback_proxy.errors import RunbackError
+from runback_proxy.redaction.settings import RedactionSettings
 from runback_proxy.spool.counters import Counters
 from runback_proxy.spool.segments import measure_backlog
 from runback_proxy.store import untraced
@@ -50,13 +51,14 @@ class Closing:
     """Calls stored by `until` have settled; with None, every turn closes now.
 
     `idle` is how much longer an open turn waits. `postponed` gathers, by number, when to look at the other
-    calls again.
+    calls again. `redaction` is that with which the store is recorded.
     """
 
     traffic: StoredTraffic
     due: Due
     until: datetime | None
     idle: timedelta
+    redaction: RedactionSettings | None = None
     postponed: dict[int, datetime] = field(default_factory=dict)
 
     def bundles(self) -> Iterator[Bundle]:
@@ -70,20 +72,21 @@ class Closing:
                 self._postpone(conversation.calls, datetime.now(UTC) + _AFTER_A_FAULT)
         for call in self.due.loose:
             if self._has_closed([call], min(self.idle, RETRY_WAIT) if call.error else _AT_ONCE):
-                yield self.traffic.loose(call)
+                yield self.traffic.loose(call, self.redaction)
 
     def _closed_in(self, conversation: Conversation) -> Iterator[Bundle]:
-        turns = turns_of(conversation)
+        turns, unsettled = turns_of(conversation), self.redaction
+        if unsettled and unsettled.spans == "delay":
+            if not self._has_closed(conversation.calls, self.idle):
+                return
+            # A shutdown closes turns early, and their conversations may go on after it.
+            unsettled = unsettled if self.until is None else None
         closed = [
             turn for turn in turns if self._has_closed(turn.calls, self._wait(turn, last=turn is turns[-1]))
         ]
-        if closed:
-            tracing = self.traffic.tracing(conversation, [call for turn in closed for call in turn.calls])
-            for turn in closed:
-                for bundle in tracing.bundles(turn):
-                    # The rest were sent when the turn closed before, or came while tracing was off.
-                    if bundle.call and bundle.call.id in self.due.waiting:
-                        yield bundle
+        # The rest were sent when the turn closed before, or came while tracing was off.
+        if calls := {call.id for turn in closed for call in turn.calls if call.id in self.due.waiting}:
+            yield from self.traffic.bundles(conversation, calls, unsettled)
 
     def _wait(self, turn: Turn, *, last: bool) -> timedelta:
         if last and turn.awaits_tools and not turn.failure:
@@ -117,11 +120,25 @@ class Tracer:
     """
 
     def __init__(
-        self, db: str, spool: Path, telemetry: Telemetry, counters: Counters, *, settle: float, idle: float
+        self,
+        db: str,
+        spool: Path,
+        telemetry: Telemetry,
+        counters: Counters,
+        *,
+        settle: float,
+        idle: float,
+        redaction: RedactionSettings | None = None,
     ) -> None:
         self._db = db
         self._spool = spool
         self._counters = counters
+        self._redaction = redaction
+        if redaction and redaction.learns_words and redaction.spans == "withhold" and telemetry.content:
+            _log.warning(
+                "Spans hold no messages, since a later one may show any word to be a name under [redact]. "
+                'To send them once their conversation has gone quiet, set spans = "delay" there.'
+            )
         self._settle = timedelta(seconds=settle)
         self._idle = timedelta(seconds=max(idle - settle, 0))
         emitter = Emitter("runback")
@@ -201,7 +218,7 @@ class Tracer:
         return datetime.now(UTC) - self._settle - behind
 
     def _send(self, store: Store, due: untraced.Due, until: datetime | None) -> None:
-        closing_turns = Closing(StoredTraffic(store), due, until, self._idle)
+        closing_turns = Closing(StoredTraffic(store), due, until, self._idle, self._redaction)
         bundles = closing_turns.bundles()
         receipts = self._sender.send(bundles) if self._sender else [Receipt(list(bundles))]
         for receipt in receipts:

@@ -27,6 +27,7 @@ from runback_replay.api.options import (
     PilotOptions,
     ReplayOptions,
     RunOptions,
+    config_of,
     named_suite,
     store_of,
 )
@@ -124,7 +125,7 @@ def run(plan: Plan, options: DriverOptions, listener: Listener, *, trace: bool =
             from runback_replay.queue.dispatch import execute_on_queue
 
             scheduler = partial(execute_on_queue, store, listener.note)
-        with _tracing(options.get("otlp"), listener, trace) as observer:
+        with _tracing(options, listener, trace) as observer:
             schedule = partial(scheduler, observer=observer, person=person)
             results = listener.wait(running.run_pilot(store, plan, schedule))
         for path in listed_words(options.get("report")):
@@ -195,15 +196,17 @@ def _plan_resume(stopped: PilotResults, options: RunOptions, suite: Path | None 
 
 
 @contextmanager
-def _tracing(otlp: str | None, listener: Listener, wanted: bool) -> Iterator[Observer]:
+def _tracing(options: DriverOptions, listener: Listener, wanted: bool) -> Iterator[Observer]:
     """Gives the observer of the trials: the listener, with a tracer beside it if a collector is named."""
-    telemetry = load_telemetry(otlp) if wanted else None
+    telemetry = load_telemetry(options.get("otlp")) if wanted else None
     if telemetry is None or telemetry.traces is None:
         yield listener
         return
+    from runback_proxy.recorder.privacy import redactor_for
     from runback_replay.runs.tracing import TrialTracer
 
-    tracer = TrialTracer(telemetry.traces, content=telemetry.content)
+    redactor = redactor_for(store_of(options), config_of(options), False) if telemetry.content else None
+    tracer = TrialTracer(telemetry.traces, content=telemetry.content, redactor=redactor)
     try:
         yield tracer.beside(listener)
     finally:

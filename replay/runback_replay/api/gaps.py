@@ -7,10 +7,9 @@ from typing import cast
 from msgspec.structs import replace
 
 from runback_proxy.errors import RunbackError
-from runback_proxy.redaction.pseudonyms import EMAIL_DOMAIN
-from runback_proxy.redaction.redactor import redactor_for
+from runback_proxy.recorder.privacy import redactor_for
+from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.store.store import Store
-from runback_proxy.textfile import read_text
 from runback_replay.api import driver, settings
 from runback_replay.api.checking import listed_words
 from runback_replay.api.listener import Listener
@@ -29,6 +28,8 @@ from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.results import load_run
 from runback_replay.specs.run_settings import SuiteSource
 from runback_replay.suites import layout
+from runback_replay.suites.ledger import Ledger, Redaction
+from runback_replay.suites.staging import writing
 from runback_replay.suites.suite import Suite
 from runback_replay.worlds.learned.recorded import call_key
 from runback_replay.worlds.learned.supplied import FILE, Supplied, SuppliedAnswer
@@ -110,7 +111,7 @@ def _suite_of(results: PilotResults, options: GapsOptions) -> Suite:
 def _answer(done: Round, suite: Suite, options: GapsOptions, listener: Listener) -> None:
     """Where both answer a gap, the team's own file counts, and not the backend."""
     config = config_of(options)
-    redactor = redactor_for(store_of(options), config, options.get("redact") or _has_pseudonyms(suite))
+    redactor = _redactor(suite.folder, options)
     written = read_answers(Path(options["answers"]), suite) if "answers" in options else []
     met = {call_key(gap.tool, gap.arguments) for gap in done.found.gaps}
     met |= {answer.call for answer in suite.backend.supplied.entries()}
@@ -124,13 +125,25 @@ def _answer(done: Round, suite: Suite, options: GapsOptions, listener: Listener)
     answers = [as_kept(answer, suite, redactor) for answer in (*fetched, *written)]
     done.kept = len(Supplied(answers).entries())
     if answers:
-        Supplied([*suite.backend.supplied.entries(), *answers]).save(suite.folder)
+        # Another command may have added answers since the suite was loaded.
+        with writing(suite.folder):
+            Supplied([*Supplied.load(suite.folder).entries(), *answers]).save(suite.folder)
         suite.reload_supplied()
     if redactor is None and (kinds := personal_data_in(answers)):
         listener.warn(f"The answers in {suite.folder / FILE} hold personal data ({', '.join(kinds)}).")
 
 
-def _has_pseudonyms(suite: Suite) -> bool:
+def _redactor(folder: Path, options: GapsOptions) -> Redactor | None:
     """A suite that was made with --redact stays redacted, though that flag is not given again."""
-    paths = (suite.folder / layout.recording_file(scenario.id) for scenario in suite.scenarios)
-    return any(f"@{EMAIL_DOMAIN}" in read_text(path) for path in paths if path.exists())
+    ledger = Ledger(folder)
+    was = ledger.redaction or Redaction()
+    asked = bool(options.get("redact") or was.key) or layout.holds_pseudonyms(folder)
+    redactor = redactor_for(store_of(options), config_of(options), asked)
+    redactor = redactor and ledger.in_scheme(redactor)
+    now = Redaction.of(redactor, None)
+    if was.key and (was.key != now.key or was.lost_in(now)):
+        raise RunbackError(
+            f"{folder} was mined with another redaction key, or with more under [redact]. Use the same ones, "
+            "so that the answers match its scenarios."
+        )
+    return redactor

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from runback_proxy.errors import RunbackError
+from runback_proxy.recorder.privacy import redactor_for
 from runback_proxy.recorder.side_calls.sorting import read_rulings
-from runback_proxy.redaction.redactor import redactor_for
 from runback_proxy.store.store import Store
 from runback_replay.api.auditing import audit_folder
 from runback_replay.api.checking import File, declared, listed_words
@@ -49,7 +49,12 @@ def mine_suite(
     if mined.personal_data:
         listener.warn(
             f"The suite holds personal data ({', '.join(sorted(mined.personal_data))}). It would go into git "
-            "and to the model that plays the customer. For pseudonyms, mine into a new folder with --redact."
+            "and to the model that plays the customer. For pseudonyms, mine again with --redact."
+        )
+    if mined.converted:
+        listener.warn(
+            f"{suite} was converted to this redaction. What it held before is still in its git history, "
+            "and in runs that were made from it."
         )
     if failed := mined.unreviewed["failure"]:
         listener.warn(

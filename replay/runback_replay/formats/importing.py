@@ -7,9 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.intake.pending import disk_errors
 from runback_proxy.pricing import call_cost
+from runback_proxy.recorder.privacy import note_scheme, scheme_of
+from runback_proxy.redaction.pseudonyms import shows_first_scheme
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.store.splits import Place, extend
 from runback_proxy.store.store import Store
@@ -62,13 +65,20 @@ def _store(records: list[Record], calls: Calls, db: str, redactor: Redactor | No
     kept = [record for record in records if record.conversation.messages or record.conversation.calls]
     distinct = _distinct(kept)
     conversations = [r.conversation if r.named else _priced(r.conversation) for r in distinct]
-    conversations = list(map(redactor.conversation, conversations)) if redactor else conversations
     with Store.open(db, create=True) as store:
+        scheme = scheme_of(store)
+        # An export of a redacted store brings its scheme along, so that its customers keep their pseudonyms.
+        if scheme is None and any(shows_first_scheme(jsontext.dumps(c.messages)) for c in conversations):
+            scheme, redactor = 1, redactor and redactor.varied(scheme=1)
+        conversations = list(map(redactor.conversation, conversations)) if redactor else conversations
         newer = sum(
             _is_newer(store, record, conversation)
             for record, conversation in zip(distinct, conversations, strict=True)
             if record.named
         )
+        if scheme := redactor.scheme if redactor else scheme:
+            with store.database.writing() as write:
+                note_scheme(write.connection, scheme)
         with reading("Cannot store the calls"):
             linked = calls.store(store, redactor, conversations)
         # A side that changed on the way to another store would leak held-out conversations.

@@ -222,7 +222,7 @@ class Setups:
     def _with_routes(self, name: str, part: str, document: Verbatim) -> Verbatim:
         """Routes that an earlier mining found stay, as the traffic that showed them may be gone."""
         routes: Verbatim = {}
-        path = self._ledger.folder / layout.agent_file(name)
+        path = self._ledger.files.path(layout.agent_file(name))
         earlier = yamlfile.load(path, layout.AgentFile) if path.exists() else layout.AgentFile(version=1)
         for tool in document["tools"]:
             for arguments, target in self._routes.of_tool(part, tool["name"]):

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Request
+from runback_proxy.recorder.privacy import scheme_of
 from runback_proxy.recorder.side_calls.roles import Role
 from runback_proxy.recorder.side_calls.sorting import Sorted, sort_calls
 from runback_proxy.redaction.redactor import Redactor, find_personal_data
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.splits import Place, place_of
 from runback_proxy.store.store import Store
-from runback_proxy.textfile import write_text
+from runback_proxy.textfile import read_text
 from runback_proxy.traffic import Conversation, Outcome
 from runback_proxy.wire.credentials import without_credentials
 from runback_replay.basics import yamlfile
@@ -22,6 +23,7 @@ from runback_replay.mining.agents import FoundAgent, Setups, slug
 from runback_replay.mining.briefs import build_brief
 from runback_replay.mining.expectations import Expectations
 from runback_replay.mining.loose_ends import LooseEnds
+from runback_replay.mining.redaction_change import RedactionChange
 from runback_replay.mining.sampling import Sampling, sample
 from runback_replay.mining.splits import split
 from runback_replay.mining.survey import survey
@@ -31,7 +33,11 @@ from runback_replay.specs.request_pattern import RequestPattern, find_pattern, w
 from runback_replay.specs.scenario import Origin, Scenario
 from runback_replay.suites import layout
 from runback_replay.suites.ledger import Keys, Ledger, digest, read_corrections
+from runback_replay.suites.staging import Staged, writing
+from runback_replay.worlds.learned import memory
 from runback_replay.worlds.learned.backend import LearnedBackend
+from runback_replay.worlds.learned.rules import Rules
+from runback_replay.worlds.learned.supplied import Supplied
 
 _SUITE_HEADER = """\
 A Runback suite. Edit any file, and keep the whole folder in git: `runback mine` leaves your edits alone.
@@ -52,6 +58,8 @@ _GRADED: tuple[Keys, ...] = (("world",), ("expect",))
 # How much of the latest traffic `mine_one` reads: to start a suite, and to find a prompt's placeholders.
 _FOR_TOOLS = 500
 _FOR_PROMPTS = 50
+# Somebody is waiting for a page, and another mining may take minutes.
+_PATIENCE_FOR_ONE = 20.0
 
 
 @dataclass
@@ -75,6 +83,8 @@ class Mined:
     side_calls: Sorted = field(default_factory=Sorted)
     # Scenarios that an earlier mining made of side calls, which are now removed.
     withdrawn: int = 0
+    # Whether real values that the suite had were replaced throughout.
+    converted: bool = False
     loose_ends: LooseEnds = field(default_factory=LooseEnds)
 
 
@@ -110,6 +120,7 @@ def mine(
     """Write a scenario for each selected conversation, and bring those from earlier up to date.
 
     Side calls are sorted out first, since the store may be from a recorder that did not look for them.
+    The suite changes in one step at the end, or not at all.
     """
     side_calls = sort_calls(store, redactor, rulings)
     selected = frozenset(summary.id for summary in store.summaries(selection))
@@ -117,7 +128,10 @@ def mine(
         raise RunbackError(
             "No conversation matches. `runback conversations` lists them, and `runback label` sets outcomes."
         )
-    return _Mining(store, folder, redactor).run(selected, sampling or Sampling(), side_calls)
+    with writing(folder) as files:
+        mined, sources = _Mining(store, files, redactor).run(selected, sampling or Sampling(), side_calls)
+    store.note_scenarios(str(folder.resolve()), sources)
+    return mined
 
 
 def mine_one(store: Store, folder: Path, conversation: Conversation, redactor: Redactor | None = None) -> str:
@@ -126,24 +140,35 @@ def mine_one(store: Store, folder: Path, conversation: Conversation, redactor: R
     Where there is no suite yet, its tools are learned from the latest traffic. A conversation that has no
     side of the split gets none here, as choosing one takes all the traffic; `mine` fills it in later.
     """
-    return _Mining(store, folder, redactor).run_one(conversation)
+    with writing(folder, patience=_PATIENCE_FOR_ONE) as files:
+        name = _Mining(store, files, redactor).run_one(conversation)
+    store.note_scenarios(str(folder.resolve()), {name: conversation.id})
+    return name
 
 
 class _Mining:
     """One run of `mine` over one suite's folder."""
 
-    def __init__(self, store: Store, folder: Path, redactor: Redactor | None) -> None:
-        if folder.exists() and not folder.is_dir():
-            raise RunbackError(f"{folder} is a file, and a suite is a folder.")
-        self._store, self._folder, self._redactor = store, folder, redactor
-        self._ledger = Ledger(folder)
+    def __init__(self, store: Store, files: Staged, redactor: Redactor | None) -> None:
+        self._store, self._folder = store, files.folder
+        self._ledger = Ledger(files.folder, files)
+        self._change = RedactionChange(self._ledger, store, redactor)
+        self._redactor = self._change.redactor
+        # The second scheme's pseudonyms of phone numbers look like any others.
+        self._unsure = {"phone"} if scheme_of(store) == 2 else set()
         self._setups = Setups(self._ledger)
         self._names = set(self._ledger.scenarios.values())
         self._mined = Mined()
         self._side_calls = _SideCalls()
 
-    def run(self, selected: frozenset[str], sampling: Sampling, side_calls: Sorted) -> Mined:
+    def run(
+        self, selected: frozenset[str], sampling: Sampling, side_calls: Sorted
+    ) -> tuple[Mined, dict[str, str]]:
+        """Also gives the conversation of each scenario."""
         ledger, mined = self._ledger, self._mined
+        if self._change.converts:
+            self._change.begin()
+            self._setups, mined.converted = Setups(ledger), True
         learned = learn(self._observed(self._store.conversations()), read_corrections(self._folder, ledger))
         self._setups.settle()
         mined.agents, mined.side_calls = self._setups.found(), side_calls
@@ -160,64 +185,74 @@ class _Mining:
         }
         traffic |= self._side_calls.summary()
         sources = {}
-        try:
-            self._withdraw(side_calls.former - jobs.keys())
-            self._write_tools(learned)
-            backend = LearnedBackend.load(self._folder)
-            tools = {name: backend.rules.tool(name) for name in learned.rules.tools}
-            mined.tools = {name: tool.kind for name, tool in tools.items()}
-            mined.doubts = {name: tool.doubt for name, tool in tools.items() if tool.doubt}
-            mined.optional = [name for name, tool in tools.items() if tool.kind == "write" and tool.optional]
-            public = (without_given(self._public(each)) for each in self._store.conversations())
-            expectations = Expectations(backend, public, {self._public_id(k): job for k, job in jobs.items()})
-            for conversation in self._store.conversations():
-                key = conversation.id
-                if key in wanted and self._was_deleted(key):
-                    mined.deleted += 1
-                elif key in wanted:
-                    sources[self._write(conversation, expectations, jobs[key], places[key])] = key
-            ledger.write_yaml(layout.SUITE, _SUITE_POLICY | traffic, _SUITE_HEADER)
-        finally:
-            # Without this, what was written before a failure or Ctrl-C would count as edited from then on.
-            ledger.save()
+        self._withdraw(side_calls.former - jobs.keys())
+        self._write_tools(learned)
+        backend = self._backend()
+        tools = {name: backend.rules.tool(name) for name in learned.rules.tools}
+        mined.tools = {name: tool.kind for name, tool in tools.items()}
+        mined.doubts = {name: tool.doubt for name, tool in tools.items() if tool.doubt}
+        mined.optional = [name for name, tool in tools.items() if tool.kind == "write" and tool.optional]
+        public = (without_given(self._public(each)) for each in self._store.conversations())
+        expectations = Expectations(backend, public, {self._public_id(k): job for k, job in jobs.items()})
+        for conversation in self._store.conversations():
+            key = conversation.id
+            if key in wanted and self._was_deleted(key):
+                mined.deleted += 1
+            elif key in wanted:
+                sources[self._write(conversation, expectations, jobs[key], places[key])] = key
+        ledger.write_yaml(layout.SUITE, _SUITE_POLICY | traffic, _SUITE_HEADER)
+        self._change.finish(sources)
+        ledger.save()
         others = set(ledger.scenarios.values()) - sources.keys()
-        mined.orphans = sum((self._folder / layout.scenario_file(name)).exists() for name in others)
-        self._store.note_scenarios(str(self._folder.resolve()), sources)
-        return mined
+        mined.orphans = sum(ledger.files.path(layout.scenario_file(name)).exists() for name in others)
+        return mined, sources
 
     def run_one(self, conversation: Conversation) -> str:
         store, ledger = self._store, self._ledger
+        if self._change.converts:
+            raise RunbackError(
+                f"{self._folder} was mined with less redaction than is on now, and its scenarios must not "
+                f"differ. To convert the suite, run `runback mine {self._folder} --redact`."
+            )
         is_new = not (self._folder / layout.SUITE).exists()
         latest = (summary.id for summary in store.summaries(limit=_FOR_TOOLS if is_new else _FOR_PROMPTS))
         others = [store.conversation(other) for other in latest if other != conversation.id]
         traffic = list(self._observed([*reversed(others), conversation]))
         self._setups.settle()
-        try:
-            if is_new:
-                self._write_tools(learn(traffic, read_corrections(self._folder, ledger)))
-            backend = LearnedBackend.load(self._folder)
-            jobs = {profile.id: profile.job for profile in survey(traffic, backend)}
-            expectations, job = Expectations(backend, traffic, jobs), jobs[traffic[-1].id]
-            name = self._write(conversation, expectations, job, place_of(store, conversation.id))
-            if is_new:
-                counts = _SUITE_POLICY | {"conversations": store.count()}
-                ledger.write_yaml(layout.SUITE, counts, _SUITE_HEADER)
-        finally:
-            ledger.save()
-        store.note_scenarios(str(self._folder.resolve()), {name: conversation.id})
+        if is_new:
+            self._write_tools(learn(traffic, read_corrections(self._folder, ledger)))
+        backend = self._backend()
+        jobs = {profile.id: profile.job for profile in survey(traffic, backend)}
+        expectations, job = Expectations(backend, traffic, jobs), jobs[traffic[-1].id]
+        name = self._write(conversation, expectations, job, place_of(store, conversation.id))
+        if is_new:
+            counts = _SUITE_POLICY | {"conversations": store.count()}
+            ledger.write_yaml(layout.SUITE, counts, _SUITE_HEADER)
+        ledger.save()
         return name
 
     def _write_tools(self, learned: Learned) -> None:
         self._ledger.write_yaml(layout.TOOLS, learned.tools_document, learned.tools_header, depth=3)
         for file, text in learned.files.items():
-            write_text(self._folder / file, text)
+            self._ledger.write(file, text)
+
+    def _backend(self) -> LearnedBackend:
+        """From the files as they will be."""
+        tools, answers = map(self._ledger.files.path, (layout.TOOLS, memory.FILE))
+        rules = (
+            yamlfile.check(read_text(tools), self._folder / layout.TOOLS, Rules)
+            if tools.exists()
+            else Rules()
+        )
+        shared = memory.parse(read_text(answers), self._folder / memory.FILE) if answers.exists() else []
+        return LearnedBackend(rules, shared, Supplied.load(self._folder))
 
     def _withdraw(self, conversations: Iterable[str]) -> None:
         """A scenario that a person has edited stays."""
         for conversation in conversations:
             name = self._ledger.scenarios.get(conversation)
             if name and self._ledger.withdraw(layout.scenario_file(name)):
-                (self._folder / layout.recording_file(name)).unlink(missing_ok=True)
+                self._ledger.files.remove(layout.recording_file(name))
                 del self._ledger.scenarios[conversation]
                 self._mined.withdrawn += 1
 
@@ -239,8 +274,9 @@ class _Mining:
             self._mined.loose_ends.observe(conversation)
             # What is learned from unselected conversations goes into the suite too.
             if self._redactor is None and not self._mined.personal_data:
-                self._mined.personal_data |= find_personal_data(conversation)
+                self._mined.personal_data |= find_personal_data(conversation) - self._unsure
             yield without_given(conversation)
+        self._change.require_no_real_emails(self._mined.personal_data)
 
     def _write(self, stored: Conversation, expectations: Expectations, job: str, place: Place | None) -> str:
         ledger, mined, whole = self._ledger, self._mined, self._public(stored)
@@ -275,16 +311,16 @@ class _Mining:
         document["source"]["outcome"] = conversation.outcome
         if scenario.time:
             document["time"] = scenario.time.isoformat().replace("+00:00", "Z")
-        mined.added += not (self._folder / file).exists()
+        mined.added += not ledger.files.path(file).exists()
         edits = ledger.edits(file, depth=2)
         reviewed = bool(edits.get(("source", "reviewed")))
         settled = reviewed or any(keys[:1] in _GRADED for keys in edits)
         mined.edited += ledger.is_edited(file)
-        ledger.write_yaml(file, document, _HEADERS[conversation.outcome], depth=2, keep=_GRADED * settled)
-        write_text(
-            self._folder / layout.recording_file(name),
-            layout.dump_recording(conversation, patterns.pop(agent), patterns),
-        )
+        keep = self._change.to_keep(name, document, _GRADED * settled)
+        ledger.write_yaml(file, document, _HEADERS[conversation.outcome], depth=2, keep=keep)
+        recording = layout.dump_recording(conversation, patterns.pop(agent), patterns)
+        self._change.require_same_customers(name, recording)
+        ledger.write(layout.recording_file(name), recording)
         mined.scenarios.append(name)
         mined.sides[scenario.split] += 1
         mined.unreviewed[conversation.outcome] += not reviewed

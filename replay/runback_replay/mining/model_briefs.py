@@ -21,6 +21,7 @@ from runback_replay.models.settings import Limits, ModelSettings
 from runback_replay.specs.scenario import Brief
 from runback_replay.suites import layout
 from runback_replay.suites.ledger import Ledger
+from runback_replay.suites.staging import writing
 
 _ATTEMPTS = 2
 _PROMPT = """\
@@ -129,8 +130,12 @@ async def distil_briefs(folder: Path, scenarios: Collection[str], model: ModelSe
                 distilled.refused[name] = problem
                 continue
             path = folder / layout.scenario_file(name)
-            write_text(path, yamlfile.edit(path, {("customer",): brief.model_dump(exclude_defaults=True)}))
-            distilled.written += 1
+            with writing(folder):
+                # While the model wrote, somebody may have edited the brief, or mined again.
+                if ("customer",) not in _edited_sections(Ledger(folder), name) and path.exists():
+                    customer = brief.model_dump(exclude_defaults=True)
+                    write_text(path, yamlfile.edit(path, {("customer",): customer}))
+                    distilled.written += 1
 
     try:
         async with ModelClient() as client, asyncio.TaskGroup() as group:

@@ -3,12 +3,16 @@
 import queue
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
+from typing import cast
 
 from msgspec.structs import replace
 
+from runback_proxy.errors import RunbackError
+from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.telemetry import names
 from runback_proxy.telemetry.actions import ToolRun
 from runback_proxy.telemetry.calls import Attributes, known
@@ -17,8 +21,11 @@ from runback_proxy.telemetry.settings import Destination
 from runback_proxy.telemetry.spans import Bundle, Event, Span, Tracing, call_span, session_marks
 from runback_proxy.telemetry.turns import Place, end_of, new_trace, span_id, turns_of
 from runback_proxy.traffic import Call, Conversation
+from runback_replay.models.metering import MeteredCall
 from runback_replay.runs.repository import RunRepository
 from runback_replay.runs.scheduler import Observer
+from runback_replay.specs.run_settings import SuiteSource
+from runback_replay.suites.ledger import Ledger, Redaction
 from runback_replay.trials.record import RunRecord, Transcript, TrialRecord, TrialSummary
 
 SERVICE = "runback-replay"
@@ -33,12 +40,50 @@ def trial_trace_id(run: RunRecord, trial: TrialSummary) -> str:
     return f"{_place(run, trial).trace:032x}"
 
 
-def run_bundles(repository: RunRepository, run: RunRecord) -> Iterator[Bundle]:
+def run_bundles(
+    repository: RunRepository, run: RunRecord, redactor: Redactor | None = None
+) -> Iterator[Bundle]:
+    redactor = _needed(run, redactor)
     for summary in repository.summaries(run):
-        yield from trial_bundles(run, repository.trial(run, summary.scenario, summary.number))
+        yield from trial_bundles(run, repository.trial(run, summary.scenario, summary.number), redactor)
 
 
-def trial_bundles(run: RunRecord, trial: TrialRecord) -> Iterator[Bundle]:
+def _needed(run: RunRecord, redactor: Redactor | None) -> Redactor | None:
+    """None if the run can have met only pseudonyms. A backend or a bound tool gives real values."""
+    source = run.settings.source
+    if (
+        redactor
+        and isinstance(source, SuiteSource)
+        and source.world.kind == "learned"
+        and not source.world.bind
+    ):
+        with suppress(RunbackError, OSError):
+            ledger = Ledger(Path(source.folder))
+            was = ledger.redaction
+            # A suite that was mined again since may have been converted.
+            if (
+                was
+                and was.key
+                and not Redaction.of(redactor, None).lost_in(was)
+                and ledger.predates(run.created)
+            ):
+                return None
+    return redactor
+
+
+def _redacted(trial: TrialRecord, redactor: Redactor) -> TrialRecord:
+    """A trial is over when it is sent, so all that it reveals is known."""
+    transcript, grade = trial.transcript, trial.summary.grade
+    whole = Conversation(id="", messages=transcript.messages, calls=transcript.calls)
+    reason, whole = redactor.text(grade.reason, redactor.known_in(whole)), redactor.conversation(whole)
+    return TrialRecord(
+        replace(trial.summary, grade=replace(grade, reason=reason)),
+        replace(transcript, messages=whole.messages, calls=cast("tuple[MeteredCall, ...]", whole.calls)),
+    )
+
+
+def trial_bundles(run: RunRecord, trial: TrialRecord, redactor: Redactor | None = None) -> Iterator[Bundle]:
+    trial = _redacted(trial, redactor) if redactor else trial
     summary, transcript = trial.summary, trial.transcript
     place, marks = _place(run, summary), _marks(run, summary)
     root = _root(trial, span_id("trial", place.trace), marks)
@@ -137,7 +182,9 @@ def _runs(conversation: Conversation, transcript: Transcript) -> dict[str, list[
 class TrialTracer:
     """`unsent` counts, by run, the trials whose traces did not go out. `runback traces` can send those."""
 
-    def __init__(self, destination: Destination, *, content: bool) -> None:
+    def __init__(self, destination: Destination, *, content: bool, redactor: Redactor | None = None) -> None:
+        self._redactor = redactor
+        self._redactors: dict[str, Redactor | None] = {}
         self.tally = Tally()
         self.unsent: dict[str, int] = {}
         self._sender = Sender(destination, Emitter(SERVICE), content=content)
@@ -162,6 +209,11 @@ class TrialTracer:
         with self._counting:
             self.unsent[run.id] = self.unsent.get(run.id, 0) + change
 
+    def _bundles(self, run: RunRecord, trial: TrialRecord) -> Iterator[Bundle]:
+        if run.id not in self._redactors:
+            self._redactors[run.id] = _needed(run, self._redactor)
+        return trial_bundles(run, trial, self._redactors[run.id])
+
     def _keep_sending(self) -> None:
         with closing(self._sender):
             while True:
@@ -171,7 +223,7 @@ class TrialTracer:
                 trials = [each for each in taken if each]
                 if trials:
                     self.tally.failure = None
-                    bundles = (bundle for run, trial in trials for bundle in trial_bundles(run, trial))
+                    bundles = (bundle for run, trial in trials for bundle in self._bundles(run, trial))
                     send_patiently(self._sender, bundles, self.tally)
                 for run, _ in trials if self.tally.failure is None else ():
                     self._count(run, -1)

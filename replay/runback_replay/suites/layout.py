@@ -11,6 +11,7 @@ from pydantic import BeforeValidator
 from runback_proxy import jsontext
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Api, Message, ToolSpec
+from runback_proxy.redaction.pseudonyms import EMAIL_DOMAIN
 from runback_proxy.textfile import read_text
 from runback_proxy.traffic import Conversation
 from runback_replay.basics.open_rule import OpenRule
@@ -42,6 +43,11 @@ def prompt_file(name: str) -> str:
 
 def recording_file(name: str) -> str:
     return f"recordings/{name}.json"
+
+
+def holds_pseudonyms(folder: Path) -> bool:
+    """As far as can be told without a key, which is by its email addresses."""
+    return any(f"@{EMAIL_DOMAIN}" in read_text(path) for path in folder.glob(recording_file("*")))
 
 
 class SuiteFile(Section):

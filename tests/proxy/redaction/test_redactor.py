@@ -81,7 +81,7 @@ def test_ids_dates_and_prices_are_left_alone(text):
 
 def test_an_email_has_one_pseudonym_however_it_is_written():
     new = redactor.text(EMAIL)
-    assert re.fullmatch(r"[a-z]{3}\.[a-z]{4}\d@redacted\.example", new)
+    assert re.fullmatch(r"[a-z]{3}\.[a-z]{4}\d[a-z]{12}@redacted\.example", new)
     assert redactor.text(f"Write to '{EMAIL.upper()}'.") == f"Write to '{new}'."
     assert redactor.text("?to=ana.ruiz7%40mail.test&x") == f"?to={new.replace('@', '%40')}&x"
     assert json.loads(redactor.text('{"a": "hi\\nana.ruiz7\\u0040mail.test"}')) == {"a": f"hi\n{new}"}

@@ -44,7 +44,7 @@ def compile_(
 ) -> None:
     """Learn shortcuts: rules that take an agent's repeated steps without the model. Keeps your edits."""
     from runback_proxy.pricing import read_prices
-    from runback_proxy.redaction.redactor import redactor_for
+    from runback_proxy.recorder.privacy import redactor_for
     from runback_proxy.store.store import Store
     from runback_replay.compiling.compiler import compile_shortcuts
 

@@ -66,7 +66,7 @@ def import_(
     as_json: AsJson = False,
 ) -> None:
     """Load conversations from files: all of them, or none. Importing twice adds nothing."""
-    from runback_proxy.redaction.redactor import redactor_for
+    from runback_proxy.recorder.privacy import redactor_for
     from runback_replay.formats.importing import import_files
 
     redactor = redactor_for(db, config, redact)
@@ -224,7 +224,7 @@ def traces(
 ) -> None:
     """Send stored traffic, or a run's trials, to a tracing backend."""
     from runback_proxy.pricing import read_prices
-    from runback_proxy.redaction.redactor import redactor_for
+    from runback_proxy.recorder.privacy import redactor_for
     from runback_proxy.store.selection import Selection
     from runback_proxy.store.store import Store
     from runback_proxy.telemetry.sender import Tally, send_all
@@ -243,15 +243,14 @@ def traces(
     selection = selection_of(**only)
     if bool(run) + bool(conversation) + (selection != Selection()) > 1:
         raise RunbackError("Give a run, or --conversation, or options that select conversations: only one.")
-    if run and redact:
-        raise RunbackError("A run is as redacted as its suite was, so --redact does not apply to it.")
     tally = Tally()
     with Store.open(db, prices=read_prices(config)) as store:
+        redactor = redactor_for(db, config, redact)
         if run:
             repository, service = RunRepository(store), tracing.SERVICE
-            bundles = tracing.run_bundles(repository, repository.find(run).run)
+            bundles = tracing.run_bundles(repository, repository.find(run).run, redactor)
         else:
-            traffic, service = StoredTraffic(store, redactor_for(db, config, redact)), "runback"
+            traffic, service = StoredTraffic(store, redactor), "runback"
             named = {each.id: each for each in map(store.conversation, conversation or ())}
             bundles = chain(*map(traffic.whole, named.values())) if named else traffic.selected(selection)
         send_all(bundles, telemetry.traces, service, content=telemetry.content, tally=tally)
