@@ -2,7 +2,7 @@
 
 import hmac
 import re
-import time
+import secrets
 from urllib.parse import urlencode, urlsplit
 
 from fastapi import APIRouter, Response
@@ -12,12 +12,13 @@ from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runback.web.request_context import Context, see
+from runback.web.sessions import SESSION_SECONDS, Sessions
 from runback_proxy.gateway.access import TOKEN_VARIABLE, Access
 from runback_proxy.gateway.routing import RejectedRequest
 from runback_proxy.gateway.upstreams import is_loopback
 
 COOKIE = "runback-session"
-SESSION_SECONDS = 14 * 24 * 3600
+_REVIEWER = "runback-reviewer"
 SIGN_IN = "/sign-in"
 _HEADERS = {
     "content-security-policy": (
@@ -34,28 +35,39 @@ router = APIRouter()
 
 # A browser takes `//host` and `/\host` for another site.
 _OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
+_NAME = re.compile(r"[0-9a-f]{16}")
+_REVIEWER_RULES = f"Max-Age={365 * 24 * 3600}; Path=/; HttpOnly; SameSite=lax"
 
 
 class Guard:
     """Middleware that refuses foreign hosts, foreign origins and strangers, and sets the safety headers."""
 
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._access = app, access
+    def __init__(self, app: ASGIApp, access: Access, sessions: Sessions) -> None:
+        self._app, self._access, self._sessions = app, access, sessions
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        is_static = scope["path"].startswith("/static/")
+        request, is_static = Request(scope), scope["path"].startswith("/static/")
+        is_public = is_static or scope["path"] in (SIGN_IN, "/healthz")
+        # It only tells browsers apart, to deal them different conversations. It opens nothing.
+        given = request.cookies.get(_REVIEWER, "")
+        reviewer = request.state.reviewer = given if _NAME.fullmatch(given) else secrets.token_hex(8)
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 caching = {"cache-control": "no-cache" if is_static else "no-store"}
-                MutableHeaders(scope=message).update(_HEADERS | caching)
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS | caching)
+                if reviewer != given and not is_public:
+                    headers.append("set-cookie", f"{_REVIEWER}={reviewer}; {_REVIEWER_RULES}")
+                # A script cannot read where a redirect leads, and `app.js` goes there itself.
+                if message["status"] == 303 and "x-runback-script" in request.headers:
+                    message["status"] = 200
             await send(message)
 
-        is_public = is_static or scope["path"] in (SIGN_IN, "/healthz")
-        await (self._refusal(Request(scope), is_public) or self._app)(scope, receive, send_guarded)
+        await (self._refusal(request, is_public) or self._app)(scope, receive, send_guarded)
 
     def _refusal(self, request: Request, is_public: bool) -> Response | None:
         token, host = self._access.token, request.headers.get("host", "").lower()
@@ -66,32 +78,16 @@ class Guard:
         is_reading = request.method in ("GET", "HEAD")
         if not (is_reading and origin is None) and origin not in (f"http://{host}", f"https://{host}"):
             return PlainTextResponse("This request did not come from Runback's own pages.", 403)
-        if not token or is_public or _is_session(request.cookies.get(COOKIE, ""), token):
+        if not token or is_public or self._sessions.has(request.cookies.get(COOKIE, "")):
             return None
         try:
             self._access.check_own_route(request.scope["headers"])
         except RejectedRequest:
             if not is_reading:
-                return PlainTextResponse(
-                    "You are signed out. Sign in from another tab, then reload this.", 401
-                )
+                return PlainTextResponse("You are signed out. Sign in from another tab, then try again.", 401)
             wanted = request.scope["raw_path"] + b"?" + request.scope["query_string"]
             return RedirectResponse(f"{SIGN_IN}?{urlencode({'then': wanted.rstrip(b'?')})}", 303)
         return None
-
-
-def new_session(token: str) -> str:
-    """The cookie gives nothing of the token away, and is void once the token changes."""
-    return _signed(str(int(time.time()) + SESSION_SECONDS), token)
-
-
-def _signed(expiry: str, token: str) -> str:
-    return f"{expiry}.{hmac.new(token.encode(), f'{COOKIE} {expiry}'.encode(), 'sha256').hexdigest()}"
-
-
-def _is_session(cookie: str, token: str) -> bool:
-    expiry = cookie.partition(".")[0]
-    return hmac.compare_digest(cookie.encode(), _signed(expiry, token).encode()) and int(expiry) > time.time()
 
 
 def _names_loopback(host: str) -> bool:
@@ -114,12 +110,15 @@ def sign_in(context: Context) -> Response:
     then = context.query.get("then", "")
     response = see(then if _OWN_PAGE.fullmatch(then) else "/")
     is_secure = context.request.headers["origin"].startswith("https:")
-    response.set_cookie(COOKIE, new_session(token), SESSION_SECONDS, httponly=True, secure=is_secure)
+    response.set_cookie(
+        COOKIE, context.site.sessions.begin(), SESSION_SECONDS, httponly=True, secure=is_secure
+    )
     return response
 
 
 @router.post("/sign-out")
-def sign_out() -> Response:
+def sign_out(context: Context) -> Response:
+    context.site.sessions.end(context.request.cookies.get(COOKIE, ""))
     response = see(SIGN_IN)
     response.delete_cookie(COOKIE)
     return response

@@ -11,7 +11,7 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.store.selection import Selection
 from runback_replay.formats.selection import selection_of
 
-_FILTERS = ("search", "outcome", "agent", "tag", "task", "since", "until")
+_FILTERS = ("search", "outcome", "agent", "tag", "task", "since", "until", "job", "errors")
 _LARGEST_FORM = 8_000_000
 
 
@@ -38,6 +38,7 @@ class RequestContext:
 
     def page(self, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
         shared = {"settings": self.site.settings, "query": self.query, "filters": self.filters}
+        values = {"replaced": self.site.replaced} | values
         return HTMLResponse(self.site.templates.get_template(template).render(shared | values), status)
 
 

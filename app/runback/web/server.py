@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from runback.web import guard
-from runback.web.pages import conversations, runs, scenarios, settling, traffic
+from runback.web.pages import conversations, review, runs, scenarios, settling, traffic, trends
 from runback.web.request_context import RequestContext
 from runback.web.site import Settings, Site
 from runback_proxy.errors import RunbackError
@@ -33,7 +33,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     app.state.site = site
-    for page in (traffic, conversations, scenarios, runs, settling, guard):
+    for page in (traffic, conversations, review, scenarios, runs, settling, trends, guard):
         app.include_router(page.router)
     shared = stylesheet()
     app.add_api_route("/static/shared.css", lambda: Response(shared, media_type="text/css"))
@@ -41,7 +41,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for kind in (RunbackError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
-    app.add_middleware(guard.Guard, access=settings.access)
+    app.add_middleware(guard.Guard, access=settings.access, sessions=site.sessions)
     return app
 
 
@@ -65,6 +65,8 @@ def serve(settings: Settings, host: str, port: int, announce: Callable[[str], No
 
 def _explain(request: Request, error: Exception) -> Response:
     context = RequestContext(request)
+    if isinstance(error, NoStoreError) and request.method != "GET":
+        return context.page("problem.html", 409, problem=f"Nothing was saved. {error}")
     if isinstance(error, NoStoreError):
         return context.page("no_traffic.html", section=request.url.path.strip("/") or "traffic")
     if isinstance(error, RunbackError):

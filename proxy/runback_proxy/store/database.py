@@ -3,10 +3,11 @@
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -75,9 +76,11 @@ class Write:
 class Database:
     """An open and migrated database, which hands out transactions."""
 
-    def __init__(self, db: str, *, create: bool) -> None:
-        self.engine, self.name = open_engine(db, create=create)
+    def __init__(self, db: str, *, create: bool, hold: bool = True) -> None:
+        """Without `hold`, each transaction opens a SQLite file anew, so it may be replaced between them."""
+        self.engine, self.name = open_engine(db, create=create, hold=hold)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
+        self._hold, self._opened = hold, self._file()
         try:
             with self._translated():
                 bring_up_to_date(self.engine, self.name, create=create)
@@ -86,6 +89,19 @@ class Database:
         except BaseException:
             self.engine.dispose()
             raise
+
+    def close(self) -> None:
+        if self._hold and self._file() != self._opened:
+            # The WAL goes into the file that it belongs to. Left behind, it would be read as the new file's.
+            with suppress(StoreError):
+                self.scrub()
+        self.engine.dispose()
+
+    def _file(self) -> int | None:
+        """Tells one SQLite file at the store's path from the next, as long as the first is open."""
+        with suppress(OSError):
+            return Path(self.engine.url.database or "").stat().st_ino if self.is_sqlite else None
+        return None
 
     def _use_wal(self) -> None:
         # SQLite does not wait for the lock that this change takes, and first starts may be simultaneous.
@@ -123,6 +139,7 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Write]:
         """Writers take turns, so each sees all that came before it, and revisions commit in order."""
+        file = self._file()
         with self._translated(), self.engine.begin() as connection:
             if not self.is_sqlite:
                 # A writer that is frozen or cut off would otherwise keep all the others waiting.
@@ -133,6 +150,10 @@ class Database:
                 finish(write)
             connection.execute(
                 _SAVE_NUMBERS, {"last_conversation": write.last_conversation, "last_call": write.last_call}
+            )
+        if not self._hold and self._file() != file:
+            raise StoreError(
+                f"The store {self.name} was deleted or replaced just now, and the change is lost."
             )
 
     def compact(self) -> bool:

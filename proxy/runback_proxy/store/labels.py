@@ -79,7 +79,7 @@ class LabelEntry(Struct, frozen=True, kw_only=True):
 
     @property
     def origin(self) -> str:
-        return _SOURCES[self.source]
+        return "by an undo " * bool(self.undoes) + _SOURCES[self.source]
 
 
 class Standing(Struct, frozen=True):

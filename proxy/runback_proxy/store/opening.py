@@ -3,12 +3,14 @@
 The store's format version is the number of its last migration.
 """
 
+import fcntl
 import os
 import re
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError
 
 from runback_proxy.errors import RunbackError, needs_extra
@@ -29,38 +31,56 @@ _MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = int.from_bytes(b"runback")
 
 
-def open_engine(db: str, *, create: bool) -> tuple[Engine, str]:
-    """The engine, and a name for it that is safe to print."""
+def open_engine(db: str, *, create: bool, hold: bool = True) -> tuple[Engine, str]:
+    """The engine, and a name for it that is safe to print. `hold` keeps a SQLite file open between uses."""
     match = _URL.match(db)
     if match is None:
-        return _sqlite(Path(db).expanduser(), create=create), db
+        return _sqlite(Path(db).expanduser(), create=create, hold=hold), db
     scheme = match.group(1).lower()
     if scheme.partition("+")[0] not in ("postgresql", "postgres"):
         raise RunbackError(f"--db takes a SQLite file's path or a postgresql:// URL, not a {scheme}:// URL.")
     return _postgresql(db)
 
 
-def _sqlite(path: Path, *, create: bool) -> Engine:
+def _sqlite(path: Path, *, create: bool, hold: bool) -> Engine:
     try:
         if path.is_dir():
             raise RunbackError(f"{path} is a folder. Name the store's file, such as {path / 'runback.db'}.")
         if not path.exists():
             if not create:
                 raise no_store(str(path))
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # SQLite gives its WAL and shared-memory files the mode of this one.
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            _create_file(path.resolve())
     except OSError as error:
         raise RunbackError(
             f"Cannot open the store {path}: {(error.strerror or str(error)).lower()}"
         ) from None
+    # Left to itself, a connection to a store that has been deleted would make an empty file in its place.
+    address = f"{path.resolve().as_uri()}?mode=rw"
     engine = create_engine(
         URL.create("sqlite", database=str(path.resolve())),
-        connect_args={"timeout": _BUSY_SECONDS},
+        creator=lambda: sqlite3.connect(address, _BUSY_SECONDS, check_same_thread=False, uri=True),
+        poolclass=None if hold else NullPool,
         hide_parameters=True,
     )
     event.listen(engine, "connect", _set_up_sqlite)
     return engine
+
+
+def _create_file(path: Path) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        # First starts may be simultaneous, and none may remove the WAL that another has begun.
+        with suppress(OSError):
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        if not path.exists():
+            # Those of a deleted store, which any process that still has them open would share with this one.
+            for suffix in ("-wal", "-shm"):
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
+            # SQLite gives its WAL and shared-memory files the mode of this one.
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    finally:
+        os.close(folder)
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _record: object) -> None:

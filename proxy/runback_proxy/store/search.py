@@ -28,10 +28,11 @@ from sqlalchemy import (
     update,
 )
 
-from runback_proxy.messages import Message, ToolCall, ToolResult
+from runback_proxy.messages import Message
 from runback_proxy.store import contents, search_blocks, tables
 from runback_proxy.store.database import Database, among, chunks, look_up, rows_for, run_many
 from runback_proxy.store.search_blocks import CONVERSATIONS, ROWS
+from runback_proxy.store.search_text import Match, first_match, fold, texts_of
 
 Bits: TypeAlias = NDArray[np.uint8]
 Runs: TypeAlias = NDArray[np.uint64]
@@ -59,26 +60,18 @@ def _bodies(connection: Connection, digests: Iterable[bytes]) -> dict[bytes, byt
 
 
 def _texts_of(body: bytes) -> list[str]:
-    """Case-folded."""
-    message = contents.decode(body, Message)
-    texts = [message.text]
-    for part in message.parts:
-        if isinstance(part, ToolCall):
-            texts += (part.name, part.arguments)
-        elif isinstance(part, ToolResult):
-            texts.append(part.content)
-    return [text.casefold() for text in texts]
+    return [fold(text) for _, text in texts_of(contents.decode(body, Message))]
 
 
 def _saying(connection: Connection, digests: Collection[bytes], phrase: str) -> set[bytes]:
-    """Those of the messages that hold the case-folded phrase."""
+    """Those of the messages that hold the folded phrase."""
     # Most messages can be ruled out as they are stored, without decoding them. A phrase may run on
-    # from one part to the next, so one of several parts cannot.
+    # from one part to the next, so one of several parts cannot. Nor can one with escapes of its own.
     spelled = contents.encode(phrase)[1:-1] if phrase.isascii() and phrase.isprintable() else b""
     return {
         digest
         for digest, body in _bodies(connection, digests).items()
-        if (spelled in body.lower() or not body.isascii() or body.count(b'"type":') > 1)
+        if (spelled in body.lower() or not body.isascii() or body.count(b'"type":') > 1 or b"\\\\" in body)
         and any(phrase in text for text in _texts_of(body))
     }
 
@@ -122,7 +115,7 @@ def matches(
     order: Sequence[ColumnElement[Any]] = (),
 ) -> Iterator[tuple[list[int], int]]:
     """A batch at a time, in order: the numbers that match, and the last one that was looked at."""
-    phrase = phrase.casefold()
+    phrase = fold(phrase)
     possible = _possible(connection, phrase)
     query = select(_conversation.number).where(*where).order_by(*order)
     if np.count_nonzero(possible) < _SPARSE:
@@ -134,8 +127,21 @@ def matches(
             rows = rows_for(connection, _DIALOGUES, batch)
             held = {number: contents.split(messages) for number, _, messages in rows}
             said = _saying(connection, {digest for own in held.values() for digest in own}, phrase)
-            named = {number for number, name, _ in rows if phrase in name.casefold()}
+            named = {number for number, name, _ in rows if phrase in fold(name)}
             yield [n for n in batch if n in named or not said.isdisjoint(held[n])], batch[-1]
+
+
+def excerpts(connection: Connection, ids: Collection[str], phrase: str) -> dict[str, Match]:
+    """Where the phrase first comes in each of these conversations. One whose id alone has it is left out."""
+    query = select(_conversation.id, _conversation.messages).where(among(_conversation.id))
+    held = {name: contents.split(messages) for name, messages in rows_for(connection, query, ids)}
+    found = {}
+    for name, digests in held.items():
+        bodies = _bodies(connection, digests)
+        messages = (contents.decode(bodies[digest], Message) for digest in digests if digest in bodies)
+        if match := first_match(messages, phrase):
+            found[name] = match
+    return found
 
 
 def _possible(connection: Connection, phrase: str) -> NDArray[np.uint8]:
@@ -233,7 +239,7 @@ def _fill(connection: Connection, block: int, numbers: list[int], filters: Bits)
     for number, name, messages in rows:
         own = (text for digest in contents.split(messages) for text in said.get(digest, ()))
         filters[number % CONVERSATIONS] = 0
-        filters[number % CONVERSATIONS][_slices_of(_runs_of([name.casefold(), *own]), block)] = 1
+        filters[number % CONVERSATIONS][_slices_of(_runs_of([fold(name), *own]), block)] = 1
 
 
 def _rows(block: int, filters: Bits, kept: Collection[int]) -> list[tuple[int, bytes]]:

@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import Connection, Table, delete, func, insert, literal, select, tuple_
+from sqlalchemy import Connection, Table, delete, func, insert, literal, select, text, tuple_
 
 from runback_proxy.errors import RunbackError
 from runback_proxy.messages import Request
@@ -27,6 +27,7 @@ _PAGE = 250
 _conversation = tables.conversations.c
 _call = tables.calls.c
 _CALLS = tables.calls.outerjoin(tables.conversations, _call.conversation == _conversation.number)
+_FORMAT = text("(SELECT version_num FROM alembic_version)")
 _KEY = (_conversation.at, _conversation.number)
 
 
@@ -45,11 +46,11 @@ class Store:
         self.name = database.name
 
     @classmethod
-    def open(cls, db: str, *, create: bool = False, prices: Prices | None = None) -> Self:
-        return cls(Database(str(db), create=create), prices)
+    def open(cls, db: str, *, create: bool = False, prices: Prices | None = None, hold: bool = True) -> Self:
+        return cls(Database(str(db), create=create, hold=hold), prices)
 
     def close(self) -> None:
-        self.engine.dispose()
+        self.database.close()
 
     def __enter__(self) -> Self:
         return self
@@ -156,10 +157,22 @@ class Store:
         with self.database.reading() as connection:
             return int(connection.execute(select(tables.state.c.revision)).scalar_one())
 
-    def find(self, key: str) -> list[str]:
+    def identity(self) -> tuple[str, int]:
+        """What tells this store and its format from another, and its revision, which a backup has lower."""
+        query = select(tables.state.c.identity, _FORMAT, tables.state.c.revision)
+        with self.database.reading() as connection:
+            identity, version, revision = connection.execute(query).one()
+        return f"{identity} {version}", revision
+
+    def traffic_version(self) -> tuple[int, int]:
+        """Unlike `revision`, it changes only when a conversation or a label does."""
+        with self.database.reading() as connection:
+            return connection.scalar(select(func.max(_conversation.revision))) or 0, self.count()
+
+    def find(self, key: str, *, tags: bool = True) -> list[str]:
         """The ids of the conversations with this id, else former id, else response id, else tag."""
         with self.database.reading() as connection:
-            return list(reading.named_by(connection, key, tags=True).values())
+            return list(reading.named_by(connection, key, tags=tags).values())
 
     def label(self, outcomes: Mapping[str, Outcome], source: labels.Source = "command") -> None:
         """Set all these outcomes or, if a conversation is missing, none. The start of an id will not do."""
@@ -235,7 +248,9 @@ def page(
     with store.database.reading() as connection:
         where = reading.conditions(connection, replace(selection, search=None))
         if beyond is not None:
-            start = select(*_KEY).where(_conversation.number == store.number_of(connection, beyond))
+            start = select(*_KEY).where(
+                _conversation.number == store.number_of(connection, beyond, exact=True)
+            )
             at, number = connection.execute(start).one()
             edge = tuple_(literal(at, Moment()), literal(number))
             where.append(tuple_(*_KEY) > edge if newer else tuple_(*_KEY) < edge)

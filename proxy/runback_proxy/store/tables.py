@@ -112,6 +112,8 @@ class StateRow(_Base, table=True):
     last_call: int = _of(BigInteger)
     # Drawn at random when the store is made, so that a reader can tell that it was replaced.
     identity: str | None = _of(AnyText)
+    # The scheme of the pseudonyms in the store. None until something is stored with redaction on.
+    pseudonyms: int | None
 
 
 class ContentRow(_Base, table=True):

@@ -26,7 +26,10 @@ def selection_of(
     since: str | None = None,
     until: str | None = None,
     search: str | None = None,
+    job: str | None = None,
+    errors: str | None = None,
 ) -> "Selection":
+    """`errors` asks for conversations with a failed call: "any", or one in the time "START/END"."""
     from runback_proxy.store.selection import Selection
     from runback_replay.formats.labels import parse_outcome
 
@@ -38,7 +41,24 @@ def selection_of(
     end = None if until is None else _parse_time("--until", until, whole_day=True)
     if start and end and start >= end:
         raise RunbackError(f"--since {since} is not before --until {until}.")
-    return Selection(outcome=wanted, agent=agent, tag=tag, task=task, since=start, until=end, search=search)
+    return Selection(
+        outcome=wanted,
+        agent=agent,
+        tag=tag,
+        task=task,
+        since=start,
+        until=end,
+        search=search,
+        job=job,
+        failed_between=None if errors is None else _parse_span(errors),
+    )
+
+
+def _parse_span(text: str) -> tuple[datetime, datetime]:
+    if text.lower() == "any":
+        return datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+    start, _, end = text.partition("/")
+    return _parse_time("--errors", start), _parse_time("--errors", end, whole_day=True)
 
 
 def _parse_time(option: str, text: str, *, whole_day: bool = False) -> datetime:

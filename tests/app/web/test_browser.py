@@ -51,7 +51,8 @@ def test_reviewing_by_keyboard_with_undo(page, app, store):
     press(page, "u")
     expect(page.locator("h1")).to_contain_text("talk-2")
     assert outcomes(store) == ["unknown"] * 3
-    for key in "jsfs":
+    expect(page.get_by_role("status")).to_contain_text("Undone: marking this conversation as a success")
+    for key in "jsfrs":
         press(page, key)
     expect(page.locator("h1")).to_have_text("Nothing left to review")
     assert outcomes(store) == ["success", "success", "failure"]
@@ -67,7 +68,7 @@ def test_making_a_scenario_and_correcting_it(page, app, suite):
 
     brief.fill("customer:\n  # As she put it.\n  goal: Cancel my tandem.\n")
     expected.fill("expect:\n  state: {}\n  forbidd: [cancel_rental]\n")
-    press(page, "Control+s")
+    page.keyboard.press("Control+s")
     expect(page.get_by_role("alert")).to_have_text("Line 3. expect.forbidd: unknown key")
     expect(expected).to_be_focused()
     expect(brief).to_have_value(re.compile("As she put it"))

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -8,9 +9,10 @@ import sys
 import httpx
 import pytest
 
-from runback.web import guard
+from runback.web import guard, sessions
 from runback.web.site import load_settings
 from runback_proxy.errors import RunbackError
+from runback_proxy.store.store import Store
 from tests.support.web import running_app
 
 LABEL = "/review/label?id=talk-0"
@@ -63,9 +65,32 @@ def test_a_token_closes_everything_but_the_way_in(store, suite, monkeypatch):
         assert "talk-0" in app.get("/conversations").text
         assert app.post("/sign-out").url.path == app.get("/runs").url.path == "/sign-in"
 
-        monkeypatch.setattr(guard, "SESSION_SECONDS", -1)
-        expired = f"{guard.COOKIE}={guard.new_session('sésame')}"
-        assert app.get("/runs", headers={"cookie": expired}).url.path == "/sign-in"
+        assert app.post("/sign-in?then=/runs", data={"token": "sésame"}).url.path == "/runs"
+        monkeypatch.setattr(sessions, "SESSION_SECONDS", -1)
+        assert app.get("/runs").url.path == "/sign-in"
+
+
+def test_signing_out_ends_a_copied_cookie_through_a_restart_and_a_restored_store(tmp_path, suite):
+    db, backup = tmp_path / "later" / "runback.db", tmp_path / "backup.db"
+
+    def is_in(app, cookie):
+        return app.get("/scenarios", headers={"cookie": f"{guard.COOKIE}={cookie}"}).url.path != "/sign-in"
+
+    with running_app(db, suite, token="one") as app:
+        kept, ended = (
+            app.post("/sign-in", data={"token": "one"}, follow_redirects=False).cookies[guard.COOKIE]
+            for _ in range(2)
+        )
+        Store.open(db, create=True).close()
+        shutil.copy(db, backup)
+        assert is_in(app, ended)
+        app.post("/sign-out")
+        assert (is_in(app, kept), is_in(app, ended)) == (True, False)
+    backup.replace(db)
+    with running_app(db, suite, token="one") as app:
+        assert (is_in(app, kept), is_in(app, ended)) == (True, False)
+    with running_app(db, suite, token="two") as app:
+        assert not is_in(app, kept)
 
 
 def test_settings_that_are_unsafe_or_wrong_are_refused_before_listening(tmp_path, suite, monkeypatch):

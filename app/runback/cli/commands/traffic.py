@@ -24,6 +24,7 @@ from runback_replay.basics.wording import dollars
 from runback_replay.formats.selection import require_conversations, selection_of
 
 if TYPE_CHECKING:
+    from runback_proxy.store.labels import Standing
     from runback_proxy.store.selection import Summary
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -240,14 +241,15 @@ def show(
     with Store.open(db, prices=read_prices(config)) as store:
         require_conversations(store)
         conversation = store.conversation(ref)
+        standing = store.history(conversation.id)
     if as_json:
         print_json(jsontext.loads(conversation_line(conversation)))
         return
-    _print_heading(conversation)
+    _print_heading(conversation, standing)
     print_conversation(conversation, _describe, full=full)
 
 
-def _print_heading(conversation: "Conversation") -> None:
+def _print_heading(conversation: "Conversation", standing: "Standing") -> None:
     from runback_proxy.traffic import Saved
     from runback_replay.basics.savings import describe_saved
 
@@ -261,8 +263,10 @@ def _print_heading(conversation: "Conversation") -> None:
     failed = sum(call.error is not None for call in calls)
     tokens_in = _total([call.usage.input_tokens for call in billed], "{:,.0f} in".format)
     tokens_out = _total([call.usage.output_tokens for call in billed], "{:,.0f} out".format)
+    is_outgrown = bool(standing.current and standing.current.outgrown)
     facts = {
-        "outcome": conversation.outcome,
+        "outcome": conversation.outcome + " (the conversation has changed since)" * is_outgrown,
+        "labels": f"\n{'':10}".join(_history(standing)) or None,
         "started": f"{conversation.started:%Y-%m-%d %H:%M:%S} UTC" if conversation.started else "unknown",
         "agent": conversation.agent,
         "model": ", ".join(dict.fromkeys(filter(None, [conversation.model, *(c.model for c in calls)])))
@@ -279,6 +283,15 @@ def _print_heading(conversation: "Conversation") -> None:
     }
     say(f"Conversation {conversation.id}", style="bold")
     say("".join(f"{name:10}{value}\n" for name, value in facts.items() if value is not None))
+
+
+def _history(standing: "Standing") -> list[str]:
+    kept = standing.kept
+    return [
+        f"{entry.at:%Y-%m-%d %H:%M:%S} UTC  {entry.outcome}, {entry.origin}"
+        + " (undone)" * (not entry.undoes and entry not in kept)
+        for entry in standing.history
+    ]
 
 
 def _total(values: Sequence[float | None], spell: Callable[[float], str]) -> str:

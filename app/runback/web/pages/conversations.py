@@ -1,26 +1,23 @@
-"""The list of conversations, one conversation, and labelling them one after another."""
-
-from dataclasses import dataclass
-from typing import get_args
+"""The list of conversations, and one conversation."""
 
 from fastapi import APIRouter, HTTPException, Response
-from msgspec.structs import replace
 
 from runback.web import addresses
+from runback.web.refusals import with_refusals
 from runback.web.request_context import Context, RequestContext, see
-from runback_proxy.store.selection import Selection
+from runback.web.review_trail import Trail, reviewer_of
+from runback_proxy.store import dealing, labels, reading
+from runback_proxy.store.search import excerpts
+from runback_proxy.store.search_text import first_match
 from runback_proxy.store.store import page
 from runback_proxy.telemetry.turns import turns_of
-from runback_proxy.traffic import Call, Outcome, Saved
+from runback_proxy.traffic import Call, Saved
 from runback_replay.reports.transcripts import transcript_entries
 
 router = APIRouter()
 
 _PAGE = 50
 _LONGEST_TEXT = 50_000
-_OUTCOMES: dict[str, Outcome] = {outcome: outcome for outcome in get_args(Outcome)}
-_UNDONE = 10
-_LONGEST_TRAIL = 1500
 # Whoever presses a key waits for the next conversation, however long a search takes to find it.
 _PATIENCE = 600
 
@@ -32,6 +29,8 @@ def conversations(context: Context) -> Response:
         selection = context.selection
     except HTTPException as error:
         return context.page("conversations.html", 400, problem=error.detail, page=None, total=None)
+    if selection.job:
+        context.site.count_jobs(wait=True)
     newer, older = context.query.get("newer"), context.query.get("older")
     found = page(store, selection, _PAGE, beyond=newer or older, newer=bool(newer))
     if not found.summaries and not store.count():
@@ -41,9 +40,15 @@ def conversations(context: Context) -> Response:
     total = None if selection.search else store.count(selection)
     if selection.search and not (newer or older or found.onward):
         total = len(found.summaries)
+    with store.database.reading() as connection:
+        matches = excerpts(connection, ids, selection.search) if selection.search else {}
+        under_way, outgrown = dealing.unsettled(connection, ids)
     return context.page(
         "conversations.html",
         problem=None,
+        matches=matches,
+        under_way=under_way,
+        outgrown=outgrown,
         page=found,
         total=total,
         newer=found.onward if newer else older and ids[0],
@@ -53,22 +58,48 @@ def conversations(context: Context) -> Response:
 
 @router.get("/conversations/{name:path}")
 def conversation(context: Context, name: str) -> Response:
-    site = context.site
-    shown = site.store.conversation(name or context.query.get("id", ""))
-    waiting = replace(context.selection, outcome="unknown")
+    trail = Trail.of(context, reviewer_of(context))
+    return conversation_page(context, name or context.query.get("id", ""), trail)
+
+
+def conversation_page(
+    context: RequestContext, name: str, trail: Trail, refusal: tuple[str, str] | None = None
+) -> Response:
+    """`refusal` says what was just not done, and why."""
+    site, reviewer = context.site, reviewer_of(context)
+    store = reviewer.store
+    # In one transaction, so that the mark which a label hands back is of the very text on the page.
+    with store.database.reading() as connection:
+        rows = store.named(connection, name, exact=refusal is not None)
+        (shown,) = reading.conversations(connection, rows, store.prices)
+        (summary,) = reading.summaries(connection, rows, store.prices)
+        standing = labels.standing(connection, rows[0].number)
+        is_under_way, is_held, reason = reviewer.status(connection, rows[0].number)
+    entries = transcript_entries(shown.messages, calls=shown.calls, longest=_LONGEST_TEXT)
+    phrase = reviewer.selection.search
     return context.page(
         "conversation.html",
+        409 if refusal else 200,
         conversation=shown,
-        summary=site.store.summary(shown.id),
-        entries=transcript_entries(shown.messages, calls=shown.calls, longest=_LONGEST_TEXT),
+        summary=summary,
+        entries=with_refusals(entries, shown, site.rules()),
         saved=Saved.by(shown.calls),
         saved_by=lambda call: Saved.by([call]),
         side_calls=[(call, _side_lines(call)) for call in shown.calls if call.side],
         longest=_LONGEST_TEXT,
         turns=turns_of(shown),
         scenario=site.suite.scenario_of(shown.id),
-        unlabelled=None if waiting.search else site.store.count(waiting),
-        trail=undo_trail(context),
+        unlabelled=reviewer.waiting(),
+        trail=trail,
+        standing=standing,
+        kept=standing.kept,
+        reviewer=reviewer.name,
+        refusal=refusal,
+        under_way=is_under_way,
+        held=is_held,
+        reason=reason,
+        prefix=name if name != shown.id and shown.id.startswith(name) else None,
+        match=first_match(shown.messages, phrase) if phrase else None,
     )
 
 
@@ -76,34 +107,6 @@ def _side_lines(call: Call) -> str:
     """What a side call was sent, as plain text: its speakers are not the customer and the agent."""
     lines = transcript_entries(call.side.messages if call.side else (), longest=_LONGEST_TEXT)
     return "\n\n".join(f"{line.text} {line.brief}".strip() for line in lines)
-
-
-@dataclass(frozen=True, slots=True)
-class Labelled:
-    """One change of a conversation's outcome, which can be undone."""
-
-    conversation: str
-    was: Outcome
-    now: Outcome
-
-
-def undo_trail(context: RequestContext) -> list[Labelled]:
-    """The last few labels, the latest first.
-
-    The address carries them with what each replaced, so undoing needs no state here, and two people who
-    review at once cannot undo each other's work.
-    """
-    steps = (step.split(" ", 2) for step in context.query.get("undo", "").split("\n"))
-    return [
-        Labelled(step[2], _OUTCOMES[step[0]], _OUTCOMES[step[1]])
-        for step in steps
-        if len(step) == 3 and _OUTCOMES.keys() >= set(step[:2])
-    ]
-
-
-@router.get("/review")
-def review(context: Context) -> Response:
-    return _next_unlabelled(context, None, undo_trail(context))
 
 
 @router.get("/review/beside")
@@ -114,48 +117,4 @@ def beside(context: Context) -> Response:
     found = page(store, selection, 1, beyond=newer or older, newer=bool(newer), patience=_PATIENCE)
     if not found.summaries:
         return see(addresses.address("/conversations", context.filters))
-    return see(
-        addresses.conversation(found.summaries[0].id, context.filters, undo=_spell(undo_trail(context)))
-    )
-
-
-@router.post("/review/label")
-def label(context: Context) -> Response:
-    store, outcome = context.site.store, _OUTCOMES.get(context.form.get("outcome", ""))
-    if outcome is None:
-        raise HTTPException(400, "An outcome is success, failure or unknown.")
-    before = store.summary(context.query.get("id", ""))
-    store.label({before.id: outcome})
-    trail = [Labelled(before.id, before.outcome, outcome), *undo_trail(context)]
-    if outcome == "unknown":
-        return see(addresses.conversation(before.id, context.filters, undo=_spell(trail)))
-    return _next_unlabelled(context, before.id, trail)
-
-
-@router.post("/review/undo")
-def undo(context: Context) -> Response:
-    if not (trail := undo_trail(context)):
-        raise HTTPException(400, "There is nothing to undo.")
-    context.site.store.label({trail[0].conversation: trail[0].was})
-    return see(addresses.conversation(trail[0].conversation, context.filters, undo=_spell(trail[1:])))
-
-
-def _next_unlabelled(context: RequestContext, after: str | None, trail: list[Labelled]) -> Response:
-    """From the end of the list it goes round, to those that were skipped or are new."""
-    store, waiting = context.site.store, replace(context.selection, outcome="unknown")
-    for start in dict.fromkeys([after, None]):
-        if found := page(store, waiting, 1, beyond=start, patience=_PATIENCE).summaries:
-            return see(addresses.conversation(found[0].id, context.filters, undo=_spell(trail)))
-    if context.request.method == "POST":
-        return see(addresses.address("/review", context.filters, undo=_spell(trail)))
-    if not store.count():
-        return context.page("no_traffic.html", section="review")
-    counts = {outcome: store.count(Selection(outcome=outcome)) for outcome in _OUTCOMES.values()}
-    return context.page("reviewed.html", counts=counts, trail=trail)
-
-
-def _spell(trail: list[Labelled]) -> str:
-    steps = [f"{step.was} {step.now} {step.conversation}" for step in trail[:_UNDONE]]
-    while len(steps) > 1 and sum(map(len, steps)) > _LONGEST_TRAIL:
-        steps.pop()
-    return "\n".join(steps)
+    return see(addresses.conversation(found.summaries[0].id, Trail.of(context, reviewer_of(context)).carried))

@@ -1,20 +1,17 @@
 """Traffic over time, with its bar charts, and its jobs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from math import ceil, floor, log10
 
 from fastapi import APIRouter, Response
 
-from runback.web import background
-from runback.web.background import in_process
+from runback.web.addresses import address
 from runback.web.request_context import Context, see
-from runback.web.site import Site
 from runback_proxy.store.activity import Activity, Period, activity, time_span
 from runback_proxy.store.selection import Selection
 from runback_replay.basics.wording import count, dollars, percent, seconds
-from runback_replay.suites import layout
 
 _WIDTH, _HEIGHT = 400, 100
 router = APIRouter()
@@ -29,8 +26,6 @@ _SPANS = {
 _STEPS = [timedelta(minutes=minutes) for minutes in (1, 5, 15, 30, 60, 180, 360, 720, 1440, 7 * 1440)]
 _MOST_BARS = 64
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# With more conversations than this, jobs are counted only when somebody asks.
-_COUNTED_UNASKED = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +37,7 @@ class Bar:
     height: float | None
     inner: float
     title: str
+    link: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +51,7 @@ class Bars:
     bars: Sequence[Bar]
     first: str
     last: str
+    link: str | None = None
 
 
 def traffic_charts(activity: Activity) -> list[Bars]:
@@ -83,7 +80,7 @@ def traffic_charts(activity: Activity) -> list[Bars]:
 
     median, slow = total.latency(0.5), total.latency(0.95)
     checked = total.calls - total.unchecked
-    return [
+    *charts, errors = [
         chart(
             "Conversations",
             f"{total.conversations:,}",
@@ -109,6 +106,17 @@ def traffic_charts(activity: Activity) -> list[Bars]:
             [_errors(p) for p in periods],
         ),
     ]
+    bars = [
+        replace(bar, link=_failed(period, activity.step))
+        for bar, period in zip(errors.bars, periods, strict=True)
+    ]
+    return [*charts, replace(errors, bars=bars, link=_failed(total, activity.step * len(periods)))]
+
+
+def _failed(period: Period, length: timedelta) -> str | None:
+    """The address of the conversations with a call that failed in this period."""
+    span = f"{period.start:%Y-%m-%dT%H:%M}/{period.start + length:%Y-%m-%dT%H:%M}"
+    return address("/conversations", errors=span) if period.errors else None
 
 
 def _cost(period: Period) -> float | None:
@@ -163,9 +171,7 @@ def traffic(context: Context) -> Response:
     answer.refresh(lambda: activity(store, *window), (version, window), wait=0.15)
     # In this order, work that ends just now leaves either its result or a page that will ask again.
     adding_up, totals = answer.working, answer.value
-    conversations = store.count()
-    if 0 < conversations <= _COUNTED_UNASKED:
-        _count_jobs(site, version, now=False)
+    site.count_jobs()
     return context.page(
         "traffic.html",
         spans=_SPANS,
@@ -176,23 +182,15 @@ def traffic(context: Context) -> Response:
         saved=totals.saved if totals else None,
         step=period_length(totals.step) if totals else None,
         jobs=site.jobs,
-        conversations=conversations,
+        conversations=store.count(),
         unlabelled=store.count(Selection(outcome="unknown")),
     )
 
 
 @router.post("/jobs")
 def count_jobs(context: Context) -> Response:
-    _count_jobs(context.site, context.site.store.revision(), now=True)
+    context.site.count_jobs(now=True)
     return see("/#jobs")
-
-
-def _count_jobs(site: Site, version: object, *, now: bool) -> None:
-    db, folder = site.settings.db, site.settings.suite
-    suite = folder if (folder / layout.TOOLS).is_file() else None
-    site.jobs.refresh(
-        lambda: in_process(background.count_jobs, db, suite, site.settings.prices), version, now=now
-    )
 
 
 def _span_for(oldest: timedelta, newest: timedelta) -> str:

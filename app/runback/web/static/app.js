@@ -1,11 +1,17 @@
-// Keys, the help overlay and live pages. Everything else works without this file.
+// Keys, the help overlay, live pages, and forms that outlast a lost server. Everything else works without this file.
 "use strict";
 
 const $ = (selector) => document.querySelector(selector);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const FIELDS = "input:not([type=checkbox]), textarea, select";
 const KEYS_OFF = "runback-keys-off";
+// Nobody reads a conversation in this time. app.css has it too, for browsers without script.
+const WARY_MS = 500;
+const HEARTBEAT_MS = 10000;
+const LOST = "This page has lost its server, and may be out of date. Is “runback ui” still running?";
 let isLeaving = false;
+let isSending = false;
+let wariness = null;
 
 function moveAlongRows(step) {
   const rows = all("a.row");
@@ -65,17 +71,78 @@ document.addEventListener("click", (event) => {
   }
 });
 
-document.addEventListener("submit", (event) => {
-  if (event.target.method !== "post") return;
-  if (isLeaving) return event.preventDefault();
+// The second half of a double tap lands on the next page. It must stay quiet for a moment before it takes one.
+function beWary() {
+  clearTimeout(wariness);
+  wariness = setTimeout(() => all("[data-wary]").forEach((form) => form.removeAttribute("data-wary")), WARY_MS);
+}
+
+// What went wrong with a form stays until the next one is sent. A lost server's notice goes when it is back.
+const trouble = { form: "", server: "" };
+function report(news) {
+  Object.assign(trouble, news);
+  const text = `${trouble.form} ${trouble.server}`.trim();
+  if ($("#trouble").textContent !== text) $("#trouble").textContent = text;
+  $("#trouble").hidden = !text;
+}
+
+// Gives null if there is no server. A gateway in front of a lost one answers without our policy.
+async function ask(address, options = {}) {
+  const slow = setTimeout(() => report({ server: LOST }), HEARTBEAT_MS * (options.method ? 3 : 1));
+  try {
+    const response = await fetch(address, options);
+    const text = await response.text();
+    if (response.status > 500 && !response.headers.has("content-security-policy")) throw new Error();
+    report({ server: "" });
+    const isPage = response.headers.get("content-type")?.startsWith("text/html");
+    const page = isPage ? new DOMParser().parseFromString(text, "text/html") : null;
+    const problem = page ? page.querySelector("[data-problem]")?.textContent : text;
+    return { response, text, page, problem };
+  } catch {
+    if (!isLeaving) report({ server: LOST });
+    return null;
+  } finally {
+    clearTimeout(slow);
+  }
+}
+
+// A form is sent from here, so that the page and all that was typed in it are still there if that fails.
+async function send(form, button) {
+  const body = new URLSearchParams(new FormData(form, button));
+  const address = button?.getAttribute("formaction") ?? form.getAttribute("action") ?? location.href;
+  isSending = true;
+  button?.setAttribute("aria-busy", "true");
+  report({ form: "" });
+  const answer = await ask(address, { method: "POST", body, headers: { "x-runback-script": "1" } });
+  const onward = answer?.response.headers.get("location");
+  if (onward) return go(onward);
+  stay();
+  if (!answer) return report({ form: "That may not have been saved. What is on this page is kept, so you can try again." });
+  if (!answer.page || answer.problem) return report({ form: `That did not work. ${answer.problem}` });
+  swap(answer.page);
+  scrollTo(0, 0);
+  $("[autofocus]")?.focus();
+  show();
+}
+
+function go(address) {
+  const [onward, here] = [new URL(address, location), new URL(location)];
   isLeaving = true;
-  event.submitter?.setAttribute("aria-busy", "true");
-  // The person may stop the request, and should then be able to try again.
+  // The person may stop the next page from loading, and should then be able to go on with this one.
   setTimeout(stay, 5000);
+  location.assign(onward);
+  if (onward.hash && onward.pathname + onward.search === here.pathname + here.search) location.reload();
+}
+
+document.addEventListener("submit", (event) => {
+  if (event.target.getAttribute("method") !== "post" || event.defaultPrevented) return;
+  event.preventDefault();
+  if (event.target.matches("[data-wary]")) beWary();
+  else if (!isSending) send(event.target, event.submitter);
 });
 
 function stay() {
-  isLeaving = false;
+  isLeaving = isSending = false;
   for (const button of all("[aria-busy]")) button.removeAttribute("aria-busy");
 }
 
@@ -107,14 +174,22 @@ function markMatches(phrase) {
   CSS.highlights?.set("match", new Highlight(...ranges));
 }
 
-// The page is fetched again and swapped in, with what was open and in focus left so.
+// A live page is fetched again and swapped in, with what was open and in focus left so. Any other page only
+// asks whether its server is still there.
 let fetched = null;
 async function refresh() {
-  if (!document.hidden && getSelection().isCollapsed) {
-    const response = await fetch(location.href).catch(() => null);
-    const text = response?.ok ? await response.text() : fetched;
-    if (response?.redirected) return location.assign(response.url);
-    if (text !== fetched) swap(new DOMParser().parseFromString((fetched = text), "text/html"));
+  const isLive = $("main").dataset.refresh && getSelection().isCollapsed;
+  if (!document.hidden && !isSending) {
+    const answer = await ask(isLive ? location.href : "/healthz");
+    if (answer && isLive && !isSending) {
+      if (answer.response.redirected) return go(answer.response.url);
+      if (!answer.response.ok) report({ server: `This page is out of date. ${answer.problem ?? ""}` });
+      else if (answer.text !== fetched) {
+        fetched = answer.text;
+        swap(answer.page);
+        document.dispatchEvent(new Event("runback:shown"));
+      }
+    }
   }
   scheduleRefresh();
 }
@@ -131,11 +206,17 @@ function swap(page) {
 }
 
 function scheduleRefresh() {
-  const seconds = $("main").dataset.refresh;
-  if (seconds) setTimeout(refresh, seconds * 1000);
+  setTimeout(refresh, $("main").dataset.refresh * 1000 || HEARTBEAT_MS);
+}
+
+function show() {
+  all("textarea[data-line]").forEach(selectMistake);
+  if ($("[data-search]")?.dataset.search) markMatches($("[data-search]").dataset.search);
+  beWary();
+  document.dispatchEvent(new Event("runback:shown"));
 }
 
 document.documentElement.classList.add("has-script");
-all("textarea[data-line]").forEach(selectMistake);
-if ($("[data-search]")?.dataset.search) markMatches($("[data-search]").dataset.search);
+// By then, the page's own scripts are listening.
+document.addEventListener("DOMContentLoaded", show);
 scheduleRefresh();
