@@ -11,6 +11,7 @@ import typer
 from runback.cli.commands import audit, demo, gaps, results, running, settle, suites, traffic, transfer
 from runback.cli.commands.compile import compile_
 from runback.cli.commands.shortcuts import shortcuts
+from runback.cli.commands.trends import trends
 from runback.cli.flags import (
     Command,
     Commands,
@@ -78,6 +79,7 @@ _COMMANDS: dict[str, list[Any]] = {
         results.score,
         results.compare,
         results.report,
+        trends,
         settle.settle,
         results.leaderboard,
     ],

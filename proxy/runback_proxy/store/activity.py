@@ -8,6 +8,7 @@ from itertools import accumulate
 from sqlalchemy import BigInteger, case, cast, func, literal_column, select, type_coerce
 
 from runback_proxy.store import reading, shortcuts, tables
+from runback_proxy.store.dealing import under_way
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import Saved
 
@@ -74,6 +75,13 @@ def time_span(store: Store) -> tuple[datetime, datetime] | None:
     with store.database.reading() as connection:
         times = [time for query in ends if (time := connection.scalar(query))]
     return (min(times), max(times)) if times else None
+
+
+def beginnings(store: Store) -> dict[str, tuple[datetime | None, bool]]:
+    """By its id, when each conversation began, if that is known, and whether it is still under way."""
+    query = select(_conversation.id, _conversation.started, under_way())
+    with store.database.reading() as connection:
+        return {name: (started, bool(is_open)) for name, started, is_open in connection.execute(query)}
 
 
 def activity(store: Store, since: datetime, step: timedelta, steps: int) -> Activity:
