@@ -46,7 +46,9 @@ class Draft:
     @classmethod
     def of(cls, text: str) -> Self:
         """A file that is not laid out as a key to a section has one box for everything."""
-        found = list(_SECTION.finditer(text))
+        # Both sides of a conflict may have a key, and the conflict stays in the section where it starts.
+        marked = [range(*conflict.span()) for conflict in _CONFLICT.finditer(text)]
+        found = [key for key in _SECTION.finditer(text) if not any(key.start() in span for span in marked)]
         keys = [match[1] for match in found]
         if WHOLE in keys or len(set(keys)) < len(keys) or not {"customer", "expect"} <= set(keys):
             return cls({WHOLE: text})

@@ -70,9 +70,10 @@ class SuiteFolder:
 
     def scenario_of(self, conversation: str) -> str | None:
         """The name of the scenario that was made from this conversation, if it is still there."""
-        public = self._redactor.identifier(conversation) if self._redactor else conversation
         try:
-            name = _mined(self.folder, _stamp(self.folder / "mined.json")).get(public)
+            name = _ledger(self.folder, _stamp(self.folder / "mined.json")).scenario_of(
+                conversation, self._redactor
+            )
         except RunbackError:
             return None  # Making a scenario will say what is wrong.
         return name if name and (self.folder / layout.scenario_file(name)).is_file() else None
@@ -159,5 +160,5 @@ def _loaded(folder: Path, _version: object) -> Suite:
 
 
 @lru_cache(maxsize=1)
-def _mined(folder: Path, _version: object) -> dict[str, str]:
-    return Ledger(folder).scenarios
+def _ledger(folder: Path, _version: object) -> Ledger:
+    return Ledger(folder)
