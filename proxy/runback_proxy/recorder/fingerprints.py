@@ -95,7 +95,7 @@ class Fingerprint(Struct, array_like=True, gc=False):
         """The key that its request is found by. Its turn's serves two ends, and so saves a row."""
         return self.turn if self.steps else self.asks
 
-    def key(self, rank: int) -> bytes | None:
+    def key(self, rank: float) -> bytes | None:
         return next((key for each, key, _ in self.wants if each == rank), None)
 
 

@@ -6,6 +6,7 @@ It lives for one transaction under the write lock, so neither `prune` nor anothe
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Collection, Iterable, Iterator
 from math import inf
+from operator import itemgetter
 
 import msgspec
 from sqlalchemy import Connection, bindparam, insert, select, tuple_, update
@@ -37,9 +38,9 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Fingerprint).decode
 
 # A time and a call's number.
-_Entry = tuple[float, int]
+Entry = tuple[float, int]
 _FIRST, _LAST = (-inf, 0), (inf, 0)
-_ANY_NUMBER = 2**62
+ANY_NUMBER = 2**62
 
 
 class Node:
@@ -75,10 +76,11 @@ class Graph:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self.nodes: dict[int, Node] = {}
-        self._entries: dict[bytes, list[_Entry]] = {}
-        # Keys with all their hooks in `_entries`, and for the common keys the stretches of time that are.
+        self._entries: dict[bytes, list[Entry]] = {}
+        # Keys with all their hooks in `_entries`, and for the common keys the stretches of time that are,
+        # in order and apart.
         self._whole: set[bytes] = set()
-        self._stretches: dict[bytes, list[tuple[_Entry, _Entry]]] = {}
+        self._stretches: dict[bytes, list[tuple[Entry, Entry]]] = {}
         # Stored calls whose fingerprint was changed.
         self.revised: list[Node] = []
         self._new_hooks: list[tuple[bytes, float, int]] = []
@@ -110,7 +112,7 @@ class Graph:
                 )
             self._enter(key, (at, number))
 
-    def _enter(self, key: bytes, entry: _Entry) -> bool:
+    def _enter(self, key: bytes, entry: Entry) -> bool:
         entries = self._entries.get(key)
         if entries is None:
             self._entries[key] = [entry]
@@ -132,30 +134,38 @@ class Graph:
 
     def walk(self, key: bytes, at: float, *, forwards: bool) -> Iterator[tuple[float, Node]]:
         """The calls hooked on `key` after `at`, or up to it, nearest first, with the seconds between."""
+        entry: Entry | None = at, ANY_NUMBER
+        while entry and (entry := self.beyond(key, entry, forwards)):
+            yield abs(entry[0] - at), self.nodes[entry[1]]
+
+    def beyond(self, key: bytes, cursor: Entry, forwards: bool) -> Entry | None:
+        """The hook on `key` that is next after `cursor`, or before it."""
         if not self.has(key):
-            return
+            return None
         entries, stretches = self._entries.setdefault(key, []), self._stretches.get(key)
-        cursor, end = (at, _ANY_NUMBER), _LAST if forwards else _FIRST
         while True:
             place = bisect_right(entries, cursor) if forwards else bisect_left(entries, cursor) - 1
-            entry = entries[place] if 0 <= place < len(entries) else end
-            if stretches is not None:
-                low, high = (cursor, entry) if forwards else (entry, cursor)
-                if not any(first <= low and high <= last for first, last in reversed(stretches)):
-                    stretches.append(self._read_around(key, cursor))
-                    continue
-            if entry is end:
-                return
-            yield abs(entry[0] - at), self.nodes[entry[1]]
-            cursor = entry
+            entry = entries[place] if 0 <= place < len(entries) else None
+            if stretches is None:
+                return entry
+            low, high = (cursor, entry or _LAST) if forwards else (entry or _FIRST, cursor)
+            within = bisect_right(stretches, (low, _LAST)) - 1
+            if within >= 0 and high <= stretches[within][1]:
+                return entry
+            self._read_around(key, cursor, stretches)
 
-    def _read_around(self, key: bytes, cursor: _Entry) -> tuple[_Entry, _Entry]:
+    def _read_around(self, key: bytes, cursor: Entry, stretches: list[tuple[Entry, Entry]]) -> None:
         bounds = []
         for query, end in ((_BEFORE, _FIRST), (_AFTER, _LAST)):
             rows = self._connection.execute(query, {"key": key, "at": cursor[0], "number": cursor[1]}).all()
             self._take(rows)
             bounds.append((rows[-1][1], rows[-1][2]) if len(rows) == _PAGE else end)
-        return bounds[0], bounds[1]
+        low, high = bounds
+        start = bisect_left(stretches, low, key=itemgetter(1))
+        stop = bisect_right(stretches, high, key=itemgetter(0))
+        if start < stop:
+            low, high = min(low, stretches[start][0]), max(high, stretches[stop - 1][1])
+        stretches[start:stop] = [(low, high)]
 
     def load(self, numbers: Collection[int]) -> None:
         wanted = [number for number in numbers if number not in self.nodes]

@@ -6,36 +6,41 @@ calls. A cheaper link displaces a dearer one, and the calls that lose theirs loo
 stable matching, which depends on the calls and not on the order in which they were recorded.
 """
 
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from heapq import heappop, heappush
 from itertools import islice, takewhile
 
+from runback_proxy.recorder import candidates
+from runback_proxy.recorder.candidates import (
+    AFTER_FAILURE,
+    AGAIN,
+    ASKED,
+    BY_TURN,
+    DECLARED_RETRY,
+    EXACT,
+    FAILED,
+    GAP,
+    HELD,
+    MOST_SKEWED,
+    OFFER,
+    RANK_COST,
+    SAME_WORDS,
+    SKEW_SECONDS,
+    TRIMMED,
+    WANT,
+    Search,
+    as_parent,
+    filings,
+)
 from runback_proxy.recorder.fingerprints import MARK, STEP, Fingerprint, Rank
 from runback_proxy.recorder.graph import Graph, Node
 from runback_proxy.store.contents import ASSISTANT, TOOL, USER
 from runback_proxy.store.tables import FREE
 
-_RANK_COST = 1e10
-# A call may seem to start before the one that it follows has ended, when two proxies' clocks differ.
-_SKEW_SECONDS = 30.0
-# From the start of one attempt to that of the next. SDKs wait ten minutes for a reply.
-_RETRY_SECONDS = 900.0
+_MOST_SWEEPS = 1000
 _BACKOFF_SECONDS = 60.0
-_OTHER_AGENT_SECONDS = 60.0
 # How long a customer may take to answer, where nothing of the reply that they got shows which call gave it.
 _REPLACED_SECONDS = 3600.0
-# How many calls with the same key are looked through, however common an opening is in the store.
-_MOST_LOOKS = 20_000
-_MOST_OVERLAPS = 300
-_MOST_SKEWED = 64
-# The last byte of a hook's key. `_AGAIN` is for a call that retries a request or resumes its turn.
-_OFFER, _WANT, _ASKED, _FAILED, _AGAIN = b"o", b"w", b"a", b"f", b"r"
-_AFTER_FAILURE, _DECLARED_RETRY = int(Rank.AFTER_FAILURE), int(Rank.DECLARED_RETRY)
-# The best that a look by turn can find. No want has this rank.
-_BY_TURN = int(Rank.REWRITTEN)
-
-# One way to look for a neighbour: the rank, the key that it would be hooked on, and the time to look from.
-_Lookup = tuple[int, bytes, float]
 # Any two customers may hear "Anything else?". These many characters in common are no longer chance.
 _DISTINCTIVE = 60
 _UNMISTAKABLE = 200
@@ -43,7 +48,7 @@ _LONG_OVERLAP = 6
 
 
 def rank_of(cost: float) -> int:
-    return int(cost // _RANK_COST)
+    return int(cost // RANK_COST)
 
 
 def match(graph: Graph, new: Sequence[Node]) -> set[int]:
@@ -62,60 +67,36 @@ def set_aside(graph: Graph, asides: Mapping[int, bool]) -> None:
     _Matcher(graph).relink(graph.revised)
 
 
-def _backwards(fingerprint: Fingerprint) -> Iterator[_Lookup]:
-    yield _AFTER_FAILURE, fingerprint.asks + _FAILED, fingerprint.started
-    if fingerprint.retried:
-        yield from ((_DECLARED_RETRY, key + _ASKED, fingerprint.started) for key in _filings(fingerprint))
-    for rank, key, _ in fingerprint.wants:
-        yield rank, key + _OFFER, fingerprint.started
-        if rank == Rank.TRIMMED and fingerprint.resumes:
-            yield _BY_TURN, fingerprint.resumes + _ASKED, fingerprint.started
+class _Waiting:
+    """The calls that have yet to look one way.
 
+    They look in sweeps: back in the order of time, and ahead in the opposite order. A late call in a crowd
+    then makes each of the others move once. In any other order, each move would set off all the rest again.
+    """
 
-def _forwards(fingerprint: Fingerprint) -> list[_Lookup]:
-    lookups = [(rank, key + _WANT, fingerprint.ended) for rank, key in fingerprint.offers]
-    if not fingerprint.answered:
-        return [
-            *((_AFTER_FAILURE, key + _ASKED, fingerprint.started) for key in _filings(fingerprint)),
-            *lookups,
-        ]
-    again = fingerprint.filed + _AGAIN
-    if fingerprint.steps:
-        lookups.append((_BY_TURN, again, fingerprint.started))
-    return [*lookups, (_DECLARED_RETRY, again, fingerprint.started)]
+    def __init__(self, *, forwards: bool) -> None:
+        self._forwards = forwards
+        self.nodes: dict[int, Node] = {}
+        self._heap: list[tuple[float, int]] = []
+        self._reached: tuple[float, int] | None = None
 
+    def add(self, node: Node) -> None:
+        if node.number not in self.nodes:
+            self.nodes[node.number] = node
+            if self._reached and (place := self._place(node)) > self._reached:
+                heappush(self._heap, place)
 
-def _filings(fingerprint: Fingerprint) -> list[bytes]:
-    """Where another attempt at the same request may be filed, which depends on its reply."""
-    return [fingerprint.asks, fingerprint.turn] if fingerprint.turn else [fingerprint.asks]
+    def sweep(self) -> Iterator[Node]:
+        """One that is added behind the sweep waits for the next."""
+        self._heap = sorted(map(self._place, self.nodes.values()))
+        while self._heap:
+            self._reached = heappop(self._heap)
+            yield self.nodes.pop(abs(self._reached[1]))
+        self._reached = None
 
-
-class _Search:
-    """One call's look for a neighbour. `limit` is the cost to beat."""
-
-    def __init__(self, graph: Graph, limit: float) -> None:
-        self._graph = graph
-        self.limit = limit
-        self.best: tuple[Node, float] | None = None
-
-    def nearby(self, rank: int, key: bytes, at: float, *, forwards: bool) -> Iterator[tuple[float, Node]]:
-        """Candidates with their distance, for as long as one could still beat the limit."""
-        least = rank * _RANK_COST
-        if least >= self.limit:
-            return
-        horizon = _RETRY_SECONDS if rank < Rank.HELD else _RANK_COST - 1
-        most = _MOST_OVERLAPS if rank in (Rank.TRIMMED, _BY_TURN) else _MOST_LOOKS
-        for seconds, node in islice(self._graph.walk(key, at, forwards=forwards), most):
-            if seconds > horizon or least + seconds >= self.limit:
-                break
-            yield seconds, node
-        if not forwards and least + 1 >= self.limit:
-            return
-        for seconds, node in islice(self._graph.walk(key, at, forwards=not forwards), _MOST_SKEWED):
-            distance = 1 + 10 * seconds if seconds else 0
-            if seconds > _SKEW_SECONDS or least + distance >= self.limit:
-                break
-            yield distance, node
+    def _place(self, node: Node) -> tuple[float, int]:
+        times = node.fingerprint
+        return (-times.ended, -node.number) if self._forwards else (times.started, node.number)
 
 
 class _Matcher:
@@ -123,29 +104,31 @@ class _Matcher:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._waiting: deque[tuple[Node, bool]] = deque()
+        self._back, self._ahead = _Waiting(forwards=False), _Waiting(forwards=True)
         self._forks: set[int] = set()
 
     def run(self, new: Sequence[Node]) -> set[int]:
         graph = self._graph
-        ahead = [{key for _, key, _ in _forwards(node.fingerprint)} for node in new]
-        behind = [node.fingerprint.asks + _FAILED for node in new]
-        behind += [node.fingerprint.wants[0][1] + _OFFER for node in new if node.fingerprint.wants]
+        ahead = [{key for _, key, _ in candidates.forwards(node.fingerprint)} for node in new]
+        behind = [node.fingerprint.asks + FAILED for node in new]
+        behind += [node.fingerprint.wants[0][1] + OFFER for node in new if node.fingerprint.wants]
         behind += [
-            key + _ASKED for node in new if node.fingerprint.retried for key in _filings(node.fingerprint)
+            key + ASKED for node in new if node.fingerprint.retried for key in filings(node.fingerprint)
         ]
         graph.prefetch([*behind, *(key for keys in ahead for key in keys)])
         # The new calls find each other by looking back. Only a stored call has to be looked for ahead.
         awaited = [node for node, keys in zip(new, ahead, strict=True) if any(map(graph.has, keys))]
         for node in new:
             self._add(node)
+            self._back.add(node)
         unsure = [
             node.fingerprint
             for node in new
-            if node.fingerprint.wants and not graph.has(node.fingerprint.wants[0][1] + _OFFER)
+            if node.fingerprint.wants and not graph.has(node.fingerprint.wants[0][1] + OFFER)
         ]
-        graph.prefetch(key for fingerprint in unsure for _, key, _ in _backwards(fingerprint))
-        self._waiting += [(node, False) for node in new] + [(node, True) for node in awaited]
+        graph.prefetch(key for fingerprint in unsure for _, key, _ in candidates.backwards(fingerprint))
+        for node in awaited:
+            self._ahead.add(node)
         self._settle()
         for node in awaited:
             if node.next is not None and graph.node(node.next).stored:
@@ -156,133 +139,137 @@ class _Matcher:
     def relink(self, nodes: Sequence[Node]) -> None:
         graph = self._graph
         graph.load({number for node in nodes for number in (node.previous, node.next) if number})
+        # A side call needs a neighbour only in a tool loop, and looking for one in vain is slow.
         for node in nodes:
             for earlier, later in ((node.previous, node.number), (node.number, node.next)):
                 if earlier and later:
                     first, second = graph.node(earlier), graph.node(later)
                     if first.fingerprint.aside != second.fingerprint.aside:
-                        self._release(first, forwards=True)
-                        self._release(second, forwards=False)
-        # A side call needs a neighbour only in a tool loop, and looking for one in vain is slow.
-        self._waiting = deque(each for each in self._waiting if not each[0].fingerprint.aside)
+                        self._release(first, forwards=True, looks=not first.fingerprint.aside)
+                        self._release(second, forwards=False, looks=not second.fingerprint.aside)
         for node in nodes:
             if not node.fingerprint.aside:
-                self._waiting += [(node, False), (node, True)]
+                self._back.add(node)
+                self._ahead.add(node)
             elif node.fingerprint.trail[-MARK:][:1] == bytes([TOOL]):
-                self._waiting.append((node, False))
+                self._back.add(node)
         self._settle()
 
     def _settle(self) -> None:
         # Displacing ends by itself where both ends agree on a link's cost, as all but a declared retry do.
-        for _ in range(_MOST_LOOKS + 100 * len(self._waiting)):
-            if not self._waiting:
+        for _ in range(_MOST_SWEEPS):
+            if not (self._back.nodes or self._ahead.nodes):
                 return
-            node, forwards = self._waiting.popleft()
-            (self._look_ahead if forwards else self._look_back)(node)
+            for node in self._back.sweep():
+                self._look_back(node)
+            for node in self._ahead.sweep():
+                self._look_ahead(node)
 
     def _add(self, node: Node) -> None:
         fingerprint, hook = node.fingerprint, self._graph.hook
         self._graph.nodes[node.number] = node
-        hook(fingerprint.filed + _ASKED, fingerprint.started, node)
+        hook(fingerprint.filed + ASKED, fingerprint.started, node)
         if not fingerprint.answered:
-            hook(fingerprint.asks + _FAILED, fingerprint.started, node)
+            hook(fingerprint.asks + FAILED, fingerprint.started, node)
         if fingerprint.retried:
-            for key in _filings(fingerprint):
-                hook(key + _AGAIN, fingerprint.started, node)
-        for _, key in fingerprint.offers:
-            hook(key + _OFFER, fingerprint.ended, node)
+            for key in filings(fingerprint):
+                hook(key + AGAIN, fingerprint.started, node)
+        for _, key in candidates.offers(fingerprint):
+            hook(key + OFFER, fingerprint.ended, node)
 
     def _look_back(self, later: Node) -> None:
-        search = _Search(self._graph, later.previous_cost)
-        for rank, key, at in _backwards(later.fingerprint):
-            if rank * _RANK_COST >= search.limit:
+        search = Search(self._graph, later, self._has_looked_back, forwards=False)
+        for rank, key, at in candidates.backwards(later.fingerprint):
+            if rank * RANK_COST >= search.limit:
                 break
-            if rank >= Rank.HELD:
+            if rank >= HELD:
                 # Weaker evidence is indexed only for the few calls that come to need it.
-                self._graph.hook(key[:-1] + (_AGAIN if rank == _BY_TURN else _WANT), at, later)
-            if not self._graph.has(key):
+                self._graph.hook(key[:-1] + (AGAIN if rank == BY_TURN else WANT), at, later)
+            if not self._graph.has(key) or (rank >= GAP and self._is_fork(later.fingerprint)):
                 continue
-            for distance, earlier in search.nearby(rank, key, at, forwards=False):
-                if rank * _RANK_COST + distance < earlier.next_cost:
+            for distance, earlier in search.nearby(rank, key, at):
+                if rank * RANK_COST + distance < earlier.next_cost:
                     cost = self._cost(rank, distance, earlier, later)
-                    if cost < search.limit and _as_parent(cost) < earlier.next_cost:
+                    if cost < search.limit and as_parent(cost) < earlier.next_cost:
                         search.best, search.limit = (earlier, cost), cost
         if search.best:
             self._link(search.best[0], later, search.best[1])
 
     def _look_ahead(self, earlier: Node) -> None:
-        search = _Search(self._graph, earlier.next_cost)
-        for offered, key, at in _forwards(earlier.fingerprint):
-            for distance, later in search.nearby(offered, key, at, forwards=True):
-                if offered * _RANK_COST + distance >= later.previous_cost:
+        search = Search(self._graph, earlier, self._has_looked_ahead, forwards=True)
+        for offered, key, at in candidates.forwards(earlier.fingerprint):
+            for distance, later in search.nearby(offered, key, at):
+                if offered * RANK_COST + distance >= later.previous_cost:
                     continue
                 rank = offered
-                if offered == Rank.SAME_WORDS:
+                if offered == SAME_WORDS:
                     # The same key serves a call that comes after a gap.
                     rank = next(each for each, wanted, _ in later.fingerprint.wants if wanted == key[:-1])
                 cost = self._cost(rank, distance, earlier, later)
-                if cost < later.previous_cost and _as_parent(cost) < search.limit:
-                    search.best, search.limit = (later, cost), _as_parent(cost)
+                if cost < later.previous_cost and as_parent(cost) < search.limit:
+                    search.best, search.limit = (later, cost), as_parent(cost)
         if search.best:
             self._link(earlier, *search.best)
 
-    def _cost(self, rank: int, distance: float, earlier: Node, later: Node) -> float:
+    def _has_looked_back(self, node: Node, rank: float) -> bool:
+        return node.number not in self._back.nodes and not (rank >= GAP and self._is_fork(node.fingerprint))
+
+    def _has_looked_ahead(self, node: Node, _rank: float) -> bool:
+        return node.number not in self._ahead.nodes
+
+    def _cost(self, rank: float, distance: float, earlier: Node, later: Node) -> float:
         first, second = earlier.fingerprint, later.fingerprint
         if earlier is later or (first.name and second.name and first.name != second.name):
             return FREE
         if first.aside != second.aside:
             return FREE
         # A turn's key is shared by all of its requests, and by the calls that resume it.
-        if rank < Rank.HELD and (
-            first.asks != second.asks or (rank == _DECLARED_RETRY and not second.retried)
-        ):
+        if rank < HELD and (first.asks != second.asks or (rank == DECLARED_RETRY and not second.retried)):
             return FREE
         # A longer history cannot come first. Other evidence reads the same both ways, so time decides.
         directed = first.answered and (
-            rank >= Rank.GAP
-            or rank in (Rank.EXACT, Rank.SAME_WORDS)
-            or (rank == Rank.HELD and first.key(rank) != second.key(rank))
+            rank >= GAP
+            or EXACT <= rank <= SAME_WORDS
+            or (rank == HELD and first.key(rank) != second.key(rank))
         )
         if not directed and (first.started, earlier.number) > (second.started, later.number):
             return FREE
-        if rank == Rank.DECLARED_RETRY and (
-            not first.answered or second.started - first.ended > _BACKOFF_SECONDS
-        ):
+        if rank == DECLARED_RETRY and (not first.answered or second.started - first.ended > _BACKOFF_SECONDS):
             return FREE
-        if rank == Rank.AFTER_FAILURE and not second.retried:
+        if rank == AFTER_FAILURE and not second.retried:
             # It may be another customer, so a call that says it is a retry comes first.
-            distance += _RETRY_SECONDS
-        if rank > Rank.EXACT and first.tools != second.tools:
+            distance += candidates.RETRY_SECONDS
+        if rank > EXACT and first.tools != second.tools:
             # A guardrail that is shown the history may be quicker than the agent's own next call.
-            distance += _OTHER_AGENT_SECONDS
-        judged: int | None = rank
-        if rank == Rank.TRIMMED:
+            distance += candidates.OTHER_AGENT_SECONDS
+        judged: float | None = rank
+        if rank == TRIMMED:
             judged = _rank_overlap(first, second)
-        elif rank == _BY_TURN:
+        elif rank == BY_TURN:
             judged = _rank_turn(first, second)
             if judged == Rank.REPLACED and first.setting != second.setting:
                 distance += _REPLACED_SECONDS
-        if judged is None or (judged >= Rank.GAP and self._is_fork(second)):
+        if judged is None or (judged >= GAP and self._is_fork(second)):
             return FREE
-        return judged * _RANK_COST + distance
+        return judged * RANK_COST + distance
 
     def _is_fork(self, fingerprint: Fingerprint) -> bool:
         """The call that it follows was recorded, so nothing is missing, and another call follows that one."""
-        key = (fingerprint.key(Rank.SAME_WORDS) or b"") + _OFFER
-        hooked = self._graph.walk(key, fingerprint.started + _SKEW_SECONDS, forwards=False)
-        return any(node.fingerprint.answered for _, node in islice(hooked, _MOST_SKEWED))
+        key = (fingerprint.key(SAME_WORDS) or b"") + OFFER
+        hooked = self._graph.walk(key, fingerprint.started + SKEW_SECONDS, forwards=False)
+        return any(node.fingerprint.answered for _, node in islice(hooked, MOST_SKEWED))
 
     def _find_forks(self, earlier: Node) -> None:
         """Others may have been waiting for this late call too, and have made do without it."""
-        for rank, key, at in _forwards(earlier.fingerprint):
-            if rank not in (Rank.HELD, Rank.SAME_WORDS):
+        for rank, key, at in candidates.forwards(earlier.fingerprint):
+            if rank not in (HELD, SAME_WORDS):
                 continue
-            for _, later in islice(self._graph.walk(key, at - _SKEW_SECONDS, forwards=True), _MOST_SKEWED):
-                if rank == Rank.HELD and later.previous is None:
+            for _, later in islice(self._graph.walk(key, at - SKEW_SECONDS, forwards=True), MOST_SKEWED):
+                if rank == HELD and later.previous is None:
                     self._forks.add(later.number)
                 elif (
                     later.previous
-                    and rank_of(later.previous_cost) >= Rank.GAP
+                    and rank_of(later.previous_cost) >= GAP
                     and self._is_fork(later.fingerprint)
                 ):
                     self._release(self._graph.node(later.previous), forwards=True)
@@ -293,22 +280,16 @@ class _Matcher:
             self._release(self._graph.node(earlier.next), forwards=False)
         if later.previous is not None and later.previous != earlier.number:
             self._release(self._graph.node(later.previous), forwards=True)
-        earlier.next, earlier.next_cost = later.number, _as_parent(cost)
+        earlier.next, earlier.next_cost = later.number, as_parent(cost)
         later.previous, later.previous_cost = earlier.number, cost
 
-    def _release(self, node: Node, *, forwards: bool) -> None:
+    def _release(self, node: Node, *, forwards: bool, looks: bool = True) -> None:
         if forwards:
             node.next, node.next_cost = None, FREE
         else:
             node.previous, node.previous_cost = None, FREE
-        self._waiting.append((node, forwards))
-
-
-def _as_parent(cost: float) -> float:
-    """A reply that some call goes on from did reach its client, so it was not the reason for a retry."""
-    if _RANK_COST <= cost < 2 * _RANK_COST:
-        return cost + 20 * _RANK_COST
-    return cost
+        if looks:
+            (self._ahead if forwards else self._back).add(node)
 
 
 def _rank_overlap(earlier: Fingerprint, later: Fingerprint) -> Rank | None:
