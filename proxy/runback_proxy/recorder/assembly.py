@@ -17,7 +17,7 @@ from runback_proxy.recorder.dialogue import Dialogue, Path, Step
 from runback_proxy.recorder.fingerprints import Rank
 from runback_proxy.recorder.graph import Graph
 from runback_proxy.recorder.privacy import Cleaning, known_of
-from runback_proxy.store import contents, rows, search_blocks, tables
+from runback_proxy.store import contents, labels, rows, search_blocks, tables
 from runback_proxy.store.contents import DIGEST
 from runback_proxy.store.database import Query, Write, among, for_each, rows_for, run_many
 from runback_proxy.store.rows import (
@@ -253,7 +253,7 @@ class Assembly:
             call.conversation = call.position = None
             call.request = None if call.request is None else contents.pack_request(step.request, b"")
 
-        aliases = {}
+        aliases, heirs = {}, {}
         for old in around.conversations.values():
             self.stored.append(old.messages)
             anchor = anchors[old.number].call
@@ -267,8 +267,11 @@ class Assembly:
                     )
             elif old.labelled and old.labelled >= (heir.labelled or _NEVER):
                 heir.outcome, heir.labelled = old.outcome, old.labelled
+            if heir is not None and heir.id != old.id:
+                heirs[old.id] = heir.id
             if old.number not in built and anchor.conversation:
                 aliases[old.id] = anchor.number
+        labels.move_histories(connection, heirs)
         self.names.update(groups)
         rows.delete_conversations(connection, around.conversations)
         search_blocks.forget(connection, around.conversations.keys() - built.keys())

@@ -18,7 +18,7 @@ from runback_proxy.recorder.side_calls.sorting import Sorter
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.spool.counters import Counters
 from runback_proxy.spool.reader import CrashCounts, SpoolReader
-from runback_proxy.spool.segments import Record, list_segments, make_folder, try_lock
+from runback_proxy.spool.segments import Progress, Record, list_segments, make_folder, try_lock
 from runback_proxy.store.store import Store
 
 _log = logging.getLogger(__name__)
@@ -28,6 +28,8 @@ _RETRY_SECONDS = 1.0
 # How long a shutdown waits for a store that is down. The spool keeps what is left.
 _GRACE_SECONDS = 10.0
 _LOG_SECONDS = 60.0
+# A recorder that fails lets go of the spool, and no attempt to reach the store takes this long.
+_HELD_SECONDS = 45.0
 # A record under which this many recorders died is taken to have killed them.
 _STRIKES = 4
 # Faults of the store or the disk, rather than of a record.
@@ -79,8 +81,15 @@ class RecorderProcess:
         """
         make_folder(self._spool)
         descriptor = os.open(self._spool, os.O_RDONLY)
+        progress, since = Progress(self._spool), time.monotonic()
         try:
-            while not (held := try_lock(descriptor)):
+            if not (held := try_lock(descriptor)) and self._failing_since is None:
+                _log.info("Another proxy records from %s. This one takes over when it stops.", self._spool)
+            while not (held := held or try_lock(descriptor)):
+                # After a failure of its own, it waits for a sign that the other does better.
+                is_trusted = self._failing_since is None or time.monotonic() - since > _HELD_SECONDS
+                if is_trusted or progress.has_moved():
+                    self._succeeded([], 0)
                 if stop.is_set():
                     waited = (time.time_ns() - (until := self._until(stop))) / 1e9
                     if waited > _GRACE_SECONDS or all(s.created > until for s in list_segments(self._spool)):

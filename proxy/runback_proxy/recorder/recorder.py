@@ -1,13 +1,12 @@
 """Recording a batch of exchanges and labels."""
 
 import gc
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from datetime import UTC, datetime
 from typing import Protocol
 
 from msgspec.structs import replace
-from sqlalchemy import Connection, delete, insert, or_, select, update
+from sqlalchemy import Connection, select
 
 from runback_proxy.exchange import DecodedCall, Exchange, Label
 from runback_proxy.pricing import Prices
@@ -20,9 +19,10 @@ from runback_proxy.recorder.matching import match
 from runback_proxy.recorder.privacy import Cleaning
 from runback_proxy.recorder.twins import find_twins
 from runback_proxy.redaction.redactor import Redactor
-from runback_proxy.store import reading, tables, untraced
+from runback_proxy.store import tables, untraced
 from runback_proxy.store.contents import digest_of, split
-from runback_proxy.store.database import RefusedValueError, Write, among, for_each, rows_for
+from runback_proxy.store.database import RefusedValueError, Write, among, rows_for
+from runback_proxy.store.labels import apply_posted
 from runback_proxy.store.rows import StoredCall, pack_texts, unpack_texts
 from runback_proxy.store.store import Store
 from runback_proxy.wire.codec import APIS
@@ -32,10 +32,6 @@ Recordable = Exchange | DecodedCall | Label
 _conversation = tables.conversations.c
 _RECORDED = select(tables.calls.c.id).where(among(tables.calls.c.id))
 _IMPORTED = select(_conversation.id).where(among(_conversation.id), _conversation.origin == "imported")
-_early = tables.early_labels
-_ANY = select(_early.c.key).limit(1)
-_WAITING = select(_early).where(among(_early.c.key))
-_FORGET = delete(_early).where(among(_early.c.key))
 
 
 class Observer(Protocol):
@@ -111,7 +107,7 @@ class Recorder:
                 steps = [step for step in steps if step.call.id not in twins]
                 if len(steps) < len(prepared):
                     values = _used_by(steps, values)
-                apply_labels(write, labels, _write(write, steps, values, cleaning))
+                apply_posted(write, labels, _write(write, steps, values, cleaning))
                 if self._traced:
                     # A call that came from a trace is in the team's backend already.
                     untraced.add(write.connection, (s.call.number for s in steps if s.call.id not in adopted))
@@ -201,26 +197,3 @@ def _write(write: Write, steps: list[Step], values: dict[bytes, object], cleanin
     graph.save()
     cleaning.save(connection, values, assembly.stored)
     return assembly.names
-
-
-def apply_labels(write: Write, posted: Iterable[Label], names: Collection[str]) -> None:
-    """Stores the outcomes that the team's system posted. One that comes before its conversation waits for it.
-
-    `names` are the ids and response ids that were just recorded. The label that was posted last wins.
-    """
-    connection = write.connection
-    labels = [(datetime.fromtimestamp(each.posted, UTC), each.conversation, each.outcome) for each in posted]
-    if connection.execute(_ANY).first():
-        waiting = rows_for(connection, _WAITING, {*names, *(key for _, key, _ in labels)})
-        labels += [(row.posted, row.key, row.outcome) for row in waiting]
-        for_each(connection, _FORGET, [row.key for row in waiting])
-    latest = {key: (moment, outcome) for moment, key, outcome in sorted(labels, key=lambda label: label[0])}
-    for key, (moment, outcome) in latest.items():
-        if numbers := reading.named_by(connection, key):
-            older = or_(_conversation.labelled.is_(None), _conversation.labelled <= moment)
-            statement = update(tables.conversations).where(_conversation.number.in_(list(numbers)), older)
-            connection.execute(
-                statement, {"outcome": outcome, "labelled": moment, "revision": write.revision}
-            )
-        else:
-            connection.execute(insert(_early), {"key": key, "outcome": outcome, "posted": moment})

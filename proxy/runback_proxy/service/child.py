@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 import traceback
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 
@@ -18,7 +19,6 @@ import msgspec
 from msgspec import Struct
 
 from runback_proxy.errors import RunbackError
-from runback_proxy.redaction.settings import key_folder, load_key
 from runback_proxy.service.settings import Settings
 from runback_proxy.spool.counters import Counters
 
@@ -62,14 +62,10 @@ def start_logging() -> None:
 
 
 def _run_recorder(settings: Settings, counters: Counters, stop: threading.Event) -> None:
+    from runback_proxy.recorder.privacy import redactor_with
     from runback_proxy.recorder.process import RecorderProcess
-    from runback_proxy.redaction.redactor import Redactor
 
-    def redactor() -> Redactor | None:
-        if settings.redaction is None:
-            return None
-        return Redactor(settings.redaction, load_key(key_folder(settings.db)))
-
+    redactor = partial(redactor_with, settings.db, settings.redaction)
     shadow = None
     if settings.serve.shortcuts:
         from runback_proxy.recorder.shortcuts import Shadow
@@ -99,6 +95,7 @@ def _run_tracer(settings: Settings, counters: Counters, stop: threading.Event) -
             counters,
             settle=serve.trace_settle,
             idle=serve.trace_idle,
+            redaction=settings.redaction,
         )
     except RunbackError as error:
         # A restart would meet the same settings.

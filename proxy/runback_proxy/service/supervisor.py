@@ -21,11 +21,12 @@ from runback_proxy.service.child import ChildConfig, start_logging
 from runback_proxy.service.listening import listen
 from runback_proxy.service.settings import Settings
 from runback_proxy.spool.counters import Counters
-from runback_proxy.spool.segments import make_folder
+from runback_proxy.spool.segments import Progress, make_folder
 from runback_proxy.telemetry.settings import DRAIN_SECONDS
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
+_WATCH_SECONDS = 1.0
 # A child that keeps dying soon after its start is restarted ever more slowly, up to this pause.
 _LONGEST_PAUSE = 5.0
 _DRAIN_ATTEMPTS = 5
@@ -101,6 +102,7 @@ class _Supervisor:
         self._settings = settings
         self._listener = listener
         self._signals = 0
+        self._progress, self._watched = Progress(Path(settings.spool)), 0.0
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
                 signal.signal(number, self._count_signal)
@@ -160,8 +162,20 @@ class _Supervisor:
         while self._signals < 2 and not done():
             if not self._recorder.running:
                 self._recorder_counters.set("recording", 0)
+            self._watch_spool()
             self._counters.add("restarts", sum(child.revive() for child in reviving or ()))
             time.sleep(_POLL_SECONDS)
+
+    def _watch_spool(self) -> None:
+        """A recorder that hangs, or waits for a lock, cannot say so itself."""
+        if time.monotonic() - self._watched < _WATCH_SECONDS:
+            return
+        self._watched = time.monotonic()
+        with contextlib.suppress(OSError):
+            is_stalled = self._progress.is_stalled()
+            if is_stalled and self._counters.is_recording:
+                _log.warning("Recording has stalled. Calls are still forwarded, and wait in the spool.")
+            self._counters.set("stalled", is_stalled)
 
     def _count_signal(self, *_: object) -> None:
         self._signals += 1

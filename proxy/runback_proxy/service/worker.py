@@ -134,7 +134,7 @@ def _metrics(settings: Settings, counters: Counters, shortcuts: "WorkerShortcuts
 
 def _status(settings: Settings, counters: Counters, shortcuts: "WorkerShortcuts | None") -> JsonObject:
     return {
-        "recording": bool(counters.total("recording")),
+        "recording": counters.is_recording,
         "backlog": msgspec.to_builtins(measure_backlog(Path(settings.spool))),
         "spool_cap": settings.spool_cap,
         **{

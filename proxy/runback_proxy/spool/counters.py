@@ -12,7 +12,8 @@ Counter: TypeAlias = Literal[
     "damaged",  # Torn or corrupt stretches of the spool that were skipped.
     "unrecordable",  # Calls stored without their bodies, because recording them failed.
     "restarts",
-    "recording",  # 1 while the recorder holds the spool and can write to the store.
+    "recording",  # 1 while the recorder can write to the store, or waits for another's that can.
+    "stalled",  # 1 while calls wait in the spool and none leaves it.
     "tracing",  # 1 unless the tracer's last attempt failed.
     "untraced",  # Stored calls whose spans are yet to be sent.
     "spans_sent",
@@ -72,3 +73,7 @@ class Counters:
 
     def total(self, name: Counter) -> int:
         return sum(self._cells[_COLUMNS[name] :: len(_COLUMNS)])
+
+    @property
+    def is_recording(self) -> bool:
+        return bool(self.total("recording")) and not self.total("stalled")

@@ -23,8 +23,12 @@ from runback_proxy.exchange import DecodedCall, Exchange, Label, OtlpExport
 Record: TypeAlias = Exchange | DecodedCall | Label | OtlpExport
 
 SUFFIX = ".spool1"
+# The file in which spans wait for the rest of their trace.
+PENDING_SPANS = "pending.spans1"
 # The mark, the time of the append in nanoseconds, and the payload's length and CRC-32.
 HEADER = struct.Struct("<8sQII")
+# A recorder that works takes a segment in about a second.
+_STALL_SECONDS = 10.0
 
 
 class Segment(Struct, frozen=True):
@@ -46,6 +50,26 @@ class Backlog(Struct, frozen=True):
     bytes: int
     segments: int
     oldest_seconds: float
+
+
+class Progress:
+    """Watches whether segments leave the spool, whichever process's recorder takes them."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._waiting: set[Segment] = set()
+        self._moved = time.monotonic()
+
+    def has_moved(self) -> bool:
+        """Whether a segment has gone since the last look."""
+        before, self._waiting = self._waiting, set(list_segments(self._folder))
+        has_moved = not before <= self._waiting
+        if has_moved or not before:
+            self._moved = time.monotonic()
+        return has_moved
+
+    def is_stalled(self) -> bool:
+        return not self.has_moved() and time.monotonic() - self._moved > _STALL_SECONDS
 
 
 def list_segments(folder: Path) -> list[Segment]:

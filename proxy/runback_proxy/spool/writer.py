@@ -9,7 +9,15 @@ from pathlib import Path
 
 import msgspec
 
-from runback_proxy.spool.segments import HEADER, Record, Segment, make_folder, measure_backlog, try_lock
+from runback_proxy.spool.segments import (
+    HEADER,
+    PENDING_SPANS,
+    Record,
+    Segment,
+    make_folder,
+    measure_backlog,
+    try_lock,
+)
 
 _SEGMENT_BYTES = 8 << 20
 # A full spool is measured this often, not for every call.
@@ -76,6 +84,8 @@ class SpoolWriter:
 
     def _measure(self) -> None:
         self._room = self._cap - measure_backlog(self._folder).bytes
+        with contextlib.suppress(FileNotFoundError):
+            self._room -= (self._folder / PENDING_SPANS).stat().st_size
         self._measured = time.monotonic()
 
     def _start_segment(self) -> tuple[Segment, int]:

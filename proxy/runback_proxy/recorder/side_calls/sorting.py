@@ -16,13 +16,13 @@ from runback_proxy.recorder.assembly import Assembly, inferred_id
 from runback_proxy.recorder.graph import Graph
 from runback_proxy.recorder.matching import set_aside
 from runback_proxy.recorder.privacy import Cleaning
-from runback_proxy.recorder.recorder import apply_labels
 from runback_proxy.recorder.side_calls.roles import ROLES, Finding, Role, find_roles
 from runback_proxy.recorder.side_calls.window import Window
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.store import tables
 from runback_proxy.store.database import StoreError, chunks, run_many
 from runback_proxy.store.handoffs import words_in
+from runback_proxy.store.labels import apply_posted
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import SideKind
 
@@ -190,7 +190,7 @@ def _apply(store: Store, redactor: Redactor | None, marks: Sequence[_Mark]) -> b
         assembly.run({mark.number for mark in marks})
         graph.save()
         cleaning.save(connection, {}, assembly.stored)
-        apply_labels(write, [], assembly.names)
+        apply_posted(write, [], assembly.names)
     if cleaning.rewrote:
         store.database.scrub()
     return any(node.changed for node in graph.nodes.values())
