@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
 from msgspec import Struct
 from sqlalchemy import Connection, and_, bindparam, delete, func, insert, literal, or_, select, update
@@ -18,11 +18,8 @@ from runback_proxy.errors import RunbackError
 from runback_proxy.exchange import Label
 from runback_proxy.store import reading, tables
 from runback_proxy.store.contents import DIGEST
-from runback_proxy.store.database import AnyRow, Write, among, for_each, rows_for
+from runback_proxy.store.database import AnyRow, Database, Write, among, for_each, rows_for
 from runback_proxy.traffic import Outcome
-
-if TYPE_CHECKING:
-    from runback_proxy.store.store import Store
 
 # "earlier" is a label from before the store kept histories.
 Source: TypeAlias = Literal["web", "command", "posted", "import", "earlier"]
@@ -106,6 +103,12 @@ class Standing(Struct, frozen=True):
         return f"{self.current.number if self.current else 0}-{self.dialogue}"
 
 
+class _Store(Protocol):
+    """`Store`, which imports this module."""
+
+    database: Database
+
+
 class ChangeRefusedError(RunbackError):
     """The conversation is not as it was shown, and nothing was changed. The message says what happened."""
 
@@ -123,7 +126,7 @@ def entries(connection: Connection, numbers: Collection[int]) -> dict[int, Label
     return {row.number: _entry(row) for row in rows}
 
 
-def in_force(store: "Store") -> dict[str, LabelEntry]:
+def in_force(store: _Store) -> dict[str, LabelEntry]:
     """The entry behind each outcome that is not "unknown", by its conversation's id."""
     query = (
         select(tables.labels, _outgrown.c.conversation.label("grown"))
