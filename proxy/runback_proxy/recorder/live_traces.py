@@ -12,9 +12,8 @@ from runback_proxy.intake.calls import Traced, read_trace
 from runback_proxy.intake.exports.otlp import read_export
 from runback_proxy.intake.pending import PendingSpans, disk_errors
 from runback_proxy.spool.counters import Counters
+from runback_proxy.spool.segments import PENDING_SPANS
 
-# The name carries the format's version.
-FILE = "pending.spans1"
 # SDKs export every five seconds, so another service's part of a trace may come that long after its root.
 _SETTLE_SECONDS = 6.0
 # A trace whose root never comes is given up on after a silence, and one that never ends after a time.
@@ -28,7 +27,7 @@ class LiveTraces:
     """The file exists only while spans wait, so a proxy that gets none does nothing for them."""
 
     def __init__(self, spool: Path, counters: Counters) -> None:
-        self._path = spool / FILE
+        self._path = spool / PENDING_SPANS
         self._counters = counters
         self._pending: PendingSpans | None = None
         self._left_over = self._path.exists()

@@ -79,7 +79,7 @@ def emails(text: str) -> Iterator[Span]:
 
 def has_long_number(text: str) -> bool:
     """A quick test that spares most texts the search for cards and phones."""
-    return _SEVEN_DIGITS.search(text) is not None
+    return len(text) >= 7 and _SEVEN_DIGITS.search(text) is not None
 
 
 def plain_cards(text: str) -> Iterator[Span]:

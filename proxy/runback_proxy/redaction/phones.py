@@ -32,6 +32,8 @@ _DATE_OR_AMOUNT = re.compile(r"\d{4}[.-]\d\d[.-]\d\d(?!\d)|\d\d[.-]\d\d[.-]\d{4}
 _HOLDS_DATE = re.compile(
     r"(?<!\d)(?:(?:19|20)\d\d([./-])\d\d?\1\d\d?|\d\d?([./-])\d\d?\2(?:19|20)\d\d|\A\d\d?/\d\d?/\d\d)(?!\d)"
 )
+# A sum, a range, or thousands.
+_AMOUNTS = re.compile(r"\A\(?\d+\.\d\d?\)?[ /(-]|[ /(-]\d+\.\d\d?\Z|\A\d+ \W \d+\Z|[ .]000\Z")
 _CURRENCY = re.compile(r",\d\d(?!\d)|\s?(?:[$€£¥₽₹%]|(?:USD|EUR|GBP|RUB|kr|zł|руб)\b)")
 _CUE = re.compile(
     r"\b(?:(?:tele|cell)?phone|mobile|cell|tel|fax|whatsapp|sms|my number|(?:call|text|reach|ring) (?:me|us))"
@@ -100,7 +102,7 @@ def numbers(text: str) -> Iterator[Span]:
     """Digits that would be phone numbers if they were seen elsewhere as such."""
     for match in _LOOSE.finditer(text):
         number = match[0]
-        is_price = number[0] not in "+(0" and _CURRENCY.match(text, match.end())
+        is_price = number[0] not in "+0" and (_AMOUNTS.search(number) or _CURRENCY.match(text, match.end()))
         if not (is_price or _DATE_OR_AMOUNT.match(number) or _HOLDS_DATE.search(number)):
             yield Span(*match.span(), "phone")
 

@@ -130,10 +130,13 @@ class Redactor:
         known: set[str] = set()
 
         def visit(value: str, place: Place) -> str:
-            spans = self._completed(self._found(value, place), value, place)
+            plain = self._found(value, place)
+            spans, usual = self._completed(plain, value, place), set(plain)
             for start, end, kind in spans:
                 if kind == "phone":
-                    known.add(self._vocabulary.phone(value[start:end]))
+                    is_rare = (start, end, kind) not in usual
+                    entry = self._vocabulary.rare_phone if is_rare else self._vocabulary.phone
+                    known.add(entry(value[start:end]))
                 elif kind == "value":
                     known.update(self._vocabulary.whole(value[start:end]))
             if place.named:
@@ -167,9 +170,7 @@ class Redactor:
 
     def _completed(self, spans: list[Span], text: str, place: Place, known: Known = NOTHING) -> list[Span]:
         """With the numbers in rarer layouts."""
-        if not detectors.has_long_number(text):
-            return spans
-        if self.scheme == 1 and place.named:
+        if (self.scheme == 1 and place.named) or not detectors.has_long_number(text):
             return spans
         return self._joined(
             spans, [*_detect_rarer(text, place, self.settings), *self._phones_in(text, known)]
@@ -185,8 +186,13 @@ class Redactor:
 
     def _phones_in(self, text: str, known: Known) -> list[Span]:
         """Those that the conversation has shown, in any layout."""
-        found = phones.numbers(detectors.narrowed(text)) if known and detectors.has_long_number(text) else ()
-        return [span for span in found if self._vocabulary.phone(text[span.start : span.end]) in known]
+        if not (known and detectors.has_long_number(text)):
+            return []
+        text, entries = detectors.narrowed(text), (self._vocabulary.phone, self._vocabulary.rare_phone)
+        found = {*phones.numbers(text), *phones.bare_numbers(text)}
+        return [
+            span for span in found if any(entry(text[span.start : span.end]) in known for entry in entries)
+        ]
 
     def _recognised(self, text: str, known: Known) -> Iterator[Span]:
         for span in phones.bare_numbers(text):

@@ -63,6 +63,10 @@ class Vocabulary:
     def phone(self, number: str) -> str:
         return self._digest("#" + digits_of(narrowed(number))[-PHONE_DIGITS:])
 
+    def rare_phone(self, number: str) -> str:
+        """One that was seen in a rarer layout only, and so may have to give way to a field's words."""
+        return self._digest("~" + digits_of(narrowed(number))[-PHONE_DIGITS:])
+
     def whole(self, value: str) -> Iterator[str]:
         """The entries by which `value` is found again."""
         words = _WORD.findall(value)

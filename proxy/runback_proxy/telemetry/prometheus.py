@@ -22,7 +22,6 @@ _SHARED: dict[Counter, tuple[str, str]] = {
     ),
     "damaged": ("spool_damaged_total", "Torn or damaged records skipped in the spool."),
     "restarts": ("restarts_total", "Processes restarted by the supervisor."),
-    "recording": ("recording", "1 while the recorder can write to the store."),
 }
 _TRACING: dict[Counter, tuple[str, str]] = {
     "tracing": ("tracing", "1 unless the collector or the store failed at the last attempt."),
@@ -38,6 +37,7 @@ def exposition(
     shared = _SHARED | (_TRACING if tracing else {})
     samples: list[Sample] = [
         *((name, meaning, counters.total(counter)) for counter, (name, meaning) in shared.items()),
+        ("recording", "1 while calls reach the store.", int(counters.is_recording)),
         ("spool_bytes", "Size of the calls that wait to be stored.", backlog.bytes),
         ("spool_cap_bytes", "The size at which recordings are dropped.", spool_cap),
         ("spool_oldest_seconds", "Age of the oldest call that waits to be stored.", backlog.oldest_seconds),

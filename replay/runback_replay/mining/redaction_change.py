@@ -32,7 +32,10 @@ from runback_replay.suites import layout
 from runback_replay.suites.ledger import Keys, Ledger, Redaction, parts
 
 _WORD = re.compile(r"\w+")
+_TOKEN = re.compile(r"[\w.+%'-]{1,64}@[\w.-]+\w|[^\W_]+")
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
 _OWN_FILES = (layout.SUITE, layout.TOOLS, "expect.yaml", "gaps.yaml")
+_DESCRIBING_TOOLS = (layout.TOOLS, layout.SUITE, "agents/", "prompts/", "recordings/")
 _MOST_NAMED = 10
 _ELSEWHERE = "or mine into a new folder"
 _SAME_KEY = f"the same key ({KEY_FILE} or {KEY_VARIABLE})"
@@ -62,8 +65,8 @@ class RedactionChange:
 
     def _compare(self, was: Redaction) -> None:
         redactor, now = self.redactor, Redaction.of(self.redactor, self._stored_scheme)
-        has_first_scheme = was.pseudonyms == 1 and (was.key or self._holds_pseudonyms())
-        if has_first_scheme and (now.pseudonyms == 2 or (self._stored_scheme == 2 and not was.key)):
+        is_second = now.pseudonyms == 2 or (self._stored_scheme == 2 and not was.key)
+        if is_second and was.pseudonyms == 1 and (was.key or self._holds_pseudonyms()):
             raise self._refusal(
                 "has pseudonyms of the first scheme, and would get those of the second. Set `pseudonyms = 1` "
                 "under [redact] and record or import the traffic with that"
@@ -93,7 +96,9 @@ class RedactionChange:
                 if written - given - made:
                     raise self._refusal(
                         "was mined with other redaction than this. Use the same --redact or [redact] table, "
-                        f"and {_SAME_KEY}. If the store is new, record or import with `pseudonyms = 1` there"
+                        f"and {_SAME_KEY}"
+                        + ". Fill a new store with `pseudonyms = 1`"
+                        * (self._stored_scheme == 2)
                     )
                 is_redacted |= bool(written & (made - given))
                 has_more |= bool(written & (given - made))
@@ -173,31 +178,36 @@ class RedactionChange:
     def _has(self, name: str) -> bool:
         return self._ledger.files.path(name).exists()
 
-    def to_keep(self, name: str, fresh: dict[str, Any], keep: tuple[Keys, ...]) -> tuple[Keys, ...]:
-        """Reviewed checks may give way to fresh ones that differ by their pseudonyms alone."""
-        if not (self.converts and keep and self._added):
+    def to_keep(
+        self, name: str, fresh: dict[str, Any], conversation: Conversation, keep: tuple[Keys, ...]
+    ) -> tuple[Keys, ...]:
+        """Reviewed checks may give way to fresh ones that differ only as the recording now does."""
+        recording = self._recording(name) if self.converts and keep else None
+        if recording is None:
             return keep
-        new = dict(parts(jsontext.loads(jsontext.dumps(fresh)), 2))
+        texts = zip(_texts(recording), _texts(conversation), strict=False)
+        replaced = {pair for old, new in texts for pair in _differences(old, new)} - {None}
+        new = dict(parts(fresh, 2))
         old = dict(parts(yamlfile.read(self._ledger.files.path(layout.scenario_file(name))), 2))
-        known = self._known.get(name, NOTHING)
-        return tuple(
-            keys
-            for keys in {**old, **new}
-            if keys[:1] in keep
-            and jsontext.parse_or_text(self._added.text(jsontext.dumps(old.get(keys)), known))
-            != new.get(keys)
-        )
+
+        def is_same(keys: Keys) -> bool:
+            return _differences(*(jsontext.dumps(each.get(keys)) for each in (old, new))) <= replaced
+
+        return tuple(keys for keys in {**old, **new} if keys[:1] in keep and not is_same(keys))
 
     def finish(self, written: Mapping[str, str]) -> None:
         """Raises unless all that is left of the old suite is free of real values. `written` are scenarios."""
         if not self.converts:
             return
         ledger = self._ledger
+        # A recording is written whole, while an edited file is only brought up to date.
+        left = (
+            n
+            for n in self._before
+            if n not in ledger.rewritten or (n[-5:] != ".json" and ledger.is_edited(n))
+        )
         places = [
-            f"{ledger.folder / name}, line {lines[0]}"
-            for name in self._before
-            if (ledger.is_edited(name) or name not in ledger.rewritten)
-            and (lines := self._lines_to_redact(name))
+            f"{ledger.folder / n}, line {lines[0]}" for n in left if (lines := self._lines_to_redact(n))
         ]
         places += [
             f"{ledger.folder / layout.prompt_file(name)}, as it was before you edited it"
@@ -235,15 +245,16 @@ class RedactionChange:
         if not (path.is_file() and original.is_file()):
             return []
         kept, scenario = set(read_text(path).splitlines()), Path(name).stem
+        # As JSON, a recording has keys such as a tool's `name` that are none of the customer's.
+        if path.suffix == ".json" and (recording := self._recording(scenario)):
+            return [1] * any(self._changes(text, scenario) for text in (recording.id, *_texts(recording)))
         lines = dict(enumerate(read_text(original).splitlines(), 1))
         found = [number for number, line in lines.items() if line in kept and self._changes(line, scenario)]
-        if found or path.suffix != ".yaml" or not self._ledger.is_edited(name):
+        if found or name.startswith(_DESCRIBING_TOOLS) or not self._ledger.is_edited(name):
             return found
         # A named field is one only as JSON.
         assert self._added
-        edits = jsontext.dumps(
-            [{k[-1]: value} for k, value in self._ledger.edits(name, depth=_depth(name)).items()]
-        )
+        edits = jsontext.dumps([{k[-1]: value} for k, value in self._ledger.edits(name, depth=2).items()])
         lost = set(_WORD.findall(edits)) - set(_WORD.findall(self._added.text(edits)))
         return [n for n, line in lines.items() if line in kept and lost.intersection(_WORD.findall(line))]
 
@@ -254,13 +265,9 @@ class RedactionChange:
         return self._added.text(text) != text or self.redactor.catch_up([message], known)[0] != message
 
 
-def _depth(name: str) -> int:
-    return 3 if name == layout.TOOLS else 2 if name.startswith(layout.SCENARIOS) else 1
-
-
 def _emails(text: str) -> set[str]:
     """An escaped line break before an address is no part of it."""
-    text = re.sub(r"\\+[nrt]", " ", text)
+    text = _ESCAPE.sub(_unescaped, text)
     return {text[start:end].lower() for start, end, _ in detectors.emails(text)}
 
 
@@ -275,3 +282,15 @@ def _texts(conversation: Conversation) -> list[str]:
         if message.role != "system":
             change_message(message, note)
     return texts
+
+
+def _differences(old: str, new: str) -> set[tuple[str, str] | None]:
+    """The words that differ, in pairs. None is among them if the texts differ in more than words."""
+    before, after = (_TOKEN.findall(_ESCAPE.sub(_unescaped, text).lower()) for text in (old, new))
+    if len(before) != len(after):
+        return {None}
+    return {pair for pair in zip(before, after, strict=True) if pair[0] != pair[1]}
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)) if escape[1] else " "

@@ -10,8 +10,8 @@ from google.rpc.status_pb2 import Status
 
 from runback.demo.server import stand_in
 from runback_proxy.exchange import OtlpExport
-from runback_proxy.recorder import live_traces
 from runback_proxy.spool.counters import Counters
+from runback_proxy.spool.segments import PENDING_SPANS
 from tests.support.made_spans import CHAT, DIALOGUE, chat_spans, otlp, span, words
 from tests.support.proxy import files_holding, running_proxy, wait_for
 from tests.support.traced_shop import outline, run_shop
@@ -67,7 +67,7 @@ def test_the_route_answers_as_the_protocol_says_and_records_under_redaction(tmp_
     )
     assert len(proxy.calls()) == 2
     assert not files_holding(tmp_path, "ada@example.com")
-    assert not (proxy.spool / live_traces.FILE).exists()
+    assert not (proxy.spool / PENDING_SPANS).exists()
     assert "CAPTURE_MESSAGE_CONTENT" in proxy.log.read_text()
 
 
@@ -75,7 +75,7 @@ def test_spans_that_were_accepted_survive_a_kill(tmp_path):
     spans = chat_spans(root={"session.id": "s1"})
     with running_proxy(None, tmp_path) as proxy:
         httpx.post(f"{proxy.url}/runback/otlp/v1/traces", json=otlp(spans[:3]), timeout=60).raise_for_status()
-        wait_for((proxy.spool / live_traces.FILE).exists)
+        wait_for((proxy.spool / PENDING_SPANS).exists)
         proxy.wait_until_drained()
         proxy.kill()
     with running_proxy(None, tmp_path) as proxy:
