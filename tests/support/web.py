@@ -1,5 +1,7 @@
 """The web app on loopback, over a small store of bike-hire conversations."""
 
+import html
+import re
 import socket
 import threading
 from contextlib import contextmanager
@@ -50,3 +52,17 @@ def press(page, key):
     page.wait_for_selector("[data-wary]", state="detached")
     with page.expect_navigation():
         page.keyboard.press(key)
+
+
+def action(response, path):
+    """Where the page's first form that posts to `path` posts."""
+    return html.unescape(re.search(rf'action="({path}(\?[^"]*)?)"', response.text)[1])
+
+
+def text_of(response):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", response.text)).split())
+
+
+def links(response, marked):
+    tags = re.findall(r"<a [^>]*>", response.text)
+    return [html.unescape(re.search(r'href="([^"]*)', tag)[1]) for tag in tags if marked in tag]

@@ -66,9 +66,14 @@ def under_way(now: datetime | None = None) -> Condition:
     return and_(_conversation.origin != "imported", _conversation.ended > (now or datetime.now(UTC)) - QUIET)
 
 
+def _unfinished(now: datetime | None = None) -> Condition:
+    """Whoever labelled a conversation as it stands has said that it ended."""
+    return and_(under_way(now), or_(_conversation.outcome == "unknown", _OUTGROWN))
+
+
 def unsettled(connection: Connection, ids: Collection[str]) -> tuple[set[str], set[str]]:
     """Those of these conversations that are under way, and those that have changed since their label."""
-    query = select(_conversation.id, under_way(), _OUTGROWN).where(among(_conversation.id))
+    query = select(_conversation.id, _unfinished(), _OUTGROWN).where(among(_conversation.id))
     rows = rows_for(connection, query, ids)
     return {name for name, is_live, _ in rows if is_live}, {name for name, _, grew in rows if grew}
 
@@ -129,7 +134,7 @@ class Reviewer:
 
     def status(self, connection: Connection, number: int) -> tuple[bool, bool, str]:
         """Whether a conversation is under way, whether another reviewer has it, and why it was dealt."""
-        query = select(under_way(self.now), self._held()).where(_conversation.number == number)
+        query = select(_unfinished(self.now), self._held()).where(_conversation.number == number)
         is_under_way, is_held = connection.execute(query).one()
         return bool(is_under_way), bool(is_held), self._dealt(connection, number).reason
 
@@ -148,12 +153,18 @@ class Reviewer:
             where = [self._wanted(), *self._filters(connection)]
             if self.selection.search:
                 where = [is_one_of(self._pool(connection, [*where, ~and_(*self._free())]))]
-            kind = case((under_way(self.now), 0), (self._held(), 1), (self._skipped(), 2))
+            kind = case((_unfinished(self.now), 0), (self._held(), 1), (self._skipped(), 2))
             kinds = connection.scalars(select(kind).select_from(tables.conversations).where(*where)).all()
         return Left(*map(kinds.count, range(3)))
 
     def _filters(self, connection: Connection) -> list[Condition]:
-        return reading.conditions(connection, replace(self.selection, outcome=None, search=None))
+        where = reading.conditions(connection, replace(self.selection, outcome=None, search=None, job=None))
+        if self.selection.job is not None:
+            # Asked of each candidate, where the list would first gather all of a large job.
+            member = tables.job_members.alias().c
+            own = (member.conversation == _conversation.number, member.job == self.selection.job)
+            where.append(select(member.job).where(*own).exists())
+        return where
 
     @property
     def is_second_look(self) -> bool:
@@ -179,7 +190,7 @@ class Reviewer:
         return self._among_deals(_deal.reviewer == self.name, _deal.skipped)
 
     def _free(self) -> list[Condition]:
-        return [~under_way(self.now), ~self._held(), ~self._skipped()]
+        return [~_unfinished(self.now), ~self._held(), ~self._skipped()]
 
     def _dealt(self, connection: Connection, number: int) -> Choice:
         own = (_deal.reviewer == self.name, _deal.conversation == number)
@@ -256,8 +267,8 @@ class Reviewer:
                 continue
             order = (_member.lot,) if at_random else _NEWEST
             for row in first(_MEMBERS.where(_member.job == job).order_by(*order)):
-                has = f"{labelled.get(job, 0):,} of {sizes[job]:,} labelled"
-                reason = f"Its job “{job}” has the fewest labels: {has}."
+                has = f"{labelled.get(job, 0):,} of {sizes[job]:,}"
+                reason = f"Of the jobs left to review, “{job}” has the fewest labels: {has}."
                 yield Choice(row.number, "sampled" if row.lot >= 0 else "newest", reason)
         for row in first(_NUMBERS.order_by(*_NEWEST)):
             yield Choice(row.number, "newest", uncounted)

@@ -19,12 +19,7 @@ from tests.support import bike_hire
 from tests.support.exchanges import calls_of
 from tests.support.proxy import wait_for
 from tests.support.replaying import replay
-from tests.support.web import NOON, cancellations, running_app
-
-
-def links(response, marked):
-    tags = re.findall(r"<a [^>]*>", response.text)
-    return [html.unescape(re.search(r'href="([^"]*)', tag)[1]) for tag in tags if marked in tag]
+from tests.support.web import NOON, cancellations, links, running_app
 
 
 def test_empty_pages_say_what_to_do_and_a_store_may_come_later(db, suite):

@@ -366,4 +366,6 @@ def label(
         f"{outcomes.count(kind):,} {kind}" for kind in sorted(set(outcomes), key=outcomes.index)
     )
     skipped = f" Skipped {count(blank, 'row')} without an outcome." if blank else ""
-    say(f"Labelled {count(len(labels), 'conversation')}: {tally}.{skipped}")
+    longer = [name for name in labels if outcome and name != key and name.startswith(key)]
+    which = f" Its id is {longer[0]}." if longer and len(labels) == 1 else ""
+    say(f"Labelled {count(len(labels), 'conversation')}: {tally}.{skipped}{which}")

@@ -81,7 +81,7 @@ function beWary() {
 const trouble = { form: "", server: "" };
 function report(news) {
   Object.assign(trouble, news);
-  const text = `${trouble.form} ${trouble.server}`.trim();
+  const text = `${trouble.server} ${trouble.form}`.trim();
   if ($("#trouble").textContent !== text) $("#trouble").textContent = text;
   $("#trouble").hidden = !text;
 }
@@ -117,7 +117,7 @@ async function send(form, button) {
   const onward = answer?.response.headers.get("location");
   if (onward) return go(onward);
   stay();
-  if (!answer) return report({ form: "That may not have been saved. What is on this page is kept, so you can try again." });
+  if (!answer) return report({ form: "Your change may not have been saved. The page is kept, so you can try again." });
   if (!answer.page || answer.problem) return report({ form: `That did not work. ${answer.problem}` });
   swap(answer.page);
   scrollTo(0, 0);
