@@ -31,6 +31,10 @@ def test_trends_agree_with_score_compare_and_jobs_through_a_move_and_an_edit(db,
         shutil.move(first, moved)
         run_command("replay", moved, *options, "--model", "small")
         next((moved / "prompts").iterdir()).write_text("Cancel what they ask you to.")
+        scenario = next((moved / "scenarios").iterdir())
+        scenario.write_text(
+            scenario.read_text().replace("\nexpect:\n", "\nexpect:\n  forbid: [transfer_to_human]\n")
+        )
         run_command("replay", moved, *options, "--model", "small")
     found = answer("trends", moved, "--db", db)
     runs = found["runs"]
@@ -41,6 +45,7 @@ def test_trends_agree_with_score_compare_and_jobs_through_a_move_and_an_edit(db,
         ["model"],
         ["prompt", "suite"],
     ]
+    assert runs[2]["changes"][1]["detail"] == "1 scenario edited"
     for run in runs:
         assert run["score"] | {"do_nothing": 0} == answer("score", run["run"], "--db", db)
     compared = answer("compare", runs[0]["run"], runs[1]["run"], "--db", db)

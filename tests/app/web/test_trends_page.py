@@ -44,6 +44,7 @@ def test_the_page_fits_a_phone_and_leads_to_a_job_and_its_conversations(db, suit
 
 def test_a_large_store_is_read_only_when_asked(app, monkeypatch):
     monkeypatch.setattr(trends, "_READ_UNASKED", 2)
+    monkeypatch.setattr(trends, "_READ_HERE", 2)
     assert "This takes a pass over all 3 conversations" in settled(app).text
     app.post("/trends")
     assert "0 of 3" in settled(app).text

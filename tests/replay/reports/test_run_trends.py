@@ -114,6 +114,7 @@ def test_a_run_follows_the_last_finished_one_of_its_own_kind(store):
     assert [point.against for point in points(store, limit=2)] == [full.id, half.id]
     assert subset.changes[0].detail == "2 left out, split both sides → test"
     assert (stopped.finished, scripted.stand_in) == (False, True)
+    assert f"Unfinished. The figures of {stopped.run.id} are" in " ".join(map(str, trend(store).notices))
     assert stopped.comparison is errored.comparison is scripted.comparison is None
     assert [str(row[2]) for row in trend(store).runs.rows[3:5]] == [
         "unknown (every trial errored)",

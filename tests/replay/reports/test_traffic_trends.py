@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from msgspec.structs import replace
-from sqlalchemy import update
+from sqlalchemy import insert, update
 
 from runback_proxy.store import labels, tables
 from runback_proxy.store.store import Store
@@ -112,6 +112,19 @@ def test_a_conversation_under_way_is_left_out_until_it_is_labelled_or_quiet(stor
         write.connection.execute(quiet)
     traffic = live_traffic(store, None)
     assert (traffic.under_way, traffic.overall.total.conversations) == (1, 2)
+
+
+def test_a_label_that_its_conversation_has_outgrown_does_not_count(store):
+    store.add(visits((1, "cancel", "failure", 1), (1, "cancel", "success", 1)))
+    with store.database.writing() as write:
+        number = store.number_of(write.connection, "talk-0")
+        write.connection.execute(insert(tables.outgrown).values(conversation=number))
+    traffic = live_traffic(store, None)
+    assert (traffic.outgrown, traffic.overall.total.labelled, traffic.overall.total.success.value) == (
+        1,
+        1,
+        1,
+    )
 
 
 def test_hand_offs_are_unknown_where_no_tool_is_one(store, tmp_path):

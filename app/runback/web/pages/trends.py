@@ -24,6 +24,8 @@ router = APIRouter()
 _FURTHEST = 104
 # With more conversations than this, they are read only when somebody asks.
 _READ_UNASKED = 2000
+# Starting a process takes longer than reading this many.
+_READ_HERE = 50
 _PATIENCE = 0.25
 
 
@@ -65,6 +67,8 @@ def trends(context: Context, k: int | None = None) -> Response:
 @router.post("/trends")
 def read_again(context: Context) -> Response:
     _read_traffic(context.site, now=True)
+    # The list of a job's conversations goes by that count.
+    context.site.count_jobs(now=True)
     return see(address("/trends", context.query) + "#traffic")
 
 
@@ -85,7 +89,13 @@ def _read_traffic(site: Site, *, now: bool) -> None:
     # A conversation that was under way ends by staying quiet, which changes nothing in the store.
     minute = time.time() // 60 if answer.value and answer.value.under_way else None
     version = (site.store.traffic_version(), edited, minute)
-    answer.refresh(lambda: in_process(_live_traffic, site.settings.db, folder), version, now=now)
+
+    def work() -> Traffic:
+        if site.store.count() <= _READ_HERE:
+            return live_traffic(site.store, folder)
+        return in_process(_live_traffic, site.settings.db, folder)
+
+    answer.refresh(work, version, now=now)
 
 
 def _live_traffic(db: str, suite: Path | None) -> Traffic:

@@ -84,9 +84,10 @@ def _suite_edits(old: RunRecord, new: RunRecord) -> str:
     """The digest also covers the tools, the prompts and the scenarios that neither run took."""
     was = {scenario.id: scenario.digests for scenario in old.scenarios}
     edited = sum(bool(s.digests and was.get(s.id) and was[s.id] != s.digests) for s in new.scenarios)
-    if old.provenance.digest.partition("+")[0] == new.provenance.digest.partition("+")[0]:
+    before, after = (run.provenance.digest.partition("+")[0] for run in (old, new))
+    if before == after:
         return "its gaps have other answers"
-    return f"{count(edited, 'scenario')} edited" if edited else "edited or mined again"
+    return f"{count(edited, 'scenario')} edited" if edited else f"digest {before[:8]} → {after[:8]}"
 
 
 def _samples(repository: RunRepository, *runs: RunResults) -> list[list[Transcript]]:

@@ -105,6 +105,9 @@ class RunTrend:
                 "pass^k then measures something else, and a difference need not be the agent's doing.",
                 Weight.WARNING,
             )
+        if unfinished := [point.run.id for point in reversed(points) if not point.finished]:
+            text = f"The figures of {listed(unfinished, _MOST_NAMED)} are missing or may change."
+            yield Notice("Unfinished", text, Weight.WARNING)
         scores = [point.score for point in points if point.score]
         if number := sum(score.unlabelled > 0 for score in scores):
             text = f'In {among(number)}, some passes mean "same result as recorded", and not "correct".'
