@@ -17,7 +17,7 @@ class SuiteAudit:
     def __init__(self, suite: SuiteFolder, config: Path | None) -> None:
         self._suite, self._config = suite, config
         self._answer: Answer[tuple[Audit, list[str]] | str] = Answer()
-        self._stamp: object = None
+        self._stamp: list[tuple[Path, tuple[int, ...]]] = []
 
     def refresh(self) -> None:
         """A page waits a little for the first audit. After an edit, it shows the last one meanwhile."""
@@ -45,6 +45,10 @@ class SuiteAudit:
 
     def of(self, file: ScenarioFile) -> ScenarioAudit | None:
         return self.latest.scenarios.get(file.scenario.id) if self.latest and file.scenario else None
+
+    def is_current(self, file: ScenarioFile) -> bool:
+        """Whether the latest audit saw this file as it is now."""
+        return not self.working and (file.path, file.stamp) in self._stamp
 
     def ranked(self, files: Sequence[ScenarioFile]) -> list[ScenarioFile]:
         """Those that most need a review come first, and the others keep their order."""

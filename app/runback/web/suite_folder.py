@@ -38,6 +38,10 @@ class ScenarioFile:
         return self.read.scenario if self.read else None
 
     @property
+    def stamp(self) -> tuple[int, ...]:
+        return _stamp(self.path)
+
+    @property
     def needs_review(self) -> bool:
         return not (self.scenario and self.scenario.source.reviewed)
 

@@ -124,7 +124,7 @@ class BlindTrials:
         transcript = self._repository.trial(run, summary.scenario, summary.number).transcript
         messages, places = _plain(renamed_messages(transcript.messages, undone(run.settings.agent.rename)))
         steps = tuple(
-            replace(step, position=places[step.position], started=run.created, duration=0.0)
+            replace(step, position=places[step.position], started=run.created, duration=0.0, shortcut=None)
             for step in transcript.steps
             if not step.by_customer and step.position in places
         )

@@ -19,14 +19,9 @@ HAND_OFF, _, LOOK_UP, TALK = NOTHING_CHANGED
 def corrected_job(
     scenario: Scenario, backend: LearnedBackend, recording: Callable[[], Conversation | None]
 ) -> str | None:
-    """The scenario's own, unless it is a failure whose `expect` now calls for other writes.
-
-    A name that mining could not have given is a person's, and stays.
-    """
+    """The scenario's own, unless it is a failure whose `expect` now calls for other writes."""
     rules, job, expect = backend.rules, scenario.job, scenario.expect
     if scenario.source.outcome != "failure" or job is None:
-        return job
-    if job not in NOTHING_CHANGED and not set(job.split(" + ")) <= set(map(words_of, rules.tools)):
         return job
     writes = writes_expected(scenario, rules)
     if writes is None or job_name(writes) == job or (recorded := recording()) is None:

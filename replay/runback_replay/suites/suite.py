@@ -27,6 +27,7 @@ from runback_replay.specs.world_settings import WorldSettings
 from runback_replay.suites import layout
 from runback_replay.suites.context import Contexts
 from runback_replay.suites.corrected_jobs import corrected_job
+from runback_replay.suites.ledger import Ledger
 from runback_replay.suites.name_checks import Names
 from runback_replay.suites.path_checks import WorldPaths
 from runback_replay.suites.python_checks import PythonChecks
@@ -220,7 +221,21 @@ class Suite:
 
     def _with_corrected_job(self, scenario: Scenario) -> Scenario:
         job = corrected_job(scenario, self.backend, partial(self.recording, scenario))
-        return scenario if job == scenario.job else scenario.model_copy(update={"job": job})
+        if job == scenario.job or self._has_own_job(scenario):
+            return scenario
+        return scenario.model_copy(update={"job": job})
+
+    def _has_own_job(self, scenario: Scenario) -> bool:
+        """Whether a person wrote its `job`, which then stands."""
+        name, ledger = self.files[scenario.id].relative_to(self.folder).as_posix(), self._ledger
+        try:
+            return ("job",) in ledger.edits(name, depth=2)
+        except RunbackError:
+            return False  # The editor is checking a draft of a file that is broken on disk.
+
+    @cached_property
+    def _ledger(self) -> Ledger:
+        return Ledger(self.folder)
 
     def _admit(self, read: ReadScenario) -> Scenario:
         scenario, path = read.scenario, read.path

@@ -91,3 +91,14 @@ def test_next_walks_every_arms_failures_in_the_grids_order(app, store):
         assert f"{place} of 7 that did not pass" in page
         walked += re.findall(r'href="([^"]+)" data-key="j"', page)
     assert walked == cells
+
+
+def test_a_shortcuts_name_does_not_tell_the_arm_to_one_who_decides(app, store, suite, file):
+    run, repository = replayed(store, suite), RunRepository(store)
+    trial = repository.trial(run, file.stem, 1)
+    steps = tuple(replace(step, shortcut="quick-look") for step in trial.transcript.steps)
+    repository.add(fast := replace(run, id="run-fast"))
+    repository.add_trials(fast, [replace(trial, transcript=replace(trial.transcript, steps=steps))])
+    assert "quick-look" in app.get(f"/runs/run-fast/{file.stem}/1").text
+    blind = app.get(re.search(r"/settle/run-fast/\w+", app.get("/settle/run-fast?which=all").text)[0])
+    assert "cancel_rental" in blind.text and "quick-look" not in blind.text

@@ -77,6 +77,7 @@ def test_the_new_jobs_shared_checks_apply(corrected):
 
 def test_a_persons_own_name_for_the_job_stays(corrected):
     assert corrected("gave-up", CANCELLED, job="angry customers").job == "angry customers"
+    assert corrected("too-late", {}, job="hand off").job == "hand off"
 
 
 def test_a_version_1_suite_keeps_its_jobs(corrected):

@@ -159,7 +159,7 @@ def _form(context: RequestContext, file: ScenarioFile, editing: _Editing, status
         if own := checked.scenario or scenario:
             shared = [entry for entry in load_entries(suite.folder) if entry.covers(own.job)]
     is_exposed = recording and "made" in context.query and not context.site.settings.redactor
-    grade = checked.grade
+    grade, audit = checked.grade, context.site.audit
     return context.page(
         "scenario.html",
         status,
@@ -175,7 +175,7 @@ def _form(context: RequestContext, file: ScenarioFile, editing: _Editing, status
         state=end_state({}, grade.compared) if grade and grade.compared else None,
         entries=transcript_entries(recording.messages, longest=20_000) if recording else None,
         strange=strange,
-        weaknesses=weaknesses(found) if (found := context.site.audit.of(file)) else [],
+        weaknesses=weaknesses(found) if (found := audit.of(file)) and audit.is_current(file) else [],
         shared=shared,
         personal=sorted(find_personal_data(recording)) if recording and is_exposed else [],
     )
