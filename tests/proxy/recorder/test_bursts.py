@@ -8,15 +8,13 @@ from sqlalchemy import select
 from runback_proxy.recorder import candidates
 from runback_proxy.recorder.graph import Graph
 from runback_proxy.recorder.recorder import Recorder
+from runback_proxy.recorder.side_calls.sorting import sort_calls
 from runback_proxy.store import tables
 from runback_proxy.store.store import Store
 from tests.proxy.recorder.test_shuffled_traffic import customer, decoded, gists, record_shuffled
 from tests.support.bursts import BURSTS
 from tests.support.exchanges import SYSTEM, calls_of, said, user
 from tests.support.recording import emptied
-
-# Until they are sorted, a guardrail's calls stand as conversations.
-UNGUARDED = [name for name, burst in BURSTS.items() if not burst.guard]
 
 
 @pytest.fixture(scope="module")
@@ -39,12 +37,16 @@ def links(store):
         return {ids[row.call]: ids.get(row.previous) for row in connection.execute(select(tables.links))}
 
 
-@pytest.mark.parametrize("name", UNGUARDED)
+@pytest.mark.parametrize("name", BURSTS)
 def test_each_customer_gets_their_own_conversation(store, name):
-    dialogues, calls = BURSTS[name].traffic(40)
-    found = record(store, calls)
+    dialogues, calls = BURSTS[name].traffic(100 if BURSTS[name].guard else 40)
+    record(store, calls)
+    sort_calls(store)
+    found = list(store.conversations())
     assert gists(each.messages for each in found) == gists(decoded(dialogues))
-    assert sum(len(each.calls) for each in found) == len(calls)
+    assert sum(not call.side for each in found for call in each.calls) == sum(
+        b"look_up" in call.request_body or b"refund" in call.request_body for call in calls
+    )
 
 
 @pytest.mark.parametrize("name", [name for name, burst in BURSTS.items() if not burst.whole_seconds])

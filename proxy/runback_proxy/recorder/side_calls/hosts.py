@@ -129,7 +129,8 @@ class Hosts:
         quotes: dict[bytes, list[Quote]] = {}
         found = []
         for seen, digests in sent.items():
-            own = [digest for digest in digests if digest not in constant]
+            # Where every customer opens alike, their words are constant too, and are all that it was sent.
+            own = [digest for digest in digests if digest not in constant] or seen.body[-1:]
             for digest in own:
                 if digest not in quotes:
                     texts = self._read(digest)
