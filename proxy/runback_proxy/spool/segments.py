@@ -69,7 +69,9 @@ class Progress:
         return has_moved
 
     def is_stalled(self) -> bool:
-        return not self.has_moved() and time.monotonic() - self._moved > _STALL_SECONDS
+        return (
+            not self.has_moved() and bool(self._waiting) and time.monotonic() - self._moved > _STALL_SECONDS
+        )
 
 
 def list_segments(folder: Path) -> list[Segment]:
