@@ -4,7 +4,7 @@ An SDK returns as soon as it has a stream's final event, whatever follows on the
 in the spool before that event is relayed.
 """
 
-import os
+import random
 import re
 import sys
 import time
@@ -38,6 +38,9 @@ _REQUEST_HEADERS = _LIST_HEADERS | {
 }
 _RESPONSE_HEADERS = frozenset((b"content-type", b"content-encoding"))
 _STREAM_OPENINGS = (b"data:", b"event:", b":")
+
+# Seeded by the system, once. An id is no secret, and needs no system call of its own.
+_chance = random.Random()
 
 Ending = Literal["complete", "client_left", "upstream_failed"]
 
@@ -208,4 +211,4 @@ class Capture:
 
 def _new_id(started: float) -> str:
     """Ids that grow with time keep the store's index compact."""
-    return f"{int(started * 1000):011x}{os.urandom(8).hex()}"
+    return f"{int(started * 1000):011x}{_chance.getrandbits(64):016x}"

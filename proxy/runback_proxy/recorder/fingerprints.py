@@ -7,6 +7,7 @@ next. Both are keys; where a want and an offer have the same key, the two calls 
 from collections.abc import Sequence
 from enum import IntEnum
 from hashlib import sha256
+from itertools import repeat
 
 from msgspec import Struct
 
@@ -128,6 +129,16 @@ class FingerprintReader:
         )
         return form
 
+    def _spelled(self, digests: Sequence[bytes], messages: Sequence[Message]) -> tuple[bytes, bytes, bytes]:
+        """The messages' roles, and each of their two forms end to end, at `_FORM` bytes a message."""
+        forms = list(map(self._forms.get, digests, repeat(())))
+        place = -1
+        for _ in range(forms.count(())):
+            place = forms.index((), place + 1)
+            forms[place] = self._form(digests[place], messages[place])
+        words, exact = map(b"".join, zip(*forms, strict=True)) if forms else (b"", b"")
+        return words[::_FORM], words, exact
+
     def _turn(self, said: bytes, words: bytes, exact: bytes, end: int) -> tuple[bytes, int]:
         """The key of the last turn to open among so many messages, and how many it opened with."""
         opened = said.rfind(USER, 0, end) + 1
@@ -146,15 +157,12 @@ class FingerprintReader:
     ) -> Fingerprint:
         """`sent` and `replies` are the digests of the request's messages and of the reply's choices."""
         call, cached, digest = decoded.call, self._forms.get, self._hash
-        forms = [cached(d) or self._form(d, m) for d, m in zip(sent, request.messages, strict=True)]
-        kinds = bytes([form[0][0] for form in forms])
+        kinds, all_words, all_exact = self._spelled(sent, request.messages)
         prompt = len(kinds) - len(kinds.lstrip(_SYSTEM))
         users = _end_users(request)
         caller = encode([call.named, call.agent, call.task, call.tags, *users])
-        setting = digest(b"".join([form[0] for form in forms[:prompt]]) + caller)
-        # System messages aside, end to end, at `_FORM` bytes each.
-        words = b"".join([form[0] for form in forms if form[0][0] != SYSTEM])
-        exact = b"".join([form[1] for form in forms if form[0][0] != SYSTEM])
+        setting = digest(all_words[: prompt * _FORM] + caller)
+        words, exact = _without_system(all_words, kinds), _without_system(all_exact, kinds)
         said = words[::_FORM]
         history = said.rfind(ASSISTANT) + 1
 
@@ -242,6 +250,14 @@ class FingerprintReader:
             setting=setting[:4],
             customer=digest(encode([call.task, *users]))[:4] if call.task or any(users) else b"",
         )
+
+
+def _without_system(forms: bytes, kinds: bytes) -> bytes:
+    kept, start = [], 0
+    for stretch in kinds.split(_SYSTEM):
+        kept.append(forms[start * _FORM : (start + len(stretch)) * _FORM])
+        start += len(stretch) + 1
+    return b"".join(kept)
 
 
 def _steps(forms: bytes) -> bytes:

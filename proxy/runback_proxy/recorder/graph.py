@@ -4,7 +4,8 @@ It lives for one transaction under the write lock, so neither `prune` nor anothe
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
 from math import inf
 from operator import itemgetter
 
@@ -41,6 +42,13 @@ _decode = msgspec.msgpack.Decoder(Fingerprint).decode
 Entry = tuple[float, int]
 _FIRST, _LAST = (-inf, 0), (inf, 0)
 ANY_NUMBER = 2**62
+
+
+@cache
+def _by_keys(count: int) -> str:
+    """`_BY_KEYS` for SQLite. Its parameters are the keys, the limit and the offset."""
+    compiled = _BY_KEYS.compile(dialect=sqlite.dialect())
+    return compiled.construct_expanded_state({"among": [b""] * count}).statement
 
 
 class Node:
@@ -90,7 +98,7 @@ class Graph:
         wanted = sorted(set(keys).difference(self._whole, self._stretches))
         for chunk in chunks(wanted, _KEYS_AT_ONCE):
             while chunk:
-                rows = self._connection.execute(_BY_KEYS, {"among": chunk}).all()
+                rows = self._hooked_on(chunk)
                 if len(rows) < _KEYS_AT_ONCE:
                     done, chunk = chunk, []
                 else:
@@ -103,6 +111,12 @@ class Graph:
                     done, chunk = chunk[:place], chunk[place + common :]
                 self._take(rows)
                 self._whole.update(done)
+
+    def _hooked_on(self, keys: list[bytes]) -> Sequence[AnyRow]:
+        """Each call asks for several keys, on which SQLAlchemy would spend longer than SQLite."""
+        if self._connection.dialect.name == "sqlite":
+            return self._connection.exec_driver_sql(_by_keys(len(keys)), (*keys, _KEYS_AT_ONCE, 0)).all()
+        return self._connection.execute(_BY_KEYS, {"among": keys}).all()
 
     def _take(self, rows: Iterable[AnyRow]) -> None:
         for key, at, number, previous, previous_cost, following, next_cost, fingerprint in rows:

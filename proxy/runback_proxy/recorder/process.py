@@ -106,10 +106,15 @@ class RecorderProcess:
         with Store.open(self._db, create=True) as store, contextlib.closing(traces):
             identity = self._file_identity()
             redactor = self._redactor()
-            recorder = Recorder(
-                store, redactor, traced=self._traced, prices=self._prices, observer=self._observer
-            )
             sorter = Sorter(store, redactor)
+            recorder = Recorder(
+                store,
+                redactor,
+                traced=self._traced,
+                prices=self._prices,
+                observer=self._observer,
+                on_stored=sorter.notice,
+            )
             while True:
                 batch = self._reader.read(self._until(stop))
                 if records := [each for each in batch.records if not isinstance(each, OtlpExport)]:
@@ -125,7 +130,8 @@ class RecorderProcess:
                 released, more = traces.release(
                     partial(self._record, recorder, crashes=crashes), everything=last
                 )
-                sorter.catch_up(len(records) + released, now=last and not more)
+                calls = sum(not isinstance(record, Label) for record in records)
+                sorter.catch_up(calls + released, now=last and not more)
                 if not (batch.full or more):
                     if self._stopped:
                         return True

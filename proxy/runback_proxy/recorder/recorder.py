@@ -1,7 +1,7 @@
 """Recording a batch of exchanges and labels."""
 
 import gc
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Protocol
 
@@ -53,11 +53,13 @@ class Recorder:
         traced: bool = False,
         prices: Prices | None = None,
         observer: Observer | None = None,
+        on_stored: Callable[[Sequence[Step]], None] | None = None,
     ) -> None:
         """With `traced`, each call is also queued for tracing, in the transaction that stores it."""
         self._traced = traced
         self._prices = prices
         self._observer = observer
+        self._on_stored = on_stored
         self._database = store.database
         self._redactor = redactor
         self._secret = redactor.digest(b"store") if redactor else b""
@@ -116,6 +118,8 @@ class Recorder:
             raise ValueError(str(error)) from None
         if self._observer:
             self._observer.count(step.call for step in steps)
+        if self._on_stored:
+            self._on_stored(steps)
         if not within and (self._scrub_due or cleaning.rewrote):
             self._scrub_due = True
             self._scrub_due = not self._database.scrub()

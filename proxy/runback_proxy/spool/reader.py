@@ -16,8 +16,9 @@ from msgspec import Struct
 from runback_proxy.spool.segments import HEADER, Record, Segment, list_segments, try_lock
 
 _BATCH_RECORDS = 500
-# A batch takes several times this in memory once decoded, and a larger one is hardly faster.
-_BATCH_BYTES = 2 << 20
+# A batch reads and writes each of its conversations once, so a larger one costs less for each call. It takes
+# several times this in memory once decoded.
+_BATCH_BYTES = 8 << 20
 
 _decode = msgspec.msgpack.Decoder(Record).decode
 # A record, after the time of its append and its length on disk.

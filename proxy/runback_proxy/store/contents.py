@@ -4,13 +4,15 @@ A digest's first byte says what it names: a message's role, or for a reply the n
 a conversation can be counted and linked from its digests alone.
 """
 
+import re
 from collections.abc import Collection, Iterable
 from hashlib import sha256
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, select
+from sqlalchemy.dialects import postgresql, sqlite
 
 from runback_proxy import jsontext
 from runback_proxy.messages import Media, Message, ToolSpec, Verbatim
@@ -24,11 +26,16 @@ SYSTEM, USER, TOOL, OTHER = b"sutx"
 ASSISTANT = 0x80
 _ROLES = {"system": b"s", "user": b"u", "tool": b"t"}
 _LARGE_MEDIA = 1024
+# Several times quicker than slicing in a loop.
+_each_digest = re.compile(b".{%d}" % DIGEST, re.DOTALL).findall
 
 _table = tables.contents
 _PRESENT = select(_table.c.digest).where(among(_table.c.digest))
 _LOAD = select(_table).where(among(_table.c.digest))
-_INSERT = insert(_table)
+_INSERT = {
+    "sqlite": sqlite.insert(_table).on_conflict_do_nothing(),
+    "postgresql": postgresql.insert(_table).on_conflict_do_nothing(),
+}
 _encode = msgspec.json.Encoder().encode
 _Piece = tuple[int, int] | bytes
 _pack = msgspec.msgpack.Encoder().encode
@@ -50,7 +57,7 @@ def decode(body: bytes, shape: type[T]) -> T:
 
 
 def split(digests: bytes | None) -> list[bytes]:
-    return [digests[i : i + DIGEST] for i in range(0, len(digests), DIGEST)] if digests else []
+    return _each_digest(digests) if digests else []
 
 
 def digest_of(value: object, key: bytes = b"") -> bytes:
@@ -68,7 +75,7 @@ def missing(connection: Connection, digests: Collection[bytes]) -> set[bytes]:
 
 
 def save(connection: Connection, values: dict[bytes, object]) -> None:
-    """Store values that are known to be missing."""
+    """Store the values. One that the store has already is left as it is there."""
     rows: list[tuple[bytes, bytes | None, bytes]] = []
     media: dict[bytes, bytes] = {}
     for digest, value in values.items():
@@ -77,7 +84,7 @@ def save(connection: Connection, values: dict[bytes, object]) -> None:
             value, sources = _without_media(value, media)
         rows.append((digest, sources, value if isinstance(value, bytes) else encode(value)))
     rows += [(digest, None, media[digest]) for digest in missing(connection, media) if digest not in values]
-    run_many(connection, _INSERT, ("digest", "media", "body"), rows)
+    run_many(connection, _INSERT[connection.dialect.name], ("digest", "media", "body"), rows)
 
 
 def _is_large(part: object) -> bool:

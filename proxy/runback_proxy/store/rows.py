@@ -6,7 +6,7 @@ Writers hold them as plain Structs, which are far cheaper than ORM objects.
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from itertools import islice
+from itertools import compress, islice
 from typing import TypeVar
 
 from msgspec import Struct
@@ -189,7 +189,11 @@ def stored_conversation(row: AnyRow) -> StoredConversation:
 
 
 def insert_calls(connection: Connection, calls: Iterable[StoredCall]) -> None:
-    run_many(connection, _INSERT_CALL, StoredCall.__struct_fields__, [astuple(call) for call in calls])
+    """Half of the columns are mostly null, and SQLite's driver is slower to bind that than any value."""
+    if columns := list(zip(*map(astuple, calls), strict=True)):
+        used = [column.count(None) < len(column) for column in columns]
+        names = tuple(compress(StoredCall.__struct_fields__, used))
+        run_many(connection, _INSERT_CALL, names, list(zip(*compress(columns, used), strict=True)))
 
 
 def insert_conversations(connection: Connection, conversations: Sequence[StoredConversation]) -> None:

@@ -13,6 +13,7 @@ from sqlalchemy import bindparam, delete, insert, select, update
 from runback_proxy.config import DEFAULT_FILE, read_table
 from runback_proxy.errors import RunbackError
 from runback_proxy.recorder.assembly import Assembly, inferred_id
+from runback_proxy.recorder.dialogue import Step
 from runback_proxy.recorder.graph import Graph
 from runback_proxy.recorder.matching import set_aside
 from runback_proxy.recorder.privacy import Cleaning
@@ -20,9 +21,11 @@ from runback_proxy.recorder.side_calls.roles import ROLES, Finding, Role, find_r
 from runback_proxy.recorder.side_calls.window import Window
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.store import tables
+from runback_proxy.store.contents import cut_prompt
 from runback_proxy.store.database import StoreError, chunks, run_many
 from runback_proxy.store.handoffs import words_in
 from runback_proxy.store.labels import apply_posted
+from runback_proxy.store.rows import StoredCall
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import SideKind
 
@@ -41,6 +44,9 @@ _PAUSE_SECONDS = 2.0
 _SHARE = 20
 # So many changes are one transaction, which keeps a recorder that shares the store waiting only briefly.
 _CHANGES_AT_ONCE = 2000
+
+# A call's agent, tools and system prompt.
+_Setup = tuple[str | None, bytes | None, bytes]
 
 
 @dataclass
@@ -125,6 +131,16 @@ class Sorter:
     def __init__(self, store: Store, redactor: Redactor | None) -> None:
         self._store, self._redactor = store, redactor
         self._new, self._due = 0, 0.0
+        # Where the last look found nothing but dialogues: how their calls were set up, and the rulings then.
+        self._known: set[_Setup] = set()
+        self._rulings: dict[str, Role] = {}
+        # How many of the new calls are known to be set up like those.
+        self._familiar = 0
+
+    def notice(self, steps: Iterable[Step]) -> None:
+        """Is shown the calls that were stored, so that more of the same dialogues need no look."""
+        if self._known:
+            self._familiar += sum(_setup(s.call, cut_prompt(s.request)[0]) in self._known for s in steps)
 
     def catch_up(self, recorded: int, *, now: bool = False) -> None:
         """`recorded` counts the calls that were stored since the last time."""
@@ -132,20 +148,33 @@ class Sorter:
         started = time.monotonic()
         if not self._new or (started < self._due and not now):
             return
-        size, self._new = min(self._new + _RECENT, _MOST_RECENT), 0
+        new, familiar, rulings = self._new, self._familiar, _rulings(self._store)
+        self._new = self._familiar = 0
+        if familiar >= new and rulings == self._rulings:
+            self._due = started + _PAUSE_SECONDS
+            return
+        size, self._known, self._rulings = min(new + _RECENT, _MOST_RECENT), set(), rulings
         with self._store.database.reading() as connection:
             latest = select(tables.links.c.call).order_by(tables.links.c.call.desc()).limit(size)
             numbers = connection.scalars(latest).all()
         # The conversations of the oldest may have begun before the window.
         own = numbers[:-_EDGE] if len(numbers) == size else numbers
         try:
-            _sort(self._store, self._redactor, numbers, set(own), is_whole=False)
+            findings = _sort(self._store, self._redactor, numbers, set(own), is_whole=False)
+            if all(finding.is_sure and not finding.kind for finding in findings):
+                # Without tools or a prompt, any call's last message may be an instruction of its own.
+                calls = (seen for finding in findings for seen in finding.caller.calls)
+                self._known = {_setup(s.call, s.prompt) for s in calls if s.call.tools and s.prompt}
         except StoreError:
             raise
         except Exception as error:
             # Recording matters more. Only the type, as the message may quote recorded text.
             _log.error("Looking for side calls raised %s. Recording goes on.", type(error).__name__)
         self._due = started + max(_PAUSE_SECONDS, _SHARE * (time.monotonic() - started))
+
+
+def _setup(call: StoredCall, prompt: bytes) -> _Setup:
+    return call.agent, call.tools, prompt
 
 
 def _rulings(store: Store) -> dict[str, Role]:

@@ -47,16 +47,18 @@ class Seen:
     end: float
     continues: bool
     next: "Seen | None" = None
+    # The messages after the last reply in its history.
+    fresh: list[bytes] = field(init=False)
+
+    def __post_init__(self) -> None:
+        start = len(self.body)
+        while start and self.body[start - 1][0] < ASSISTANT:
+            start -= 1
+        self.fresh = self.body[start:]
 
     @property
     def reply(self) -> bytes | None:
         return self.call.replies[:DIGEST] if self.call.replies and self.call.error is None else None
-
-    @property
-    def fresh(self) -> list[bytes]:
-        """The messages after the last reply in its history."""
-        last = max((n for n, digest in enumerate(self.body) if digest[0] >= ASSISTANT), default=-1)
-        return self.body[last + 1 :]
 
     @property
     def has_history(self) -> bool:
