@@ -15,9 +15,9 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks.proxy.rig import verdict
+from runback_proxy.recorder.privacy import redactor_for
 from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.recorder.side_calls.sorting import sort_calls
-from runback_proxy.redaction.redactor import redactor_for
 from runback_proxy.store.store import Store
 from runback_replay.formats.calls import Calls
 from tests.support.bursts import BURSTS

@@ -72,6 +72,15 @@ def runback(upstream, *flags, env=None):
         yield Target(proxy.url, proxy.process.pid, drain), proxy
 
 
+def checkout(folder, upstream, *flags):
+    """The same for the Runback in another checkout, on this environment's libraries."""
+    packages = [Path(folder, name).resolve() for name in ("app", "proxy", "replay")]
+    # Python would quietly take the installed package in place of a missing one.
+    if not all(package.is_dir() for package in packages):
+        sys.exit(f"{folder} is no checkout of Runback: it needs the folders app, proxy and replay.")
+    return runback(upstream, *flags, env={"PYTHONPATH": os.pathsep.join(map(str, packages))})
+
+
 @contextlib.contextmanager
 def litellm(program, upstream):
     """With one model and no callbacks, database or request log."""
