@@ -10,6 +10,7 @@ from google.rpc.status_pb2 import Status
 
 from runback.demo.server import stand_in
 from runback_proxy.exchange import OtlpExport
+from runback_proxy.recorder import live_traces
 from runback_proxy.spool.counters import Counters
 from runback_proxy.spool.segments import PENDING_SPANS
 from tests.support.made_spans import CHAT, DIALOGUE, chat_spans, otlp, span, words
