@@ -96,7 +96,7 @@ class Cleaning:
     def save(self, connection: Connection, values: dict[bytes, object], stored: Sequence[bytes]) -> None:
         """`values` are the batch's originals. `stored` lists digests that need no looking up."""
         unsure = values.keys() - {digest for digests in stored for digest in contents.split(digests)}
-        new = contents.missing(connection, unsure)
+        new = contents.missing(connection, unsure) if self._redactor else unsure
         contents.save(connection, {d: self._redacted(d, value) for d, value in values.items() if d in new})
         if self._redactor and new:
             note_scheme(connection, self._redactor.scheme)
