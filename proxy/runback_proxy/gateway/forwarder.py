@@ -1,6 +1,5 @@
 """The raw ASGI handler that forwards a request and relays its response, on a bare aiohttp client."""
 
-import asyncio
 import functools
 import logging
 import os
@@ -13,6 +12,7 @@ from yarl import URL
 
 from runback_proxy.gateway.access import Access
 from runback_proxy.gateway.capture import Capture
+from runback_proxy.gateway.client import DisconnectWatch
 from runback_proxy.gateway.handover import Handover, other_api_of
 from runback_proxy.gateway.routes import refusal_response
 from runback_proxy.gateway.routing import REPLAY, RejectedRequest, Route, find_route, relayed_headers
@@ -21,8 +21,6 @@ from runback_proxy.wire.codec import api_of
 
 # aiohttp fills these in when they are missing. Telling it not to is slow, so that is done only then.
 _FILLED_IN = frozenset(("user-agent", "content-type"))
-# Listening takes a task, which a call that is over by this time never pays for.
-_DELAY_SECONDS = 0.02
 _log = logging.getLogger(__name__)
 _api_of = functools.lru_cache(maxsize=256)(api_of)
 
@@ -103,36 +101,6 @@ def _cause(error: Exception) -> str:
     return "it closed the connection"
 
 
-class DisconnectWatch:
-    """A block that is cut short, without an exception, when the client disconnects."""
-
-    def __init__(self, receive: Receive) -> None:
-        self._receive = receive
-        self._listener: asyncio.Task[None] | None = None
-        self._left = False
-
-    def __enter__(self) -> None:
-        task = asyncio.current_task()
-        assert task is not None
-        self._task = task
-        self._timer = task.get_loop().call_later(_DELAY_SECONDS, self._start_listening)
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
-        self._timer.cancel()
-        if self._listener:
-            self._listener.cancel()
-        return self._left and kind is asyncio.CancelledError and self._task.uncancel() == 0
-
-    def _start_listening(self) -> None:
-        self._listener = asyncio.create_task(self._listen())
-
-    async def _listen(self) -> None:
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
-        self._left = True
-        self._task.cancel()
-
-
 class Forwarder:
     """The ASGI app that forwards each request, and copies the model calls to the spool."""
 
@@ -162,7 +130,7 @@ class Forwarder:
                 )
             body = await self._read_body(int(headers.get(b"content-length", 0)), receive)
             if body is not None:
-                await self._forward(scope["method"], route, body, receive, send)
+                await self._forward(scope["method"], route, body, DisconnectWatch.of(scope), send)
         except RejectedRequest as refusal:
             await refusal_response(refusal)(scope, receive, send)
 
@@ -181,7 +149,9 @@ class Forwarder:
             413, "request_too_large", f"the body is over the limit of {self._max_body:,} bytes."
         )
 
-    async def _forward(self, method: str, route: Route, body: bytes, receive: Receive, send: Send) -> None:
+    async def _forward(
+        self, method: str, route: Route, body: bytes, watch: DisconnectWatch, send: Send
+    ) -> None:
         capture = None
         if method == "POST" and REPLAY not in route.labels:
             if api := _api_of(route.path):
@@ -189,7 +159,7 @@ class Forwarder:
             elif other := other_api_of(route.path):
                 self._handover.pass_call(other, route.upstream.url)
         try:
-            with DisconnectWatch(receive):
+            with watch:
                 response = await send_request(self._session, method, route, body)
                 try:
                     await _relay(response, capture, send)

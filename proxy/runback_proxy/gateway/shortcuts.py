@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
-from starlette.types import Message, Receive, Send
+from starlette.types import Message, Send
 
 from runback_proxy import jsontext
 from runback_proxy.exchange import Exchange
 from runback_proxy.gateway.capture import Capture, Ending
+from runback_proxy.gateway.client import DisconnectWatch
 from runback_proxy.gateway.forwarder import Forwarder
 from runback_proxy.gateway.routing import KEY_HEADERS, REPLAY, Route
 from runback_proxy.messages import Api, Opaque, Request
@@ -65,10 +66,12 @@ class ShortcutForwarder(Forwarder):
         self._habits: dict[int, set[str]] = {}
         self._causes: set[str] = set()
 
-    async def _forward(self, method: str, route: Route, body: bytes, receive: Receive, send: Send) -> None:
+    async def _forward(
+        self, method: str, route: Route, body: bytes, watch: DisconnectWatch, send: Send
+    ) -> None:
         api = codec.api_of(route.path) if method == "POST" and REPLAY not in route.labels else None
         if api is None or not codec.APIS[api].converses:
-            await super()._forward(method, route, body, receive, send)
+            await super()._forward(method, route, body, watch, send)
             return
         caller = hash((route.upstream.url, route.query, *(h for h in route.headers if h[0] in _KEY_HEADERS)))
         now, capture = self._rules.now, _AnsweredCall(self._handover, api, route, body)
@@ -83,7 +86,7 @@ class ShortcutForwarder(Forwarder):
                 _remember(self._accepted, caller, time.monotonic() if status == 200 else None)
             await send(message)
 
-        await super()._forward(method, route, body, receive, noting_status)
+        await super()._forward(method, route, body, watch, noting_status)
 
     def _answer(self, now: InForce, api: Api, route: Route, body: bytes, caller: int) -> _Answer | None:
         if not any(rule.enabled for rule in now.shortcuts.rules.values()):

@@ -55,6 +55,7 @@ _UPDATE_CALL = update(tables.calls).where(_call.number == bindparam("target"))
 _UPDATE_CONVERSATION = update(tables.conversations).where(_conversation.number == bindparam("target"))
 _early = tables.early_labels
 _INSERT_ALIAS = insert(tables.aliases)
+_DELETE_ALIASES = delete(tables.aliases).where(among(tables.aliases.c.alias))
 _MOVED = ("conversation", "position", "request", "error", "task", "tags")
 _APPENDED = (
     *("revision", "ended", "calls", "input_tokens", "output_tokens", "cost", "duration"),
@@ -185,7 +186,8 @@ class Assembly:
             self._append(conversation, run)
         updates = [(*_appended(each), each.number) for each, _ in appends]
         run_many(connection, _UPDATE_CONVERSATION, (*_APPENDED, "target"), updates)
-        self._rebuild(around)
+        if around.steps or around.conversations:
+            self._rebuild(around)
         rows.insert_calls(connection, (step.call for step in self._new.values()))
 
     def _appends(self) -> list[tuple[StoredConversation, Path]]:
@@ -276,7 +278,7 @@ class Assembly:
         rows.delete_conversations(connection, around.conversations)
         search_blocks.forget(connection, around.conversations.keys() - built.keys())
         rows.insert_conversations(connection, list(built.values()))
-        for_each(connection, delete(tables.aliases).where(among(tables.aliases.c.alias)), aliases)
+        for_each(connection, _DELETE_ALIASES, aliases)
         run_many(connection, _INSERT_ALIAS, ("alias", "call"), list(aliases.items()))
         moved = [(*now, n) for n, was in before.items() if (now := _moved(around.steps[n].call)) != was]
         run_many(connection, _UPDATE_CALL, (*_MOVED, "target"), moved)

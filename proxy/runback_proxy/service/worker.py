@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 import os
-import re
 import socket
 import sys
 import threading
@@ -16,9 +15,8 @@ from typing import TYPE_CHECKING
 import msgspec
 import uvicorn
 import uvloop
-from uvicorn.protocols.http.h11_impl import H11Protocol
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from runback_proxy.gateway.client import ClientProtocol
 from runback_proxy.gateway.forwarder import Forwarder, open_session
 from runback_proxy.gateway.handover import Handover
 from runback_proxy.gateway.otlp import Checker, otlp_routes
@@ -33,29 +31,10 @@ from runback_proxy.telemetry.prometheus import exposition
 if TYPE_CHECKING:
     from runback_proxy.service.shortcuts import WorkerShortcuts
 
-_OFFERS_HTTP2 = re.compile(rb"\nupgrade: *h2c", re.IGNORECASE)
 # Longer than clients and load balancers keep an idle connection, so that it is they who close it.
 _KEEP_ALIVE_SECONDS = 620
 # uvicorn ticks ten times a second.
 _TICKS_PER_SEGMENT = 5
-
-
-class ClientProtocol(HttpToolsProtocol):
-    """httptools, except for a client that offers to upgrade to HTTP/2, as Java's does on an http:// URL.
-
-    httptools drops the body of such a request, so the connection is handed to the slower h11.
-    """
-
-    def data_received(self, data: bytes) -> None:
-        if self.cycle is not None or not _OFFERS_HTTP2.search(data.partition(b"\r\n\r\n")[0]):
-            super().data_received(data)
-            return
-        self.connections.discard(self)
-        self._unset_keepalive_if_required()
-        successor = H11Protocol(self.config, self.server_state, self.app_state)
-        successor.connection_made(self.transport)
-        self.transport.set_protocol(successor)
-        successor.data_received(data)
 
 
 class _Server(uvicorn.Server):

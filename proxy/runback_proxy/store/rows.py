@@ -29,6 +29,8 @@ _NO_BILLING = (None, None, None, None)
 _INSERT_CALL = insert(tables.calls)
 _INSERT_CONVERSATION = insert(tables.conversations)
 _INSERT_TAG = insert(tables.tags)
+_DELETE_CONVERSATIONS = delete(tables.conversations).where(among(tables.conversations.c.number))
+_DELETE_TAGS = delete(tables.tags).where(among(tables.tags.c.conversation))
 _PRESENT = select(tables.conversations.c.id).where(among(tables.conversations.c.id))
 _ALIASED = select(tables.aliases.c.alias).where(among(tables.aliases.c.alias))
 
@@ -205,8 +207,8 @@ def insert_conversations(connection: Connection, conversations: Sequence[StoredC
 
 def delete_conversations(connection: Connection, numbers: Collection[int]) -> None:
     """Their calls are left to the caller."""
-    for_each(connection, delete(tables.conversations).where(among(tables.conversations.c.number)), numbers)
-    for_each(connection, delete(tables.tags).where(among(tables.tags.c.conversation)), numbers)
+    for_each(connection, _DELETE_CONVERSATIONS, numbers)
+    for_each(connection, _DELETE_TAGS, numbers)
 
 
 def import_conversations(write: Write, conversations: Iterable[Conversation]) -> int:
