@@ -173,3 +173,16 @@ def test_typed_text_outlasts_a_sign_out_a_reload_and_the_server(page, store, sui
     page.keyboard.press("Control+s")
     expect(page.locator("#trouble")).to_be_visible()
     expect(box).to_have_value("expect: {}")
+
+
+def test_the_projects_checks_and_backend_count_as_in_a_replay(store, suite, file, tmp_path):
+    (tmp_path / "own.py").write_text("def never(trial):\n    return 'ours says no'\n")
+    config = tmp_path / "runback.toml"
+    config.write_text('[checks]\nnever = "own.py:never"\n[world]\nbackend = "http://127.0.0.1:9"\n')
+    with running_app(store.name, suite, config=config) as app:
+        opened = app.get(f"/scenarios/{file.stem}")
+        assert "ours says no" in opened.text and "without your backend" in opened.text
+        saved = app.post(
+            opened.url, data=form_of(opened) | {"expect": CANCELLED.replace("rentals", "rental")}
+        )
+    assert saved.status_code == 200 and "the learned world has no" not in saved.text
