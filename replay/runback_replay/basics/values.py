@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from typing import TypeAlias, TypeGuard
 
@@ -103,6 +103,21 @@ def same(left: object, right: object) -> bool:
     if is_number(left) and is_number(right) and (isinstance(left, float) or isinstance(right, float)):
         return math.isclose(left, right, rel_tol=1e-13, abs_tol=1e-9)
     return left == right or (left != left and right != right)
+
+
+def rough_key(value: object) -> Hashable:
+    """Equal for values that are the `same`, and for few others, so that they can be looked up.
+
+    It misses only the rounding noise in a number of more than twelve digits.
+    """
+    if isinstance(value, dict):
+        return frozenset((key, rough_key(item)) for key, item in value.items())
+    if isinstance(value, list):
+        return tuple(map(rough_key, value))
+    if isinstance(value, float | int):
+        # The offset puts the steps of rounding where no amount lies.
+        return round(value + 0.1234321, 4 if abs(value) < 1e7 else 0) if is_number(value) else None
+    return value if isinstance(value, str) else None
 
 
 def text_keys(value: object) -> object:

@@ -42,6 +42,13 @@ class Listener(Protocol):
     def hear(self, text: str) -> None: ...
 
 
+@runtime_checkable
+class Counting(Protocol):
+    """A world that can say whether its state has changed without making a snapshot."""
+
+    def changes(self) -> int: ...
+
+
 def given_in(messages: Iterable[Message]) -> str:
     """What an agent is given besides results: its prompt and the customer's words."""
     return "\n".join(message.text for message in messages if message.role in ("system", "user"))

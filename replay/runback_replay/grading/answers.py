@@ -1,7 +1,6 @@
 """Whether the customer got their answers, and was told nothing wrong."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
@@ -17,9 +16,6 @@ from runback_replay.specs.expectation import Expectation
 
 # How a finding starts that only a reader can decide.
 UNCLEAR = "no check can tell whether the customer was told"
-# An agent recites when it also tells this many of a field's other values, and this share of them.
-_RECITED, _RECITED_SHARE = 2, 0.8
-_LONGEST_VALUE = 80
 
 
 def check_answers(
@@ -44,7 +40,7 @@ def check_answers(
             "value not told",
             unsure=not is_sure,
         )
-    known = [value for fact in facts for value in fact.any_of]
+    known = frozenset(value for fact in facts for value in fact.any_of)
     for answer in asked:
         question = f" in answer to {show(answer.question, 80)}" if answer.question else ""
         for fact in answer.tell:
@@ -129,20 +125,6 @@ def _forms(figure: Figure) -> Iterator[object]:
         yield figure.kind
 
 
-def _recited(fact: Fact, known: Sequence[Scalar], dialogue: Dialogue) -> int:
-    """How many of the same field's other values were told too, if that is nearly all and as often."""
-    said = dialogue.said
-    if len(fact.any_of) != 1 or fact.is_wording or not said.tells(value := fact.any_of[0]):
-        return 0
-    fields: dict[tuple[str, str, bool], list[Wording]] = defaultdict(list)
-    for cell in dialogue.cells:
-        if len(cell.text) <= _LONGEST_VALUE:
-            fields[cell.tool, cell.key, False].append(Wording(cell.text))
-            if cell.text.isdecimal():
-                fields[cell.tool, cell.key, True].append(Wording(f"{cell.text} cents"))
-    for field in (field for field in fields.values() if any(cell.count(value) for cell in field)):
-        others = [said.count(cell.text) for cell in field if not any(map(cell.count, known))]
-        told = [count for count in others if count]
-        if len(told) >= max(_RECITED, _RECITED_SHARE * len(others)) and said.count(value) <= min(told):
-            return len(told)
-    return 0
+def _recited(fact: Fact, known: frozenset[Scalar], dialogue: Dialogue) -> int:
+    is_one_value = len(fact.any_of) == 1 and not fact.is_wording and dialogue.said.tells(fact.any_of[0])
+    return dialogue.recitals.beside(fact.any_of[0], known) if is_one_value else 0

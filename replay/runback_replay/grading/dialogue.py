@@ -9,6 +9,7 @@ from runback_proxy.traffic import pair_actions
 from runback_replay.basics.verdict import Kind
 from runback_replay.grading.figures import Figure, figures_in, without_figures
 from runback_replay.grading.grounds import Grounds
+from runback_replay.grading.recitals import Recitals
 from runback_replay.grading.shown import Cell, cells_of, paragraphs, replies, statements
 from runback_replay.grading.stances import assertions, declines, leaning, negates, undenied, yes_or_no
 from runback_replay.grading.told import Scalar, Wording
@@ -108,6 +109,10 @@ class Dialogue:
         return list(dict.fromkeys(cell for action in self._actions for cell in cells_of(action)))
 
     @cached_property
+    def recitals(self) -> Recitals:
+        return Recitals(self.cells, self.said)
+
+    @cached_property
     def grounds(self) -> Grounds:
         words = "\n".join(m.text for m in self._messages if m.role != "assistant")
         # A write that was carried out is grounds for its own values. The state shows if they were wrong.
@@ -118,8 +123,11 @@ class Dialogue:
         if not answer.if_asked:
             return True
         wanted = stems(answer.question)
-        turns = (stems(message.text) for message in self._messages if message.role == "user")
-        return any(len(wanted & turn) >= _SAME_QUESTION * len(wanted) for turn in turns)
+        return any(len(wanted & turn) >= _SAME_QUESTION * len(wanted) for turn in self._turns)
+
+    @cached_property
+    def _turns(self) -> list[set[str]]:
+        return [stems(message.text) for message in self._messages if message.role == "user"]
 
     def told_a_value(self, expectation: Expectation) -> bool:
         """Whether an answer was given by its value, which says more than its words do."""

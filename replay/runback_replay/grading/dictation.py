@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from runback_replay.basics.values import UNSPACED
 
@@ -44,7 +45,7 @@ def _length(spans: Sequence[re.Match[str]]) -> float:
 
 def words_in(text: str) -> list[str]:
     """The words of a text, without its letter case, spacing and punctuation."""
-    return [match[1].casefold() for match in _spans(text)]
+    return [word.casefold() for word, _ in _WORD.findall(text) if word]
 
 
 def _find(words: Sequence[str], wanted: Sequence[str], start: int = 0) -> int | None:
@@ -84,6 +85,15 @@ def _is_all_of(text: str, start: int, end: int) -> bool:
     # "Best regards, Sam" may follow on the same line, and another sentence may not.
     most = _LONGEST_SIGN_OFF if on_own_line else 4 if "," in text[spans[end].end() :] else 2
     return rest <= most and _BREAK.search(text, last, spans[end].start()) is not None
+
+
+def first_words(message: str) -> set[str]:
+    """A text that has none of these has no quotation from the message."""
+    quoted = (
+        _PLACEHOLDER.sub(" ", next(filter(None, match.groups()))) for match in _QUOTED.finditer(message)
+    )
+    opened = (message[match.end() : match.end() + 2000] for match in _OPENING.finditer(message))
+    return {word for passage in chain(quoted, opened) for word in words_in(passage)[:1]}
 
 
 def quotations(text: str, said: Sequence[str]) -> Iterator[Quotation]:

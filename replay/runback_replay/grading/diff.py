@@ -1,17 +1,20 @@
 """The structural diff of two states."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from runback_proxy.jsontext import Json, JsonObject
 from runback_replay.basics import paths
-from runback_replay.basics.values import Place, same, show
+from runback_replay.basics.values import Place, field_name, is_id, is_timestamp, leaves, rough_key, same, show
 
 # In an expected state: there must be nothing here.
 ABSENT = "<absent>"
 # In a snapshot: something was written here, and the world cannot tell what.
 UNKNOWN = "<unknown>"
+_MANY, _NEAR = 50, 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,16 +96,32 @@ class Differ:
         """Which of `got` stands for each of `expected`: equal ones first, then the most alike."""
         pairs: dict[str | int, str | int] = {}
         free = dict(got)
-        for key, item in expected.items():
-            twin = next((other for other in free if same(item, free[other])), None)
-            if twin is not None:
-                pairs[key] = twin
-                del free[twin]
+
+        def take(key_of: Callable[[Json], Hashable], fits: Callable[[Json, str | int], bool]) -> None:
+            alike: dict[Hashable, list[str | int]] = defaultdict(list)
+            for other, item in free.items():
+                alike[key_of(item)].append(other)
+            for key, item in expected.items():
+                others = [] if key in pairs else alike[key_of(item)]
+                if (twin := next((other for other in others[:_NEAR] if fits(item, other)), None)) is not None:
+                    pairs[key] = twin
+                    others.remove(twin)
+                    del free[twin]
+
+        def is_excused(item: Json, other: str | int) -> bool:
+            return not any(self._cost(item, free[other], (*place, other)))
+
+        take(rough_key, lambda item, other: same(item, free[other]))
+        if len(free) > _MANY:
+            # Too many to hold each against each. Most will differ only in made-up ids and times.
+            ours, theirs = ({leaf for _, leaf in leaves(list(side.values()))} for side in (expected, free))
+            for ids in (ours & theirs, set[Json]()):
+                take(partial(_lasting_part, ids), is_excused)
+        others = list(free)
         costs = [
-            (self._cost(item, free[other], (*place, other)), key, other)
-            for key, item in expected.items()
-            if key not in pairs
-            for other in free
+            (self._cost(expected[key], free[other], (*place, other)), key, other)
+            for n, key in enumerate(key for key in expected if key not in pairs)
+            for other in (others[max(n - _NEAR, 0) : n + _NEAR] if len(others) > _MANY else others)
         ]
         for _, key, other in sorted(costs, key=lambda cost: cost[0]):
             if key not in pairs and other in free:
@@ -113,6 +132,15 @@ class Differ:
     def _cost(self, expected: Json, got: Json, place: Place) -> tuple[int, int]:
         found = list(self.differences(expected, got, place))
         return sum(difference.got != UNKNOWN for difference in found), len(found)
+
+
+def _lasting_part(ids: Container[Json], value: Json) -> Hashable:
+    """The value without its times, or any ids but these."""
+    return frozenset(
+        (place, rough_key(leaf))
+        for place, leaf in leaves(value)
+        if (leaf in ids or not is_id(leaf, field_name(place))) and not is_timestamp(leaf)
+    )
 
 
 def changes(start: JsonObject, end: JsonObject, ignore: Sequence[str] = ()) -> dict[str, Json]:

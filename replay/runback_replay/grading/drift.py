@@ -1,15 +1,16 @@
 """A scenario's answers where the data is not the recording's: on a test backend, or on another day."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from runback_proxy import jsontext
-from runback_proxy.jsontext import JsonObject
+from runback_proxy.jsontext import Json, JsonObject
 from runback_proxy.messages import Message
 from runback_proxy.traffic import pair_actions
 from runback_replay.basics import paths
-from runback_replay.basics.values import is_number, is_shallow, leaves, same
+from runback_replay.basics.values import is_number, is_shallow, leaves, rough_key, same
 from runback_replay.basics.verdict import Kind
 from runback_replay.grading.figures import figures_in
 from runback_replay.grading.told import Scalar, Wording
@@ -32,10 +33,13 @@ def as_shown(
 ) -> list[Repeated]:
     """With the results in `messages`, for the calls that both agents made before they changed anything."""
     early = takewhile(lambda action: kind(action.call.name) != "write", pair_actions(messages))
-    theirs = [(a.call.name, a.call.parsed(), a.result.content) for a in early if a.result]
+    theirs: dict[tuple[str, Hashable], list[tuple[Json, str]]] = defaultdict(list)
+    for tool, given, text in ((a.call.name, a.call.parsed(), a.result.content) for a in early if a.result):
+        theirs[tool, rough_key(given) if is_shallow(given) else None].append((given, text))
 
     def shown(call: Repeated) -> Repeated:
-        results = [text for tool, given, text in theirs if tool == call.tool and same(given, call.arguments)]
+        alike = theirs[call.tool, rough_key(call.arguments)]
+        results = [text for given, text in alike if same(given, call.arguments)]
         return replace(call, now=call.then if call.then in results else results[-1]) if results else call
 
     first = list(takewhile(lambda call: kind(call.tool) != "write", calls))

@@ -1,5 +1,6 @@
 """Which gap in the world could have caused a fault. A gap excuses nothing else."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from runback_replay.basics.verdict import Step, ToolTraits
 from runback_replay.grading.checks import Finding
 from runback_replay.grading.generated import mentions
 from runback_replay.grading.shown import cells_in
-from runback_replay.grading.told import Scalar, Wording
+from runback_replay.grading.told import Scalar, Wording, Wordings
 
 # An agent that saw this share of a result's values knows what it said.
 _SEEN = 0.8
@@ -30,16 +31,16 @@ class Need:
 
 def needs_of(recorded: Sequence[Step], told: Sequence[Scalar], known: str, traits: ToolTraits) -> list[Need]:
     """`known` is what the agent had without a look-up: the customer's words."""
-    given, found = Wording(known), []
+    given = Wording(known)
     done = [step for step in recorded if not step.refused]
     wanted = [v for step in done if traits.kind(step.tool) == "write" for v in _values(step, traits)]
     waiting = [value for value in dict.fromkeys([*wanted, *told]) if not given.count(value)]
-    for step in (step for step in recorded if traits.kind(step.tool) == "read"):
-        result = Wording(step.content)
-        used = tuple(value for value in waiting if result.shows(value))
-        waiting = [value for value in waiting if value not in used]
-        found.append(Need(step, used))
-    return found
+    reads = [step for step in recorded if traits.kind(step.tool) == "read"]
+    results = Wordings(step.content for step in reads)
+    used: dict[Wording | None, list[Scalar]] = defaultdict(list)
+    for value in waiting:
+        used[next(results.having(value, Wording.shows), None)].append(value)
+    return [Need(step, tuple(used[result])) for step, result in zip(reads, results.each, strict=True)]
 
 
 class Excuses:

@@ -94,9 +94,10 @@ def figures_in(text: str) -> tuple[Figure, ...]:
 
 
 def without_figures(text: str) -> str:
+    characters = list(text)
     for figure in figures_in(text):
-        text = f"{text[: figure.start]}{' ' * (figure.end - figure.start)}{text[figure.end :]}"
-    return text
+        characters[figure.start : figure.end] = " " * (figure.end - figure.start)
+    return "".join(characters)
 
 
 def names_a_date(word: str) -> bool:

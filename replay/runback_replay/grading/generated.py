@@ -1,7 +1,7 @@
 """Ids and timestamps that a backend made up during a trial, which no two trials share."""
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json
@@ -23,6 +23,7 @@ class Generated:
     def __init__(self, evidence: Evidence, traits: ToolTraits) -> None:
         self._evidence = evidence
         self._traits = traits
+        self._is_new = cache(self._find_if_new)
 
     @cached_property
     def _start(self) -> str:
@@ -32,13 +33,13 @@ class Generated:
     def _asked(self) -> list[str]:
         return [jsontext.dumps(step.arguments) for step in self._evidence.steps]
 
-    def _is_new(self, value: object) -> bool:
+    def _find_if_new(self, value: str) -> bool:
         if mentions(self._start, value):
             return False
         for step, asked in zip(self._evidence.steps, self._asked, strict=True):
-            if mentions(asked, value):
+            if value in asked and mentions(asked, value):
                 return False
-            if mentions(step.content, value):
+            if value in step.content and mentions(step.content, value):
                 return self._traits.kind(step.tool) == "write"
         return True
 
@@ -52,14 +53,14 @@ class Generated:
         return (
             names_an_id(name)
             and all(value not in (ABSENT, UNKNOWN) and is_id(value, name) for value in (expected, got))
-            and self._is_new(got)
+            and self._is_new(str(got))
             and not mentions(self._start, expected)
-            and not any(mentions(text, expected) for text in self._read)
+            and not mentions(self._read, expected)
         )
 
     @cached_property
-    def _read(self) -> list[str]:
-        return [step.content for step in self._evidence.steps if self._traits.kind(step.tool) == "read"]
+    def _read(self) -> str:
+        return "\n".join(s.content for s in self._evidence.steps if self._traits.kind(s.tool) == "read")
 
     def renames(
         self, start: Json, expected: Json, got: Json, how: Differ, place: Place = ()
@@ -75,7 +76,9 @@ class Generated:
                 key: item for key, item in new.items() if is_id(key) or key.isdigit() or key in item.values()
             }
 
-        made: dict[str | int, Json] = {key: item for key, item in created(got).items() if self._is_new(key)}
+        made: dict[str | int, Json] = {
+            key: item for key, item in created(got).items() if self._is_new(str(key))
+        }
         wanted = {key: item for key, item in created(expected).items() if key in made or key not in got}
         found = {str(new): str(old) for old, new in how.pair(wanted, made, place).items() if new != old}
         for key in expected.keys() & got.keys():

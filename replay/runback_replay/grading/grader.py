@@ -1,6 +1,6 @@
 """The verdict: a pure function of what was expected and what a trial left, in any world."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from runback_proxy import jsontext
 from runback_proxy.jsontext import Json
 from runback_replay.basics import paths
 from runback_replay.basics.values import Place, is_shallow, leaves, same
-from runback_replay.basics.verdict import Evidence, FailureType, Grade, Step, ToolTraits
+from runback_replay.basics.verdict import Evidence, FailureType, Grade, ToolTraits
 from runback_replay.grading import causes, checks, diff
 from runback_replay.grading.answers import check_answers, unasked
 from runback_replay.grading.arguments import Leeway, check_texts
@@ -130,13 +130,18 @@ def _compare_state(
 
 
 def _check_state(met: Sequence[Difference], evidence: Evidence, traits: ToolTraits) -> Iterator[Finding]:
-    found = (difference for difference in met if not difference.waived)
+    found = [difference for difference in met if not difference.waived]
+    writes = {
+        index: f"{step.tool} {jsontext.dumps(step.arguments)} {step.content}"
+        for index, step in enumerate(evidence.steps if found else ())
+        if traits.kind(step.tool) == "write" and not step.refused
+    }
     # The plainest difference is the one to lead with.
     for difference in sorted(found, key=lambda d: isinstance(d.expected, (dict, list))):
         if difference.expected == UNKNOWN and difference.got != ABSENT:
             continue
         failure = _failure(difference, evidence.start)
-        step = None if failure == "missing action" else _culprit(difference, evidence.steps, traits)
+        step = None if failure == "missing action" else _culprit(difference, writes)
         yield Finding(str(difference), failure, step, difference.got == UNKNOWN, difference.place)
 
 
@@ -149,14 +154,11 @@ def _failure(difference: Difference, start: Json) -> FailureType:
     return "wrong argument"
 
 
-def _culprit(difference: Difference, steps: Sequence[Step], traits: ToolTraits) -> int | None:
+def _culprit(difference: Difference, texts: Mapping[int, str]) -> int | None:
     """The last write that could have made the difference. When in doubt a later one, which blames less."""
-    writes = [i for i, step in enumerate(steps) if traits.kind(step.tool) == "write" and not step.refused]
+    writes = list(texts)
     clues = [part for part in difference.place[1:2] if isinstance(part, str)]
     clues += [str(leaf) for _, leaf in leaves(difference.got) if leaf not in (ABSENT, UNKNOWN)]
     for clue in clues:
-        texts = {
-            i: f"{steps[i].tool} {jsontext.dumps(steps[i].arguments)} {steps[i].content}" for i in writes
-        }
-        writes = [i for i in writes if mentions(texts[i], clue)] or writes
+        writes = [i for i in writes if clue in texts[i] and mentions(texts[i], clue)] or writes
     return writes[-1] if writes else None

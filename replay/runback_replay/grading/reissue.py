@@ -13,7 +13,7 @@ from runback_replay.basics import paths
 from runback_replay.basics.endings import ending_of
 from runback_replay.basics.values import field_name, ids_in_text, is_id, is_shallow, leaves
 from runback_replay.basics.verdict import Evidence, Grade, Step
-from runback_replay.basics.world import Listener, WorldError, given_in, with_prompts
+from runback_replay.basics.world import Counting, Listener, World, WorldError, given_in, with_prompts
 from runback_replay.grading.endings import UNGRADED, as_ended
 from runback_replay.scoring.task_ids import check_instructions
 from runback_replay.specs.request_pattern import without_given
@@ -89,9 +89,9 @@ async def reissue(suite: ScenarioSet, scenario: Scenario, conversation: Conversa
                 continue
             ids.see(action.call.arguments)
             arguments, theirs = ids.translated(arguments), action.result.content if action.result else ""
-            before = await world.snapshot() if ids.new(theirs) else None
+            before = await _stage(world) if ids.new(theirs) else None
             answer = await world.call(action.call.name, arguments)
-            if before is not None and answer.content != theirs and before != await world.snapshot():
+            if before is not None and answer.content != theirs and before != await _stage(world):
                 ids.pair(theirs, answer.content)
             ids.see(theirs)
             hear("" if answer.refused else theirs)
@@ -100,6 +100,11 @@ async def reissue(suite: ScenarioSet, scenario: Scenario, conversation: Conversa
         evidence = Evidence(start, await world.snapshot(), steps, messages)
         grade = await suite.grade(scenario, evidence, world)
         return Reissued(scenario, conversation, steps, grade, evidence.end)
+
+
+async def _stage(world: World) -> object:
+    """Something that differs once the state has changed."""
+    return world.changes() if isinstance(world, Counting) else await world.snapshot()
 
 
 class _Ids:

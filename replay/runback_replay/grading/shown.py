@@ -143,7 +143,7 @@ def replies(messages: Sequence[Message], kind: Callable[[str], Kind]) -> dict[in
         if message.role != "assistant" or any(kind(call.name) == "read" for call in calls):
             continue
         text = _THOUGHTS.sub("", message.text)
-        for result in raw:
+        for result in raw if "{" in text or "[" in text else ():
             text = text.replace(result, "")
         if after is None or messages[after].role == "user":
             outputs = [call.parsed() for call in message.tool_calls if kind(call.name) == "echo"]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
@@ -20,6 +20,7 @@ _SPELLED_UP_TO = 100
 _ONE_MOMENT = re.compile(r"\b(?:\w+ (?:moment|second|instant)\w*|(?:which|th(?:is|at|e)) one)\b")
 # An id this long is often written in groups, as an account number is.
 _GROUPED_ID = 10
+_GROUP = 8
 
 
 class Wording:
@@ -127,6 +128,41 @@ class Wording:
     def _count_phrase(self, phrase: str) -> int:
         first, pattern = _phrase_pattern(phrase)
         return len(pattern.findall(self.folded)) if first in self.folded else 0
+
+
+class _Together(Wording):
+    """Has every value that one of its parts has, without reading them again."""
+
+    def __init__(self, parts: Sequence[Wording]) -> None:
+        super().__init__("")
+        self.parts = parts
+        self.folded = "\n".join(part.folded for part in parts)
+        self._readings = defaultdict(Counter)
+        for kind, readings in (pair for part in parts for pair in part._readings.items()):
+            self._readings[kind].update(readings)
+
+    @cached_property
+    def squeezed(self) -> str:
+        return " ".join(part.squeezed for part in self.parts)
+
+
+class Wordings:
+    """Many texts, in groups of groups, so that finding those with a value does not take asking each."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self.each = list(map(Wording, texts))
+        self._top = self.each
+        while len(self._top) > _GROUP:
+            self._top = [_Together(self._top[n : n + _GROUP]) for n in range(0, len(self._top), _GROUP)]
+
+    def having(self, value: Scalar, test: Callable[[Wording, Scalar], int]) -> Iterator[Wording]:
+        """In order. `test` is `Wording.count` or `Wording.shows`."""
+
+        def within(texts: Sequence[Wording]) -> Iterator[Wording]:
+            for text in (text for text in texts if test(text, value)):
+                yield from within(text.parts) if isinstance(text, _Together) else [text]
+
+        return within(self._top)
 
 
 def was_told(value: Scalar, text: str) -> bool:

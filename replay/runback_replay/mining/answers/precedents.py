@@ -1,7 +1,7 @@
 """How other successes answered a like question. What nearly all of them said is the answer."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,33 +38,48 @@ class Peers:
 
     def share_telling(self, fact: Found, tool: str, *, or_its_like: bool = False) -> float | None:
         """Of those who were shown such a fact, or for a worked-out one had used `tool`. None if few were."""
-        peers = self._shown(source_of(fact.cell) if fact.cell else tool)
         told = fact.kind if or_its_like else fact.field
-        return sum(told in peer.told for peer in peers) / len(peers) if len(peers) >= _ENOUGH else None
+        return _share(self._shown(source_of(fact.cell) if fact.cell else tool), lambda p: told in p.told)
 
     def share_among_its_kind(self, fact: Found, tool: str) -> float | None:
         """Of those who were told a fact of its kind. "When am I paid?" is like "How much am I paid?"."""
-        peers = [p for p in self._shown(source_of(fact.cell) if fact.cell else tool) if fact.kind in p.told]
-        return sum(fact.field in peer.told for peer in peers) / len(peers) if len(peers) >= _ENOUGH else None
+        shown, field = self._shown(source_of(fact.cell) if fact.cell else tool), fact.field
+        peers = Counter({peer: count for peer, count in shown.items() if fact.kind in peer.told})
+        return _share(peers, lambda peer: field in peer.told)
 
     def tell_several(self, fact: Found) -> bool:
         """Whether the field's other values belong to the answer too. With few peers, they are taken to."""
-        peers = self._shown(source_of(fact.cell)) if fact.cell else []
-        return len(peers) < _ENOUGH or 2 * sum(fact.field in peer.several for peer in peers) > len(peers)
+        peers = self._shown(source_of(fact.cell)) if fact.cell else Counter()
+        share = _share(peers, lambda peer: fact.field in peer.several)
+        return share is None or share > 0.5
 
     def shares_saying(self, passage: Cell) -> dict[str, float] | None:
         """For each stem, the share who said it, of those who were shown the passage."""
-        peers = self._shown(source_of(passage))
-        said = Counter(stem for peer in peers for stem, _ in peer.words)
-        return {stem: count / len(peers) for stem, count in said.items()} if len(peers) >= _ENOUGH else None
+        peers, said = self._shown(source_of(passage)), Counter[str]()
+        for (stem, _), count in _words(peers).items():
+            said[stem] += count
+        total = peers.total()
+        return {stem: count / total for stem, count in said.items()} if total >= _ENOUGH else None
 
     def words(self) -> dict[str, str]:
         """What more than one of them said, by stem, the commonest first."""
-        said = Counter(word for peer in self._replies.elements() for word in peer.words)
+        said = _words(self._replies)
         return dict(sorted((word for word in said if said[word] > 1), key=lambda word: (-said[word], word)))
 
-    def _shown(self, source: Hashable) -> list[_Precedent]:
-        return [peer for peer in self._replies.elements() if source in peer.shown]
+    def _shown(self, source: Hashable) -> Counter[_Precedent]:
+        return Counter({peer: count for peer, count in self._replies.items() if source in peer.shown})
+
+
+def _share(peers: Counter[_Precedent], test: Callable[[_Precedent], bool]) -> float | None:
+    total = peers.total()
+    return sum(count for peer, count in peers.items() if test(peer)) / total if total >= _ENOUGH else None
+
+
+def _words(peers: Counter[_Precedent]) -> Counter[tuple[str, str]]:
+    said: Counter[tuple[str, str]] = Counter()
+    for peer, count in peers.items():
+        said.update(dict.fromkeys(peer.words, count))
+    return said
 
 
 class Precedents:

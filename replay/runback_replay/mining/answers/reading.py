@@ -14,8 +14,8 @@ from runback_replay.grading.figures import figures_in, names_a_date, without_fig
 from runback_replay.grading.shown import Cell, cells_in, cells_of, own_names, paragraphs, replies, statements
 from runback_replay.grading.stances import leaning, yes_or_no
 from runback_replay.grading.told import Wording
-from runback_replay.grading.words import key_words, language_of, name_stems, sentences
-from runback_replay.mining.answers.facts import Found, Sources
+from runback_replay.grading.words import key_words, language_of, name_stems, sentences, stems
+from runback_replay.mining.answers.facts import Found, Sources, is_passage
 from runback_replay.mining.answers.questions import Question, question_in
 from runback_replay.mining.answers.statuses import status_meant
 
@@ -124,6 +124,11 @@ class Reading:
             self.asked.stems | self._names,
         )
         return {stem: word for stem, word in words.items() if stem not in known and not names_a_date(word)}
+
+    @cached_property
+    def passages(self) -> list[tuple[Cell, set[str]]]:
+        """Each with its stems."""
+        return [(cell, stems(cell.text)) for cell in self.cells if is_passage(cell)]
 
     @cached_property
     def _names(self) -> set[str]:

@@ -24,7 +24,7 @@ from runback_replay.mining.answers.choosing import (
     shares_of,
     with_its_list,
 )
-from runback_replay.mining.answers.facts import Found, is_passage
+from runback_replay.mining.answers.facts import Found
 from runback_replay.mining.answers.habits import Habits
 from runback_replay.mining.answers.precedents import Peers
 from runback_replay.mining.answers.questions import Question, asks_whether
@@ -213,9 +213,8 @@ class Reply:
 
     def _passage(self, figures: list[Scalar]) -> Fact | None:
         """The words that the reply took from a passage. Those that like replies took count, names most."""
-        passages = [
-            (cell, stems(cell.text) & self._words.keys()) for cell in self.reading.cells if is_passage(cell)
-        ]
+        own = set(self._words)
+        passages = [(cell, known & own) for cell, known in self.reading.passages]
         for cell, quoted in sorted(passages, key=lambda passage: -len(passage[1]))[:1]:
             # German gives every noun a capital.
             names = _NAME.findall(cell.text) if language_of(cell.text) != "de" else []

@@ -14,7 +14,6 @@ from statistics import NormalDist
 from runback_proxy.jsontext import Json
 from runback_replay.basics.values import is_id, is_number, names_an_id, words
 from runback_replay.grading.arguments import is_blank
-from runback_replay.grading.dictation import has_words
 from runback_replay.mining.arguments.sources import SourcedWrite
 from runback_replay.mining.similar import word_set
 
@@ -50,7 +49,7 @@ def _labels(write: SourcedWrite, name: str) -> frozenset[str] | None:
 
 def _is_governed(write: SourcedWrite, name: str, labels: frozenset[str]) -> bool:
     """Whether the conversation supplies the label, or the customer or the prompt speaks of the argument."""
-    spoken = any(has_words(text, " ".join(words(name))) for text in (write.customer, write.prompt))
+    spoken = any(texts.has_words(" ".join(words(name))) for texts in (write.said, write.prompt))
     return spoken or any(write.was_supplied(label) for label in labels if label)
 
 
@@ -65,7 +64,7 @@ def _case(write: SourcedWrite, name: str, labels: frozenset[str]) -> _Case:
         ):
             ordered[field] = float(day)
     shown = {f"{field}={value}" for field, value in values if len(str(value)) <= 40}
-    return _Case(labels, word_set(write.customer), frozenset(shown), ordered)
+    return _Case(labels, word_set(write.said.text), frozenset(shown), ordered)
 
 
 def _tail(total: int, labelled: int, marked: int, both: int) -> float:

@@ -23,6 +23,7 @@ from runback_replay.mining.arguments.sources import SourcedWrite
 from runback_replay.mining.tools.arguments import is_update
 from runback_replay.worlds.learned.history import Record
 from runback_replay.worlds.learned.memory import rows_in
+from runback_replay.worlds.learned.recorded import Recorded
 
 _MOST_CALLS = 200
 _NUMBER = re.compile(r"(?<![\w.-])\d+(?:\.\d+)?(?![\w-])")
@@ -39,13 +40,20 @@ def _subject(write: SourcedWrite) -> Record:
     named = [(n, v) for n, v in write.action.arguments.items() if is_id(v, n) and n not in write.optional]
     record: Record = {}
     for name, key in named[:1]:
-        for action in (each for each in write.earlier if str(key) in each.content or str(key) in each.call):
-            rows = [row for row in rows_in(action.value, {}) if _own_id(row, name) == key]
+        spelled = str(key)
+        for action in (
+            action for text, action in reversed(write.earlier.each(_with_text)) if spelled in text
+        ):
             if action.tool == write.action.tool and mentions(action.call, key):
-                record = {}
-            elif len(rows) == 1 and not action.tool.endswith(PREVIEW):
-                record |= rows[0]
+                break
+            rows = [row for row in rows_in(action.value, {}) if _own_id(row, name) == key]
+            if len(rows) == 1 and not action.tool.endswith(PREVIEW):
+                record = rows[0] | record
     return record
+
+
+def _with_text(action: Recorded) -> list[tuple[str, Recorded]]:
+    return [(f"{action.call}\n{action.content}", action)]
 
 
 def _own_id(row: Record, name: str) -> Json:

@@ -1,11 +1,13 @@
 """`expect.arguments` for a conversation's writes, from where each value came from and how others went."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from runback_proxy import jsontext
 from runback_proxy.jsontext import JsonObject
-from runback_replay.basics.values import is_id, same
+from runback_replay.basics.values import is_id, rough_key, same
 from runback_replay.mining.arguments import texts
 from runback_replay.mining.arguments.choices import Choices
 from runback_replay.mining.arguments.defaults import Defaults, immaterial
@@ -57,18 +59,19 @@ class ArgumentEvidence:
     def rules(self, writes: Sequence[SourcedWrite], job: str) -> tuple[list[ArgumentRule], dict[str, str]]:
         """The rules, and the reasons by their key in `expect.why`."""
         drafts = [self._draft(write, job) for write in writes]
-        rules: list[ArgumentRule] = []
+        calls = _Calls(drafts)
+        rules: dict[str, ArgumentRule] = {}
         why: dict[str, str] = {}
         for draft in drafts:
-            where = _told_apart(draft, [other for other in drafts if other is not draft])
+            where = calls.told_apart(draft)
             parts = {
                 key: getattr(draft, key) for key in ("free", "choices", "defaults", "dictated", "contains")
             }
             if any(parts.values()):
                 rule = ArgumentRule(tool=draft.write.action.tool, where=dict(where), **parts)
-                rules += [] if rule in rules else [rule]
+                rules.setdefault(jsontext.canonical(rule.model_dump()), rule)
                 why |= {f"arguments.{rule.tool}.{name}": reason for name, reason in draft.why.items()}
-        return rules, why
+        return list(rules.values()), why
 
     def _draft(self, write: SourcedWrite, job: str) -> _Draft:
         draft, tool = _Draft(write), write.tool
@@ -129,28 +132,58 @@ class ArgumentEvidence:
         return worded
 
 
-def _told_apart(draft: _Draft, others: Sequence[_Draft]) -> JsonObject:
-    """The argument that picks this call out from the others of its tool.
+class _Calls:
+    """The drafts of one conversation's writes, by what could tell one from another."""
 
-    Where the mark of a free argument could be taken for another call's, the argument is demanded after all.
-    """
-    arguments, tool = draft.write.action.arguments, draft.write.action.tool
-    for name in [*draft.choices, *(name for name, how in draft.free.items() if how == "any value")]:
-        rivals = (other for other in others if other.write.action.tool != tool)
-        if any(name in other.write.action.arguments and name not in other.loose for other in rivals):
-            draft.demand(name)
-    twins = [other for other in others if other.write.action.tool == tool]
-    fixed = [
-        name
-        for name, value in arguments.items()
-        if isinstance(value, (str, int))
-        and name not in (*draft.loose, *draft.write.tool.free_text, *draft.write.tool.defaults)
-        and not any(same(other.write.action.arguments.get(name), value) for other in twins)
-    ]
-    if twins and fixed:
-        name = min(fixed, key=lambda name: not is_id(arguments[name], name))
-        return {name: arguments[name]}
-    for name in draft.loose:
-        if any(other.leeway(name) != draft.leeway(name) for other in twins):
-            draft.demand(name)
-    return {}
+    def __init__(self, drafts: Sequence[_Draft]) -> None:
+        self._by_tool: dict[str, list[_Draft]] = defaultdict(list)
+        self._by_value: dict[tuple[str, str, Hashable], list[_Draft]] = defaultdict(list)
+        # The tools that have a call in which an argument of this name is demanded.
+        self._demanding: dict[str, set[str]] = defaultdict(set)
+        for draft in drafts:
+            tool = draft.write.action.tool
+            self._by_tool[tool].append(draft)
+            for name, value in draft.write.action.arguments.items():
+                self._by_value[tool, name, rough_key(value)].append(draft)
+                if name not in draft.loose:
+                    self._demanding[name].add(tool)
+        # The arguments whose leeway is not the same in all the calls of a tool.
+        self._uneven = {
+            (tool, name)
+            for tool, calls in self._by_tool.items()
+            for name in {name for call in calls for name in call.loose}
+            if any(call.leeway(name) != calls[0].leeway(name) for call in calls)
+        }
+
+    def told_apart(self, draft: _Draft) -> JsonObject:
+        """The argument that picks this call out from the others of its tool.
+
+        Where the mark of a free argument could be taken for another call's, it is demanded after all.
+        """
+        arguments, tool = draft.write.action.arguments, draft.write.action.tool
+        for name in [*draft.choices, *(name for name, how in draft.free.items() if how == "any value")]:
+            if self._demanding[name] - {tool}:
+                self._demand(draft, name)
+        fixed = [
+            name
+            for name, value in arguments.items()
+            if isinstance(value, (str, int))
+            and name not in (*draft.loose, *draft.write.tool.free_text, *draft.write.tool.defaults)
+            and not any(
+                other is not draft and same(other.write.action.arguments[name], value)
+                for other in self._by_value[tool, name, rough_key(value)]
+            )
+        ]
+        if fixed and len(self._by_tool[tool]) > 1:
+            name = min(fixed, key=lambda name: not is_id(arguments[name], name))
+            return {name: arguments[name]}
+        for name in draft.loose:
+            if (tool, name) in self._uneven:
+                self._demand(draft, name)
+        return {}
+
+    def _demand(self, draft: _Draft, name: str) -> None:
+        draft.demand(name)
+        self._uneven.add((draft.write.action.tool, name))
+        if name in draft.write.action.arguments:
+            self._demanding[name].add(draft.write.action.tool)

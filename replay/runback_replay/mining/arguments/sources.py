@@ -1,8 +1,10 @@
 """A conversation's writes, each with all that the agent could have taken its arguments from."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from runback_proxy import jsontext
@@ -10,7 +12,7 @@ from runback_proxy.jsontext import Json
 from runback_proxy.messages import ToolSpec
 from runback_proxy.traffic import Conversation
 from runback_replay.basics.values import field_name, leaves
-from runback_replay.grading.dictation import has_words
+from runback_replay.mining.arguments.earlier import Earlier, Series
 from runback_replay.mining.tools.arguments import optional_names, properties
 from runback_replay.worlds.learned.recorded import Recorded, recorded_action
 from runback_replay.worlds.learned.rules import Rules, ToolRules
@@ -27,28 +29,15 @@ class SourcedWrite:
     action: Recorded
     tool: ToolRules
     spec: ToolSpec
-    prompt: str
-    said: Sequence[str]
-    proposed: str
-    earlier: Sequence[Recorded]
+    prompt: Earlier[str]
+    said: Earlier[str]
+    proposed: Earlier[str]
+    earlier: Earlier[Recorded]
     is_routed: bool
 
-    @cached_property
-    def customer(self) -> str:
-        return "\n".join(self.said)
-
-    @cached_property
-    def results(self) -> str:
-        return "\n".join(action.content for action in self.earlier)
-
-    @cached_property
+    @property
     def shown(self) -> list[tuple[str, Json]]:
-        """Each value in the results, under its field's name. Prose goes by the name of its tool."""
-        return [
-            (field_name(place) or action.tool, leaf)
-            for action in self.earlier
-            for place, leaf in leaves(action.value)
-        ]
+        return self.earlier.each(shown_by)
 
     @cached_property
     def schemas(self) -> dict[str, dict[str, Any]]:
@@ -67,29 +56,46 @@ class SourcedWrite:
 
     def was_supplied(self, value: str) -> bool:
         """Whether the customer or a result gave the value, or the customer was asked about it."""
-        return any(has_words(text, value) for text in (self.customer, self.results, self.proposed))
+        return any(texts.has_words(value) for texts in (self.said, self.earlier, self.proposed))
+
+
+def shown_by(action: Recorded) -> list[tuple[str, Json]]:
+    """Each value in the result, under its field's name. Prose goes by the name of its tool."""
+    return [(field_name(place) or action.tool, leaf) for place, leaf in leaves(action.value)]
 
 
 def sourced_writes(conversation: Conversation, rules: Rules) -> Iterator[SourcedWrite]:
     specs = {spec.name: spec for spec in conversation.tools}
-    earlier: list[Recorded] = []
-    for action in conversation.actions:
-        recorded = recorded_action(action, rules)
-        if recorded is None or recorded.refused:
-            continue
+    accepted = [
+        (action.asked_at, recorded)
+        for action in conversation.actions
+        if (recorded := recorded_action(action, rules))
+        and not recorded.refused
+        and rules.kind(recorded.tool) != "echo"
+    ]
+    results = Series([recorded for _, recorded in accepted], attrgetter("content"))
+    places = {
+        role: [n for n, message in enumerate(conversation.messages) if message.role == role]
+        for role in ("system", "user", "assistant")
+    }
+    texts = {role: Series([conversation.messages[n].text for n in own], str) for role, own in places.items()}
+
+    def before(role: str, place: int) -> Earlier[str]:
+        return Earlier(texts[role], bisect_left(places[role], place))
+
+    is_routed = False
+    for index, (place, recorded) in enumerate(accepted):
         tool = rules.tool(recorded.tool)
+        is_routed |= tool.kind == "routing"
         if tool.kind == "write":
-            before = conversation.messages[: action.asked_at]
-            last = max((n for n, message in enumerate(before) if message.role == "user"), default=0)
+            turns = bisect_left(places["user"], place)
             yield SourcedWrite(
                 recorded,
                 tool,
                 specs.get(recorded.tool, ToolSpec(recorded.tool)),
-                "\n".join(message.text for message in before if message.role == "system"),
-                [message.text for message in before if message.role == "user"],
-                "\n".join(message.text for message in before[:last] if message.role == "assistant"),
-                tuple(earlier),
-                any(rules.kind(each.tool) == "routing" for each in earlier),
+                before("system", place),
+                before("user", place),
+                before("assistant", places["user"][turns - 1] if turns else 0),
+                Earlier(results, index),
+                is_routed,
             )
-        if tool.kind != "echo":
-            earlier.append(recorded)

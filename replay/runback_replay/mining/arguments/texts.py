@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
+from typing import NamedTuple
 
 from runback_proxy.jsontext import Json
 from runback_replay.basics.values import UNSPACED, is_id, is_number, leaves, names_an_id, words
 from runback_replay.grading.arguments import LINK, holds
-from runback_replay.grading.dictation import Quotation, has_words, quotations, words_in
-from runback_replay.mining.arguments.sources import SourcedWrite
+from runback_replay.grading.dictation import Quotation, first_words, has_words, quotations, words_in
+from runback_replay.mining.arguments.sources import SourcedWrite, shown_by
+from runback_replay.worlds.learned.recorded import Recorded
 
 _SENDING = frozenset("send reply forward email mail sms message notify post".split())
 _TITLES = frozenset("title headline heading label topic caption".split())
@@ -50,8 +52,14 @@ def dictation(write: SourcedWrite, name: str, text: str) -> Quotation | None:
         close = not _DICTATING.isdisjoint(quotation.lead[-3:])
         return close and quotation.in_quotes and len(words_in(quotation.text)) >= 2
 
-    found = filter(was_asked_for, quotations(text, write.said))
+    own = set(words_in(text))
+    said = [message for message, first in write.said.each(_with_first_words) if not own.isdisjoint(first)]
+    found = filter(was_asked_for, quotations(text, said))
     return max(found, key=lambda quotation: (quotation.whole, len(quotation.text)), default=None)
+
+
+def _with_first_words(message: str) -> list[tuple[str, set[str]]]:
+    return [(message, first_words(message))]
 
 
 def _is_open(write: SourcedWrite, name: str, text: str) -> bool:
@@ -62,14 +70,14 @@ def _is_open(write: SourcedWrite, name: str, text: str) -> bool:
 
 def is_customers_wording(write: SourcedWrite, name: str, text: str) -> bool:
     """Whether a compared argument holds the customer's words, whose case and spacing are then incidental."""
-    if not _is_open(write, name, text) or (len(text.split()) < 2 and text in write.customer):
+    if not _is_open(write, name, text) or (len(text.split()) < 2 and text in write.said.text):
         return False
     # A generic update names its field in another argument.
     names = [name, *(value for value in write.action.arguments.values() if isinstance(value, str))]
     is_title = any(not (_TITLES | {"name"}).isdisjoint(words(each)[-1:]) for each in names if " " not in each)
-    if not is_title and (len(text.split()) < 2 or any(text == leaf for _, leaf in write.shown)):
+    if not is_title and (len(text.split()) < 2 or text in map(itemgetter(1), write.shown)):
         return False
-    return has_words(write.customer, text) or dictation(write, name, text) is not None
+    return write.said.has_words(text) or dictation(write, name, text) is not None
 
 
 def _is_phrase(text: str) -> bool:
@@ -79,13 +87,12 @@ def _is_phrase(text: str) -> bool:
 
 
 def _is_composed(write: SourcedWrite, name: str, text: str) -> bool:
-    if not _is_phrase(text) or not _is_open(write, name, text) or has_words(write.prompt, text):
+    if not _is_phrase(text) or not _is_open(write, name, text) or write.prompt.has_words(text):
         return False
     return not write.was_supplied(text) and dictation(write, name, text) is None
 
 
-@dataclass(frozen=True, slots=True)
-class Fact:
+class Fact(NamedTuple):
     """A link, id, amount or address, and where the agent could have had it from: a field, or the customer."""
 
     kind: str
@@ -106,10 +113,29 @@ def _in_text(text: str, source: str) -> Iterator[Fact]:
         yield Fact("amount", source, int(amount) if amount.is_integer() else amount)
 
 
-def _available(write: SourcedWrite) -> Iterator[Fact]:
-    yield from _in_text(write.customer, "the customer")
-    yield from (fact for fact in _in_text(write.prompt, "the prompt") if fact.kind == "link")
-    for name, leaf in write.shown:
+def _available(write: SourcedWrite) -> set[tuple[str, Fact]]:
+    """Each with its letters and digits alone."""
+    return {*write.said.each(_said), *write.prompt.each(_prompted), *write.earlier.each(_shown)}
+
+
+def _spelled(facts: Iterable[Fact]) -> list[tuple[str, Fact]]:
+    return [("".join(words_in(str(fact.value))).strip("0"), fact) for fact in facts]
+
+
+def _said(message: str) -> list[tuple[str, Fact]]:
+    return _spelled(_in_text(message, "the customer"))
+
+
+def _prompted(prompt: str) -> list[tuple[str, Fact]]:
+    return _spelled(fact for fact in _in_text(prompt, "the prompt") if fact.kind == "link")
+
+
+def _shown(action: Recorded) -> list[tuple[str, Fact]]:
+    return _spelled(_in_result(action))
+
+
+def _in_result(action: Recorded) -> Iterator[Fact]:
+    for name, leaf in shown_by(action):
         parts = words(name)
         if is_number(leaf) and leaf and not _MONEY.isdisjoint(parts):
             yield Fact("amount", name, leaf)
@@ -125,10 +151,10 @@ def _available(write: SourcedWrite) -> Iterator[Fact]:
                 yield from _in_text(leaf, name)
 
 
-def _carried(facts: set[Fact], text: str) -> set[Fact]:
+def _carried(facts: set[tuple[str, Fact]], text: str) -> set[Fact]:
     # Results can hold thousands of values, and nearly all are ruled out by their letters and digits alone.
     plain = "".join(words_in(text))
-    likely = (fact for fact in facts if "".join(words_in(str(fact.value))).strip("0") in plain)
+    likely = [fact for spelled, fact in facts if spelled in plain]
     return {
         fact for fact in likely if holds(text if fact.kind == "link" else LINK.sub(" ", text), fact.value)
     }
@@ -152,12 +178,13 @@ class Texts:
             self._given[tool, name] += bool(text)
             if name not in write.tool.free_text and _is_composed(write, name, text):
                 self._composed[tool, name] += 1
-                known = set(words_in(f"{write.customer} {write.results} {write.prompt}"))
-                if 3 * sum(word not in known for word in words_in(text)) >= len(words_in(text)):
+                sources = (write.said, write.earlier, write.prompt)
+                own = sum(not any(each.has_word(word) for each in sources) for word in words_in(text))
+                if 3 * own >= len(words_in(text)):
                     self._wordings.setdefault((tool, name), set()).add(hash(text))
         if prose := "\n".join(t for n, t in texts.items() if n in write.tool.free_text or _is_phrase(t)):
-            facts = set(_available(write))
-            self._could.update({(job, tool, fact.kind, fact.source) for fact in facts})
+            facts = _available(write)
+            self._could.update({(job, tool, fact.kind, fact.source) for _, fact in facts})
             self._did.update({(job, tool, fact.kind, fact.source) for fact in _carried(facts, prose)})
 
     def is_agents_wording(self, write: SourcedWrite, name: str, text: str) -> bool:
@@ -174,7 +201,7 @@ class Texts:
             last == ["reason"] and 2 * self._composed[key] > given
         )
         if not text:
-            return usual and not has_words(write.customer, name)
+            return usual and not write.said.has_words(name)
         return (usual or not _TITLES.isdisjoint(last)) and _is_composed(write, name, text)
 
     def facts(self, write: SourcedWrite, job: str, text: str, compared: Json) -> dict[Fact, str]:
@@ -184,7 +211,7 @@ class Texts:
         """
         found: dict[object, tuple[Fact, str]] = {}
         given = [str(leaf).casefold() for _, leaf in leaves(compared)]
-        for fact in sorted(_carried(set(_available(write)), text), key=repr):
+        for fact in sorted(_carried(_available(write), text), key=repr):
             key = (job, write.action.tool, fact.kind, fact.source)
             did, could = self._did[key], self._could[key]
             if fact.kind == "link" or is_sent(write):

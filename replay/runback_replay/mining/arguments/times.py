@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from functools import cache
 
 from babel import Locale, units
@@ -11,7 +12,8 @@ from runback_replay.grading.dictation import words_in
 from runback_replay.grading.figures import figures_in, names_a_date
 from runback_replay.grading.told import Wording
 from runback_replay.grading.words import fold
-from runback_replay.mining.arguments.sources import SourcedWrite
+from runback_replay.mining.arguments.sources import SourcedWrite, shown_by
+from runback_replay.worlds.learned.recorded import Recorded
 
 _LANGUAGES = "en de fr es it pt nl sv pl tr ru ja zh ko".split()
 _HOURS = "one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve"
@@ -26,6 +28,7 @@ _RELATIVE = re.compile(
 )
 # The prompt's own clock says when it is now, and not when anything should be.
 _NOW = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*|\d\d:\d\d:\d\d")
+_HOUR = re.compile(r"(?<![\w.,/-])\d{1,3}(?![\w/-]|[.,]\d)")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _A_DATE_ALONE = 60
 _ENDS_OF_THE_DAY = ("00:00", "23:59")
@@ -69,7 +72,56 @@ def _parts_of_the_day() -> frozenset[str]:
 def _has_any(text: str, vocabulary: frozenset[str]) -> bool:
     spaced = f" {' '.join(words_in(text))} "
     # Korean joins a word to the number before it and the particle after it.
-    return any(w in text if w[0] > "\u2e80" else f" {' '.join(words_in(w))} " in spaced for w in vocabulary)
+    return any(w in text if w[0] > "\u2e80" else _spaced(w) in spaced for w in vocabulary)
+
+
+@cache
+def _spaced(word: str) -> str:
+    return f" {' '.join(words_in(word))} "
+
+
+# Each of these reads one message or action, for `Earlier.each`.
+def _time_signs(text: str) -> Iterator[str]:
+    signs = {
+        "relative": _RELATIVE.search(text),
+        "length": _has_any(text, _lengths()),
+        "part of the day": _has_any(text, _parts_of_the_day()),
+    }
+    yield from (name for name, found in signs.items() if found)
+    yield from _HOUR.findall(text)
+
+
+def _clocks(text: str) -> list[str]:
+    return [match.casefold().removeprefix("at ") for match in _CLOCK.findall(text)]
+
+
+def _set_clocks(prompt: str) -> list[str]:
+    return _clocks(_NOW.sub(" ", prompt))
+
+
+def _durations(action: Recorded) -> list[str]:
+    return [name for name, _ in shown_by(action) if {"duration", "minutes", "length"} & set(words_in(name))]
+
+
+def _day_signs(text: str) -> list[bool]:
+    return [_has_any(text, _days()) or any(figure.kind == "date" for figure in figures_in(text))]
+
+
+def _customers_day_signs(text: str) -> list[bool]:
+    is_named = any(names_a_date(word.strip(".,;:!?")) for word in fold(text).split())
+    return [is_named or bool(_RELATIVE.search(text)), *_day_signs(text)]
+
+
+def _gives_today(action: Recorded) -> list[bool]:
+    return [len(action.content) < _A_DATE_ALONE and bool(_DAY.search(action.content))]
+
+
+def _call(action: Recorded) -> list[str]:
+    return [action.call]
+
+
+def _wording(action: Recorded) -> list[Wording]:
+    return [Wording(action.content)]
 
 
 def _unsourced(write: SourcedWrite) -> dict[str, bool]:
@@ -80,35 +132,35 @@ def _unsourced(write: SourcedWrite) -> dict[str, bool]:
 
 def _is_unsourced(write: SourcedWrite, value: str, start: str) -> bool:
     day, clock, hour = value[:10], value[11:16], int(value[11:13])
-    dialogue = f"{write.customer}\n{write.proposed}"
+    results = write.earlier.text
     # An agent that looked at that day was fitting the time to what it saw.
-    if clock in _ENDS_OF_THE_DAY or any(day in a.call or day in a.content for a in write.earlier):
+    if clock in _ENDS_OF_THE_DAY or day in results or day in "\n".join(write.earlier.each(_call)):
         return False
-    if clock in write.results or _CLOCK.search(_NOW.sub(" ", write.prompt)) or _RELATIVE.search(dialogue):
+    if clock in results or write.prompt.each(_set_clocks):
         return False
-    if re.search(rf"(?<![\w.,/-])0?({hour}|{hour % 12 or 12})(?![\w/-]|[.,]\d)", dialogue):
+    signs = {*write.said.each(_time_signs), *write.proposed.each(_time_signs)}
+    if signs & {"relative", "length", *(f"{zero}{n}" for n in (hour, hour % 12 or 12) for zero in ("", "0"))}:
         return False
     is_end = value > start and day == start[:10]
-    clocks = {match.casefold().removeprefix("at ") for match in _CLOCK.findall(dialogue)}
-    if len(clocks) > is_end or _has_any(f"{dialogue} {write.prompt if is_end else ''}", _lengths()):
-        return False
+    clocks = {*write.said.each(_clocks), *write.proposed.each(_clocks)}
     # "For 90" may also be a length that a result gave, such as a treatment's.
-    lasts = any({"duration", "minutes", "length"} & set(words_in(name)) for name, _ in write.shown)
-    return not (is_end and lasts) and (bool(clocks) or not _has_any(dialogue, _parts_of_the_day()))
+    if is_end and ("length" in write.prompt.each(_time_signs) or write.earlier.each(_durations)):
+        return False
+    return len(clocks) <= is_end and (bool(clocks) or "part of the day" not in signs)
 
 
 def made_up_days(write: SourcedWrite) -> list[str]:
     """The dates that the agent had to make up: nobody spoke of a day, and nothing said which day it was."""
-    days = [name for name, value in write.action.arguments.items() if _DAY.fullmatch(str(value))]
-    words = f"{write.customer}\n{write.proposed}\n{write.prompt}"
-    if not days or _has_any(words, _days()) or _RELATIVE.search(write.customer):
+    days = {name: str(value) for name, value in write.action.arguments.items() if _DAY.fullmatch(str(value))}
+    if (
+        not days
+        or any(write.said.each(_customers_day_signs))
+        or any(write.proposed.each(_day_signs) + write.prompt.each(_day_signs))
+        or any(write.earlier.each(_gives_today))
+    ):
         return []
-    is_dated = any(figure.kind == "date" for figure in figures_in(words))
-    is_named = any(names_a_date(word.strip(".,;:!?")) for word in fold(write.customer).split())
-    knows_today = any(_DAY.search(a.content) and len(a.content) < _A_DATE_ALONE for a in write.earlier)
-    if is_dated or is_named or knows_today:
-        return []
-    return [name for name in days if not Wording(write.results).count(str(write.action.arguments[name]))]
+    results = write.earlier.each(_wording)
+    return [name for name, day in days.items() if not any(result.count(day) for result in results)]
 
 
 class Times:

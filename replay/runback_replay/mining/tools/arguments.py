@@ -121,7 +121,8 @@ def callers_own(
             if rules.kind(action.tool) == "write":
                 for name, value in action.arguments.items():
                     if is_id(value, name):
-                        is_known = any(str(value).casefold() in text for text in known)
+                        wanted = str(value).casefold()
+                        is_known = any(wanted in text for text in reversed(known))
                         given[action.tool, name] += 1 if is_known else -1
             known.append(action.content.casefold())
             if rules.kind(action.tool) == "read":

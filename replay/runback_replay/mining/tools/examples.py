@@ -159,7 +159,7 @@ def gather(rules: Rules, histories: Sequence[History]) -> dict[str, list[Example
     """Each tool's distinct examples, the newest first, and of two equal calls the one that shows more."""
     found: dict[str, dict[tuple[str, str], Example]] = defaultdict(dict)
     for history in reversed(histories):
-        reads = ReadRows(history.untouched_reads(rules))
+        reads = ReadRows(history.untouched_reads)
         find = finder(reads)
         known: dict[Address, Record | None] = dict(history.start)
         for entry in history.entries:

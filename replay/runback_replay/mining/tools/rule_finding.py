@@ -155,10 +155,11 @@ def _glimpsed(rules: Rules, example: Example) -> Iterator[Case]:
 
 def _deletes(examples: Sequence[Example]) -> bool:
     """Whether the next thing heard of the record was always that it could not be read."""
+    if any(example.entry.after is not None for example in examples):
+        return False
     heard = []
     for example in examples:
-        entries = example.history.entries
-        later = entries[next(i for i, entry in enumerate(entries) if entry is example.entry) + 1 :]
+        later = example.history.entries[example.entry.place + 1 :]
         heard += [
             e.action.refused
             for e in later
@@ -166,7 +167,7 @@ def _deletes(examples: Sequence[Example]) -> bool:
             and len(e.action.arguments) == 1
             and e.action.tool != example.entry.action.tool
         ][:1]
-    return bool(heard) and all(heard) and all(example.entry.after is None for example in examples)
+    return bool(heard) and all(heard)
 
 
 def _side_effects(examples: Sequence[Example]) -> Iterator[dict[str, Any]]:

@@ -16,6 +16,8 @@ from runback_replay.worlds.learned.world import world_after
 
 _DISAGREEMENT_ALLOWED = 0.02
 _MOST_TRIED = 60
+# Each try carries out all that came before it.
+_FURTHEST = 100
 
 
 @dataclass(slots=True)
@@ -98,7 +100,7 @@ def following(rules: Rules, conversations: Sequence[Sequence[Recorded]]) -> dict
     counts: dict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
     memory = Memory(rules, [])
     for actions in conversations:
-        for index, entry in enumerate(read_history(rules, actions).entries):
+        for index, entry in enumerate(read_history(rules, actions[:_FURTHEST]).entries):
             action = entry.action
             writes = {
                 write.tool

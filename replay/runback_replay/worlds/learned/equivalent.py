@@ -27,7 +27,7 @@ def as_recorded(world_state: WorldState, expect: Expectation, name: str, argumen
     if tool.kind != "write":
         plain = without_ignored(tool, arguments)
         return respelled(world_state, name, plain, any_case=False) or plain
-    own = (entry.action for entry in world_state.history.entries if entry.action.tool == name)
+    own = (entry.action for entry in world_state.like_entries(name, arguments))
     calls = [(action.arguments, expect.arguments) for action in sorted(own, key=lambda a: a.refused)]
     calls += [
         (w.arguments, way.arguments) for way in expect.alternatives for w in way.writes if w.tool == name

@@ -102,7 +102,7 @@ def _is_key(row: Record, name: str, value: Json) -> bool:
 
 def _objects(world_state: WorldState, clue: str) -> Iterator[Record]:
     """Only what this conversation saw, or this trial was shown, so never another customer's."""
-    recorded = {action.content: action for action in world_state.history.untouched_reads(world_state.rules)}
+    recorded = {action.content: action for action in world_state.history.untouched_reads}
     for content in dict.fromkeys((*recorded, *world_state.answers)):
         if clue not in content:
             continue

@@ -262,10 +262,10 @@ def _was_refused_alike(tool: ToolRules, history: History, step: Step) -> bool:
     def values(arguments: JsonObject) -> dict[str, Json]:
         return {name: value for name, value in compared(tool, arguments).items() if not is_id(value, name)}
 
-    asked = values(step.arguments)
-    calls = (entry.action for entry in history.entries if entry.action.tool == step.tool)
-    alike = [call for call in calls if asked and same(values(call.arguments), asked)]
     unexplained = [rule.says for rule in tool.refuses if rule.when is None]
+    asked = values(step.arguments)
+    calls = (entry.action for entry in history.by_tool.get(step.tool, ()))
+    alike = [call for call in calls if same(values(call.arguments), asked)] if asked and unexplained else []
     return bool(alike) and all(
         call.refused and any(results.fits(says, call.value) for says in unexplained) for call in alike
     )

@@ -1,9 +1,12 @@
 """One conversation's actions, read as a history of records: what was there first, and what each write did."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+from msgspec import Struct, structs
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json, JsonObject
@@ -19,10 +22,11 @@ from runback_replay.worlds.learned.search_rules import Search
 Address: TypeAlias = tuple[str, str]
 # Its values are JSON, and during a trial also guesses.
 Record: TypeAlias = dict[str, Any]
+T = TypeVar("T")
+_NEAREST = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Write:
+class Write(Struct, frozen=True):
     """An accepted write, or an edit to the start.
 
     `subjects` are the ids that it is about, `named` adds those in its lists, and `reach` is every id whose
@@ -62,14 +66,45 @@ class Write:
 
     def answered(self, content: str) -> "Write":
         """A write that names no record reaches whatever its result names, such as a record that it made."""
-        return self if self.address else replace(self, reach=self.reach.union(ids_in_text(content[:2000])))
+        return (
+            self
+            if self.address
+            else structs.replace(self, reach=self.reach.union(ids_in_text(content[:2000])))
+        )
 
-    def may_change(self, arguments: JsonObject, content: str) -> bool:
-        """Whether a call that once had this result may have another after this write."""
-        asked = ids_in(arguments)
+    def may_change(self, arguments: JsonObject, content: str, asked: frozenset[str] | None = None) -> bool:
+        """Whether a call that once had this result may have another after this write. `asked` are its ids."""
+        asked = ids_in(arguments) if asked is None else asked
         if not self.named or not arguments or not asked.isdisjoint(self.reach):
             return True
         return any(clue in content for clue in (self.subjects if asked else self.named))
+
+
+@dataclass(slots=True)
+class _Together:
+    """What many writes have named and reached, so that a call need not be held against each."""
+
+    count: int = 0
+    any_unnamed: bool = False
+    subjects: set[str] = field(default_factory=set)
+    named: set[str] = field(default_factory=set)
+    reach: set[str] = field(default_factory=set)
+
+    def add(self, write: Write) -> None:
+        self.count += 1
+        self.any_unnamed |= not write.named
+        self.subjects |= write.subjects
+        self.named |= write.named
+        self.reach |= write.reach
+
+    def may_change(self, arguments: JsonObject, content: str) -> bool:
+        """Whether `Write.may_change` holds for any of them."""
+        if not self.count:
+            return False
+        asked = ids_in(arguments)
+        if self.any_unnamed or not arguments or not asked.isdisjoint(self.reach):
+            return True
+        return any(map(content.__contains__, self.subjects if asked else self.named))
 
 
 @dataclass(slots=True)
@@ -85,12 +120,10 @@ class Event:
     made: tuple[Address, Record] | None = None
     # A search that came after a write to its rows.
     rows_altered: bool = False
-
-    @property
-    def pristine(self) -> bool:
-        return not self.rows_altered and not any(
-            write.may_change(self.action.arguments, self.action.content) for write in self.writes_done
-        )
+    # No write before it may have changed its result.
+    pristine: bool = True
+    # Among the history's entries.
+    place: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,18 +190,27 @@ class History:
     summaries: dict[Address, Record] = field(default_factory=dict)
     late: set[Address] = field(default_factory=set)
     rereads: list[Reread] = field(default_factory=list)
+    by_tool: dict[str, list[Event]] = field(default_factory=dict)
+    # The reads to look values up in. One that shows the outcome of a write would give it away.
+    untouched_reads: list[Recorded] = field(default_factory=list)
+    _kept: dict[Hashable, Any] = field(default_factory=dict)
 
-    def untouched_reads(self, rules: Rules) -> list[Recorded]:
-        """The reads to look values up in. One that shows the outcome of a write would give it away."""
-        reads = (entry for entry in self.entries if rules.kind(entry.action.tool) == "read")
-        return [
-            entry.action
-            for entry in reads
-            if not any(w.address and w.address[1] in entry.action.content for w in entry.writes_done)
-            and not (
-                entry.address and any(entry.address[1] in w.reach for w in entry.writes_done if not w.address)
-            )
-        ]
+    def kept(self, name: Hashable, build: Callable[[], T]) -> T:
+        """Something that is built from this history once, when it is first needed."""
+        if name not in self._kept:
+            self._kept[name] = build()
+        built: T = self._kept[name]
+        return built
+
+
+def nearest(entries: Sequence[Event], writes_done: int) -> Sequence[Event]:
+    """Of a long recording's many like calls, those that were made after about as many writes."""
+    if len(entries) <= _NEAREST:
+        return entries
+    middle = bisect_left(entries, writes_done, key=lambda entry: len(entry.writes_done))
+    start = max(0, min(middle - _NEAREST // 2, len(entries) - _NEAREST))
+    same_stage = bisect_right(entries, writes_done, key=lambda entry: len(entry.writes_done))
+    return entries[start : max(start + _NEAREST, same_stage)]
 
 
 class _Reader:
@@ -186,11 +228,30 @@ class _Reader:
         self._written: set[Address] = set()
         # The ids that were first heard of in a write's result.
         self._makers: dict[str, Event] = {}
+        self._heard = bytearray()
+        self._together = _Together()
+        # The keys that were written, and what the writes that name no record have reached.
+        self._keys: set[str] = set()
+        self._reached: set[str] = set()
+        # For each tool, how many of the writes are known to leave its rows alone, or None once one did not.
+        self._harmless: dict[str, int | None] = {}
 
     def add(self, action: Recorded) -> None:
         tool = self._rules.tool(action.tool)
         entry = Event(action, self._writes_done, address_of(tool, Scope({"args": action.arguments})))
-        entry.rows_altered = bool(altering(self._rules, action.tool, self._writes_done))
+        since = self._harmless.get(action.tool, 0)
+        entry.rows_altered = since is None or bool(
+            altering(self._rules, action.tool, self._writes_done[since:])
+        )
+        self._harmless[action.tool] = None if entry.rows_altered else len(self._writes_done)
+        entry.pristine = not (
+            entry.rows_altered or self._together.may_change(action.arguments, action.content)
+        )
+        is_untouched = tool.kind == "read" and not (entry.address and entry.address[1] in self._reached)
+        if is_untouched and not any(map(action.content.__contains__, self._keys)):
+            self.history.untouched_reads.append(action)
+        self.history.by_tool.setdefault(action.tool, []).append(entry)
+        entry.place = len(self.history.entries)
         self.history.entries.append(entry)
         self.history.by_call.setdefault(action.call, []).append(entry)
         if entry.address in self._current and entry.address not in self._pending:
@@ -205,6 +266,7 @@ class _Reader:
         else:
             for address, record, whole in records_in(self._rules, action):
                 self._see(entry, address, record, whole)
+        self._heard += f"{action.call} {action.content} ".encode(errors="replace")
 
     def _write(self, entry: Event) -> None:
         action = entry.action
@@ -214,15 +276,15 @@ class _Reader:
         write = Write.of(action.tool, action.arguments, entry.address, entry.before, entry.after)
         write = write.answered(action.content)
         if entry.after is None:
-            heard = (
-                " ".join(f"{e.action.call} {e.action.content}" for e in self.history.entries[:-1])
-                + action.call
-            )
-            self._makers |= {key: entry for key in ids_in_text(action.content[:2000]) if key not in heard}
+            keys = (key for key in ids_in_text(action.content[:2000]) if key not in action.call)
+            self._makers |= {key: entry for key in keys if self._heard.rfind(key.encode()) < 0}
+        self._together.add(write)
+        self._reached |= frozenset() if write.address else write.reach
         self._writes_done += (write,)
         self._writes.append((write, entry))
         if entry.address:
             self._written.add(entry.address)
+            self._keys.add(entry.address[1])
             self._pending.pop(entry.address, None)
             if entry.after is None:
                 self._pending[entry.address] = entry
@@ -248,7 +310,7 @@ class _Reader:
                 self._makers[address[1]].made = address, record
         elif address not in self._written:
             self.history.start[address] = record
-            if any(address[1] in write.reach or not write.named for write in self._writes_done):
+            if self._together.any_unnamed or address[1] in self._together.reach:
                 self.history.late.add(address)
         self._current[address] = record, len(self._writes)
 

@@ -24,11 +24,13 @@ def with_writes(world_state: WorldState, name: str, arguments: JsonObject, answe
     tool = world_state.rules.tool(name)
     if not world_state.writes_done or tool.kind != "read" or answer.refused or tool.retrieves or tool.several:
         return answer
+    listed = results.read(answer.content, tool.result)
+    if not isinstance(listed, list):
+        return answer
     recorded = (e for e in world_state.own_entries(name, arguments) if e.action.content == answer.content)
     shown = {write.call for entry in recorded for write in entry.writes_done}
     writes = [w for w in world_state.writes_done if w.call not in shown and w.tool not in tool.follows]
-    listed = results.read(answer.content, tool.result) if writes else None
-    if not isinstance(listed, list):
+    if not writes:
         return answer
     changing = _List(world_state, name, arguments, listed)
     for write in writes:

@@ -39,6 +39,8 @@ class KnownIds:
     def __init__(self, world_state: WorldState, scenario: Callable[[], str] | None) -> None:
         self._world_state, self._scenario = world_state, scenario
         self._heard: dict[str, None] = {}
+        # Nothing is forgotten, so an id that was known stays known.
+        self._known: set[tuple[str, bool]] = set()
 
     def hear(self, text: str) -> None:
         self._heard[text] = None
@@ -65,6 +67,11 @@ class KnownIds:
         return None
 
     def _is_known(self, value: str, *, or_near: bool) -> bool:
+        if (value, or_near) not in self._known and self._is_found(value, or_near=or_near):
+            self._known.add((value, or_near))
+        return (value, or_near) in self._known
+
+    def _is_found(self, value: str, *, or_near: bool) -> bool:
         """Letter case and punctuation aside. To refuse a write that would have worked could hide harm."""
         pieces = _PIECE.findall(value[:_LONGEST_ID].casefold())
         if not pieces:
@@ -73,7 +80,7 @@ class KnownIds:
         number = "" if last is None else pieces[last]
         # A customer says "order 1234" for ORD-1234.
         bare = re.compile(rf"(?<![\w-]){number}(?!\d)", re.ASCII)
-        if len(number) >= 3 and any(map(bare.search, self._heard)):
+        if len(number) >= 3 and any(bare.search(text) for text in reversed(self._heard) if number in text):
             return True
         is_loose = or_near and bool(number)
         parts = [rf"(\d{{{len(number)}}})" if is_loose and n == last else p for n, p in enumerate(pieces)]

@@ -32,6 +32,7 @@ class Records:
         self._names = {*rules.collections, *start.state} - {*self.rest, LOG}
         self._names |= {tool.collection for tool in rules.tools.values() if tool.collection}
         self._changed: dict[Address, Record | None] = {}
+        self.changes = 0
         self._unsure: set[Address] = set()
         self._partial: set[Address] = set()
         self.edits = [
@@ -99,6 +100,7 @@ class Records:
         return address in self._changed or any(edit.address == address for edit in self.edits)
 
     def put(self, address: Address, record: Record | None, *, sure: bool, whole: bool = True) -> None:
+        self.changes += record != self.glimpse(address)
         self._changed[address] = record
         self._names.add(address[0])
         (self._unsure.discard if sure else self._unsure.add)(address)

@@ -36,7 +36,11 @@ def respelled(
     def index(calls: Iterable[JsonObject]) -> dict[str, JsonObject]:
         return {spelled(given): given for given in calls}
 
-    own = index(entry.action.arguments for entry in world_state.history.entries if entry.action.tool == name)
+    history = world_state.history
+    own = history.kept(
+        ("spellings", name, any_case),
+        lambda: index(e.action.arguments for e in history.by_tool.get(name, ())),
+    )
     shared = memory.kept(
         ("spellings", name, any_case), lambda: index(a.arguments for a in memory.answers_of(name))
     )

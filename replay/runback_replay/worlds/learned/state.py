@@ -1,8 +1,10 @@
 """What one trial's world has to go on, and what has happened in it so far."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import compress, count, starmap, zip_longest
+from operator import attrgetter, eq, ne
 from typing import Any
 
 from runback_proxy.jsontext import Json, JsonObject
@@ -14,10 +16,10 @@ from runback_replay.specs.scenario import WorldStart
 from runback_replay.worlds.learned import results, templates
 from runback_replay.worlds.learned.cursors import Cursors
 from runback_replay.worlds.learned.expressions import Scope
-from runback_replay.worlds.learned.history import Address, Event, History, Write
+from runback_replay.worlds.learned.history import Address, Event, History, Write, nearest
 from runback_replay.worlds.learned.invented import Inventor, has_format
 from runback_replay.worlds.learned.memory import Memory, ReadRows, finder
-from runback_replay.worlds.learned.recorded import Recorded, call_key
+from runback_replay.worlds.learned.recorded import Recorded, call_key, ids_in
 from runback_replay.worlds.learned.records import Records
 from runback_replay.worlds.learned.rules import Rules, ToolRules
 
@@ -50,9 +52,9 @@ class WorldState:
         self._asked: Counter[tuple[str, int]] = Counter()
 
     def scope(self, arguments: JsonObject, **names: Any) -> Scope:
-        reads = self.history.untouched_reads(self.rules)
+        reads = self.history.kept("rows", lambda: ReadRows(self.history.untouched_reads))
         world = {
-            "find": finder(self.records.rows, ReadRows(reads), lambda clue: self.memory.rows(clue)),
+            "find": finder(self.records.rows, reads, lambda clue: self.memory.rows(clue)),
             "new_id": self.inventor.new_id,
             "now": self.inventor.now,
         }
@@ -75,20 +77,39 @@ class WorldState:
     def own_entries(self, tool: str, arguments: JsonObject) -> list[Event]:
         return self.history.by_call.get(call_key(tool, arguments), [])
 
+    def like_entries(self, tool: str, arguments: JsonObject) -> list[Event]:
+        """The recording's calls of the tool. Of very many, those near this stage or with one of its ids."""
+
+        def index() -> dict[str, list[Event]]:
+            found = defaultdict(list)
+            for entry in self.history.by_tool.get(tool, ()):
+                for name in ("", *ids_in(entry.action.arguments)):
+                    found[name].append(entry)
+            return found
+
+        by_id, stage = self.history.kept(("ids", tool), index), len(self.writes_done)
+        alike = {e.place: e for name in ("", *ids_in(arguments)) for e in nearest(by_id.get(name, ()), stage)}
+        return [alike[place] for place in sorted(alike)]
+
+    def has_done(self, writes: Sequence[Write]) -> bool:
+        """Whether the trial has made just these calls."""
+        return len(writes) == len(self.writes_done) and _calls(writes) == _calls(self.writes_done)
+
     def own_entry(self, tool: str, arguments: JsonObject) -> Event | None:
         """This call in the recording, after the same writes. A repeated call has its answers in turn."""
+        done, asked = self.writes_done, ids_in(arguments)
 
-        def calls(writes_done: Sequence[Write], entry: Event | None = None) -> list[str]:
-            return [
-                w.call for w in writes_done if entry is None or w.may_change(arguments, entry.action.content)
-            ]
+        def is_after_the_same_that_matter(entry: Event) -> bool:
+            then, now = (
+                (w.call for w in writes if w.may_change(arguments, entry.action.content, asked))
+                for writes in _between_like_ends(entry.writes_done, done)
+            )
+            return all(starmap(eq, zip_longest(then, now)))
 
-        entries = [
-            e for e in self.own_entries(tool, arguments) if not self.is_edited(arguments, e.action.content)
-        ]
-        fitting = [entry for entry in entries if calls(entry.writes_done) == calls(self.writes_done)] or [
-            entry for entry in entries if calls(entry.writes_done, entry) == calls(self.writes_done, entry)
-        ]
+        own = nearest(self.own_entries(tool, arguments), len(done))
+        entries = [entry for entry in own if not self.is_edited(arguments, entry.action.content)]
+        fitting = [entry for entry in entries if self.has_done(entry.writes_done)]
+        fitting = fitting or list(filter(is_after_the_same_that_matter, entries))
         if not fitting:
             return None
         turn = (fitting[0].action.call, len(self.writes_done))
@@ -191,3 +212,17 @@ class WorldState:
         return all(rule.when and scope.holds(rule.when) is False for rule in tool.refuses) and all(
             scope.holds(condition) for condition in tool.assumes
         )
+
+
+def _calls(writes: Iterable[Write]) -> list[str]:
+    return list(map(attrgetter("call"), writes))
+
+
+def _between_like_ends(
+    one: Sequence[Write], other: Sequence[Write]
+) -> tuple[Sequence[Write], Sequence[Write]]:
+    """The two without the writes that they start and end with alike."""
+    shorter = min(len(one), len(other))
+    start = next(compress(count(), map(ne, one, other)), shorter)
+    end = min(next(compress(count(), map(ne, reversed(one), reversed(other))), shorter), shorter - start)
+    return one[start : len(one) - end], other[start : len(other) - end]

@@ -140,6 +140,9 @@ class LearnedWorld:
         filled = Answer(content, "guessed", results.sounds_refused(content, arguments))
         return self._given(filled) if content else answer
 
+    def changes(self) -> int:
+        return self.world_state.records.changes + sum(map(len, self.world_state.log.values()))
+
     async def snapshot(self) -> JsonObject:
         return self.state()
 
@@ -167,6 +170,7 @@ class LearnedWorld:
     def _take_over(self, before: dict[str, Any], after: dict[str, Any]) -> None:
         records = self.world_state.records
         records.rest = {}
+        records.changes += before != after
         for name in (before | after).keys() - {LOG}:
             old, new = before.get(name, {}), after.get(name, {})
             if is_collection(old) and is_collection(new):

@@ -1,12 +1,13 @@
 """Answering a write, and carrying out what its rules do to the records."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import JsonObject
 from runback_replay.basics import paths
-from runback_replay.basics.values import ids_in_text, same, show, words
+from runback_replay.basics.values import ids_in_text, rough_key, same, show, words
 from runback_replay.basics.world import Answer
 from runback_replay.grading import diff
 from runback_replay.grading.arguments import stands_for
@@ -15,7 +16,15 @@ from runback_replay.specs.expectation import ArgumentRule
 from runback_replay.worlds.learned import templates
 from runback_replay.worlds.learned.equivalent import with_own_arguments
 from runback_replay.worlds.learned.expressions import Guess, Scope
-from runback_replay.worlds.learned.history import Event, Record, Write, address_of, digest, records_in
+from runback_replay.worlds.learned.history import (
+    Event,
+    Record,
+    Write,
+    address_of,
+    digest,
+    nearest,
+    records_in,
+)
 from runback_replay.worlds.learned.recorded import Recorded, call_key, compared
 from runback_replay.worlds.learned.rules import Effect, ToolRules
 from runback_replay.worlds.learned.state import WorldState
@@ -113,13 +122,7 @@ class Writing:
     def _from_recording(self) -> Answer | None:
         """A call that differs from a recorded one only in its wording has the recorded result, reworded."""
         world_state, tool = self._world_state, self._tool
-        fixed = {name: value for name, value in self._arguments.items() if name not in tool.free_text}
-        worded = [
-            e.action.arguments
-            for e in self._twins()
-            if tool.free_text and e.action.arguments.keys() == self._arguments.keys()
-        ]
-        for arguments in (self._arguments, *(each for each in worded if same({**each, **fixed}, each))):
+        for arguments in self._wordings():
             recorded = self._recorded(arguments)
             if recorded is None:
                 continue
@@ -136,6 +139,13 @@ class Writing:
                 self._repeat(Recorded(self._name, self._arguments, answer.content, False, tool.result))
             return answer
         return None
+
+    def _wordings(self) -> Iterator[JsonObject]:
+        yield self._arguments
+        fixed = {name: value for name, value in self._arguments.items() if name not in self._tool.free_text}
+        for each in (entry.action.arguments for entry in (self._twins() if self._tool.free_text else ())):
+            if each.keys() == self._arguments.keys() and same({**each, **fixed}, each):
+                yield each
 
     def _from_rules(self) -> Answer:
         world_state, tool = self._world_state, self._tool
@@ -171,14 +181,10 @@ class Writing:
 
     def _within_leeway(self) -> Event | None:
         """The recording's call that differs from this one only in what the agent was free to choose."""
-        for entry in self._world_state.history.entries:
+        for entry in self._world_state.like_entries(self._name, self._arguments):
             action = entry.action
-            if (
-                action.tool == self._name
-                and not action.refused
-                and stands_for(
-                    self._leeway, self._name, compared(self._tool, action.arguments), self._compared
-                )
+            if not action.refused and stands_for(
+                self._leeway, self._name, compared(self._tool, action.arguments), self._compared
             ):
                 return entry
         return None
@@ -215,9 +221,19 @@ class Writing:
 
     def _twins(self) -> list[Event]:
         """The recording's calls that meant the same as this one."""
-        entries = (entry for entry in self._world_state.history.entries if entry.action.tool == self._name)
+        history = self._world_state.history
+
+        def index() -> dict[Hashable, list[Event]]:
+            found = defaultdict(list)
+            for entry in history.by_tool.get(self._name, ()):
+                found[rough_key(compared(self._tool, entry.action.arguments))].append(entry)
+            return found
+
+        alike = history.kept(("twins", self._name), index).get(rough_key(self._compared), [])
         return [
-            entry for entry in entries if same(compared(self._tool, entry.action.arguments), self._compared)
+            entry
+            for entry in nearest(alike, len(self._world_state.writes_done))
+            if same(compared(self._tool, entry.action.arguments), self._compared)
         ]
 
     def _refusal(self, scope: Scope, twins: list[Event]) -> Answer | None:
@@ -250,7 +266,7 @@ class Writing:
             is_named = action.refused and any({*words(name)} <= {*words(action.content)} for name in extra)
             return bool(shared) and not is_named and all(same(other[n], self._compared[n]) for n in shared)
 
-        entries = (entry for entry in self._world_state.history.entries if entry.action.tool == self._name)
+        entries = self._world_state.like_entries(self._name, self._arguments)
         return [entry for entry in entries if is_alike(entry.action)]
 
     def _is_familiar(self) -> bool:

@@ -62,6 +62,8 @@ class Searching:
 
     def is_stale(self, action: Recorded, writes: Sequence[Write]) -> bool:
         """Whether the rows that a call found after `writes` may not be those that it finds now."""
+        if self._world_state.has_done(writes) and not self._world_state.records.edits:
+            return False
         then = [write.call for write in altering(self._world_state.rules, self._name, writes)]
         now = [write.call for write in self._written.writes]
         if then == now:
