@@ -15,7 +15,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from runback_proxy.recorder import dialogue
 from runback_proxy.recorder.dialogue import Dialogue, Path, Step
 from runback_proxy.recorder.fingerprints import Rank
-from runback_proxy.recorder.graph import Graph
+from runback_proxy.recorder.graph import Graph, Node
 from runback_proxy.recorder.privacy import Cleaning, known_of
 from runback_proxy.store import contents, labels, rows, search_blocks, tables
 from runback_proxy.store.contents import DIGEST
@@ -36,6 +36,7 @@ _MEMBERS = select(tables.calls).where(among(_call.conversation))
 _WAITING = select(tables.calls).where(
     among(_call.named), _call.conversation.is_(None), _call.named.is_not(None)
 )
+_LOOSE = select(_call.number).where(among(_call.number), _call.conversation.is_(None), _call.side.is_(None))
 _BY_NUMBER = select(tables.conversations).where(among(_conversation.number))
 _BY_ID = select(tables.conversations).where(among(_conversation.id), _conversation.origin != "imported")
 _OWNED = tables.calls.join(tables.conversations, _conversation.number == _call.conversation)
@@ -175,8 +176,16 @@ class Assembly:
 
     def run(self, forks: set[int]) -> None:
         connection = self._write.connection
-        appends = self._appends()
+        tails = [
+            node
+            for node in self._graph.nodes.values()
+            if node.next in self._new
+            and node.stored
+            and node.stored[:3] == (node.previous, node.previous_cost, None)
+        ]
+        appends, failures = self._appends(tails), self._failures(tails)
         easy = {step.call.number for _, run in appends for step in run} | {each.tail for each, _ in appends}
+        easy |= {step.call.number for run in failures.values() for step in run} | failures.keys()
         changed = {number for number, node in self._graph.nodes.items() if node.changed}
         around = Neighbourhood(
             connection, self._graph, self._new, ((changed | self._new.keys()) - easy) | forks
@@ -186,29 +195,48 @@ class Assembly:
             self._append(conversation, run)
         updates = [(*_appended(each), each.number) for each, _ in appends]
         run_many(connection, _UPDATE_CONVERSATION, (*_APPENDED, "target"), updates)
+        self._leave_loose(step for tail, run in failures.items() if tail not in around.steps for step in run)
         if around.steps or around.conversations:
             self._rebuild(around)
         rows.insert_calls(connection, (step.call for step in self._new.values()))
 
-    def _appends(self) -> list[tuple[StoredConversation, Path]]:
+    def _appends(self, tails: Sequence[Node]) -> list[tuple[StoredConversation, Path]]:
         """Conversations whose last call has gained new, answered calls that tell nothing new about it."""
-        tails = [
-            node.number
-            for node in self._graph.nodes.values()
-            if node.next in self._new
-            and node.stored
-            and node.stored[:3] == (node.previous, node.previous_cost, None)
+        found = rows_for(self._write.connection, _BY_TAIL, [node.number for node in tails])
+        return [
+            (conversation, run)
+            for conversation in map(rows.stored_conversation, found)
+            if (run := self._run_after(conversation.tail or 0))
+            and all(_fits(step, conversation) for step in run)
         ]
-        appends = []
-        for conversation in map(rows.stored_conversation, rows_for(self._write.connection, _BY_TAIL, tails)):
-            run: Path = []
-            number = self._graph.nodes[conversation.tail or 0].next
-            while number is not None and number in self._new and _fits(self._new[number], conversation):
-                run.append(self._new[number])
-                number = self._graph.nodes[number].next
-            if number is None:
-                appends.append((conversation, run))
-        return appends
+
+    def _failures(self, tails: Sequence[Node]) -> dict[int, Path]:
+        """Failed calls in no conversation, with the new failures that follow each.
+
+        In an outage, everybody's failed opening follows the last. That row is not read again for each.
+        """
+        failed = [node.number for node in tails if not node.fingerprint.answered]
+        return {
+            number: run
+            for (number,) in rows_for(self._write.connection, _LOOSE, failed)
+            if (run := self._run_after(number)) and not any(step.answered or step.call.named for step in run)
+        }
+
+    def _run_after(self, tail: int) -> Path:
+        """The new calls that follow a stored one. Empty, if another stored call follows those."""
+        run: Path = []
+        number = self._graph.nodes[tail].next
+        while number is not None and number in self._new:
+            run.append(self._new[number])
+            number = self._graph.nodes[number].next
+        return run if number is None else []
+
+    def _leave_loose(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            self._cleaning.cover([step], step.learned)
+            call = step.call
+            call.conversation = call.position = None
+            call.request = None if call.request is None else contents.pack_request(step.request, b"")
 
     def _append(self, conversation: StoredConversation, run: Path) -> None:
         self.stored.append(conversation.messages)
@@ -249,11 +277,7 @@ class Assembly:
         for name, paths in sorted(groups.items(), key=lambda group: group[1][0][0].order):
             number = numbers.get(name) or self._write.conversation_number()
             built[number] = self._build(number, name, paths, around)
-        for step in loose:
-            self._cleaning.cover([step], step.learned)
-            call = step.call
-            call.conversation = call.position = None
-            call.request = None if call.request is None else contents.pack_request(step.request, b"")
+        self._leave_loose(loose)
 
         aliases, heirs = {}, {}
         for old in around.conversations.values():

@@ -5,7 +5,7 @@ import random
 import pytest
 from sqlalchemy import select
 
-from runback_proxy.recorder import candidates
+from runback_proxy.recorder import assembly, candidates
 from runback_proxy.recorder.graph import Graph
 from runback_proxy.recorder.recorder import Recorder
 from runback_proxy.recorder.side_calls.sorting import sort_calls
@@ -13,7 +13,7 @@ from runback_proxy.store import tables
 from runback_proxy.store.store import Store
 from tests.proxy.recorder.test_shuffled_traffic import customer, decoded, gists, record_shuffled
 from tests.support.bursts import BURSTS
-from tests.support.exchanges import SYSTEM, calls_of, said, user
+from tests.support.exchanges import SYSTEM, calls_of, chat, said, user
 from tests.support.recording import emptied
 
 
@@ -86,6 +86,17 @@ def test_a_larger_crowd_takes_no_more_steps_for_each_call(db, name, monkeypatch)
             counts.append(len(steps) / customers)
             steps.clear()
     assert counts[1] < 1.5 * counts[0]
+
+
+def test_an_outage_does_not_reread_its_failures_and_they_still_join_their_retry(store, monkeypatch):
+    reread, stored_call = [], assembly.stored_call
+    monkeypatch.setattr(assembly, "stored_call", lambda row: reread.append(row) or stored_call(row))
+    opening = [SYSTEM, user("hi")]
+    failures = [chat(opening, None, n) for n in range(30)]
+    assert (record(store, failures, 4), reread) == ([], [])
+    assert {len(each.messages) for each in store.requests([call.id for call in failures]).values()} == {2}
+    Recorder(store).record([chat(opening, said("Hello"), 31, retry=1)])
+    assert [len(each.calls) for each in store.conversations()] == [31]
 
 
 def test_a_call_with_an_id_prefers_its_own_opening_to_a_nearer_one_without(store):
