@@ -127,6 +127,15 @@ class Draft:
         yaml.dump(document, out)
         return type(self)(sections | {key: out.getvalue()})
 
+    @property
+    def lost_key(self) -> Remark | None:
+        """A box without its key runs into the section above, and YAML then blames something else."""
+        for key, text in self.boxes.items():
+            is_left_out = key == "world" and not text.strip()
+            if key != WHOLE and not is_left_out and not re.search(rf"^[\"']?{key}\b", text, re.MULTILINE):
+                return Remark(f"Start this box with “{key}:”, and indent the rest under it.", key, 1)
+        return None
+
     def place(self, message: str, path: Path) -> Remark:
         """Where in the form the line is that a message names, if it is about this file."""
         match = _LINE.match(message, len(str(path))) if message.startswith(str(path)) else None

@@ -45,7 +45,7 @@ def writes_expected(scenario: Scenario, rules: Rules) -> set[str] | None:
     changes = dict(_changes(expect))
     tools = {name: tool for name, tool in rules.tools.items() if tool.kind == "write"}
     made = {
-        name: {place for place, value in changes.items() if _makes(name, tool, place, value, scenario)}
+        name: {place for place, value in changes.items() if makes(name, tool, place, value, scenario)}
         for name, tool in tools.items()
     }
     named = {pattern.tool for pattern in expect.require} | {
@@ -57,8 +57,8 @@ def writes_expected(scenario: Scenario, rules: Rules) -> set[str] | None:
 
     def fit(name: str) -> tuple[bool, int, int, bool]:
         unmet = [
-            is_fixed
-            for effect, is_fixed in _effects(tools[name])
+            is_constant
+            for effect, is_constant in _effects(tools[name])
             if not any(overlap(effect, place) for place in made[name])
         ]
         # A tool that would also leave a mark, such as a status, which is not expected, is the last resort.
@@ -84,14 +84,14 @@ def _effects(tool: ToolRules) -> Iterator[tuple[Place, bool]]:
     """Each place that the tool writes, and whether it always writes the same there."""
     for effect in (tool, *tool.also):
         for path, value in (effect.sets | effect.appends).items():
-            yield (effect.collection or "", "*", *paths.parse(path)), path in effect.sets and _is_fixed(value)
+            yield (effect.collection or "", "*", *paths.parse(path)), path in effect.sets and is_fixed(value)
 
 
-def _is_fixed(value: Json) -> bool:
+def is_fixed(value: Json) -> bool:
     return not isinstance(value, (dict, list)) and "${" not in str(value)
 
 
-def _makes(name: str, tool: ToolRules, place: Place, value: Json, scenario: Scenario) -> bool:
+def makes(name: str, tool: ToolRules, place: Place, value: Json, scenario: Scenario) -> bool:
     if place[0] == LOG:
         return place[1:2] == (name,)
     before = paths.get(scenario.world.state, place, ABSENT)
@@ -107,7 +107,7 @@ def _makes(name: str, tool: ToolRules, place: Place, value: Json, scenario: Scen
             where = (effect.collection or "", "*", *paths.parse(path))
             if overlap(where, place):
                 there = paths.get(value, where[len(place) :], ABSENT)
-                if path in effect.appends or not _is_fixed(written):
+                if path in effect.appends or not is_fixed(written):
                     if there != ABSENT or value == ABSENT:
                         return True
                 elif same(there, written):

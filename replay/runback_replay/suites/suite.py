@@ -27,6 +27,7 @@ from runback_replay.specs.world_settings import WorldSettings
 from runback_replay.suites import layout
 from runback_replay.suites.context import Contexts
 from runback_replay.suites.corrected_jobs import corrected_job
+from runback_replay.suites.correction_checks import slips_of
 from runback_replay.suites.ledger import Ledger
 from runback_replay.suites.name_checks import Names
 from runback_replay.suites.path_checks import WorldPaths
@@ -206,7 +207,10 @@ class Suite:
         world = WorldPaths(self.backend, self._scenarios)
         for each in read:
             own = [each.scenario]
-            for keys, cause in world.lacking(each.scenario.expect, own, map(self.recording, own)):
+            for keys, cause in chain(
+                world.lacking(each.scenario.expect, own, map(self.recording, own)),
+                slips_of(each.scenario, self.backend, partial(self.recording, each.scenario)),
+            ):
                 warn_of_input(str(each.mistake(("expect", *keys), cause)))
         for entry in self._entries:
             covered = [

@@ -186,3 +186,13 @@ def test_the_projects_checks_and_backend_count_as_in_a_replay(store, suite, file
             opened.url, data=form_of(opened) | {"expect": CANCELLED.replace("rentals", "rental")}
         )
     assert saved.status_code == 200 and "the learned world has no" not in saved.text
+
+
+def test_a_misspelt_value_is_not_praised_and_a_box_needs_its_key(app, opened):
+    form = form_of(opened) | {"check": "1"}
+    page = text_of(app.post(opened.url, data=form | {"expect": CANCELLED.replace("cancelled", "canceled")}))
+    assert (
+        'only to "cancelled"' in page and "a right agent may fail too" in page and "as intended" not in page
+    )
+    page = text_of(app.post(opened.url, data=form | {"expect": CANCELLED.removeprefix("expect:\n")}))
+    assert "Line 1. Start this box with “expect:”" in page

@@ -167,7 +167,7 @@ def _form(context: RequestContext, file: ScenarioFile, editing: _Editing, status
         editing=editing,
         checked=checked,
         boxes=draft.boxes,
-        mistake=draft.place(mistake, file.path) if mistake else None,
+        mistake=(draft.lost_key or draft.place(mistake, file.path)) if mistake else None,
         warnings=[draft.place(warning, file.path) for warning in checked.warnings],
         unsaved=context.request.method == "POST",
         refused=status != 200 and not context.form.keys() & {"check", "keep"},
