@@ -29,28 +29,41 @@ class Answer(Generic[T]):
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self._version: object = None
+        self._version_done: object = None
         self._rested = 0.0
 
     @property
     def working(self) -> bool:
         return self._thread is not None and self._thread.is_alive()
 
-    def refresh(self, work: Callable[[], T], version: object, *, wait: float = 0, now: bool = False) -> None:
-        """Start `work`, unless it is under way, or has been done for this `version` of the traffic."""
+    def is_for(self, version: object) -> bool:
+        """Whether `value` was worked out for this version of the traffic."""
+        return version == self._version_done
+
+    def refresh(
+        self,
+        work: Callable[[], T],
+        version: object,
+        *,
+        wait: float = 0,
+        now: bool = False,
+        aged: bool = False,
+    ) -> None:
+        """Start `work`, unless it is under way, or has been done for this `version` and has not `aged`."""
         with self._lock:
-            is_due = (version != self._version or self.problem) and time.monotonic() >= self._rested
+            is_due = (version != self._version or aged or self.problem) and time.monotonic() >= self._rested
             if (now or is_due) and not self.working:
                 self._version = version
-                self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+                self._thread = threading.Thread(target=self._run, args=(work, version), daemon=True)
                 self._thread.start()
             thread = self._thread
         if thread:
             thread.join(wait)
 
-    def _run(self, work: Callable[[], T]) -> None:
+    def _run(self, work: Callable[[], T], version: object) -> None:
         start = time.monotonic()
         try:
-            self.value, self.problem = work(), None
+            self.value, self.problem, self._version_done = work(), None, version
         except RunbackError as error:
             self.problem = str(error)
         self._rested = time.monotonic() + (time.monotonic() - start) * _REST

@@ -92,7 +92,7 @@ class RunResults:
     @property
     def known_wrong(self) -> list[str]:
         """The scenarios that expect what a failed conversation did, and that nobody has corrected."""
-        return [s.id for s in self.run.scenarios if s.outcome == "failure" and not s.trusted]
+        return [s.id for s in self.run.scenarios if s.is_known_wrong]
 
     @property
     def traffic_share(self) -> float | None:

@@ -51,6 +51,11 @@ class PlannedScenario(Struct, frozen=True, kw_only=True, omit_defaults=True):
     seen_by_shortcuts: bool = False
     digests: dict[str, str] = {}
 
+    @property
+    def is_known_wrong(self) -> bool:
+        """Whether it expects what a failed conversation did, and nobody has corrected it."""
+        return self.outcome == "failure" and not self.trusted
+
 
 class RunRecord(Struct, frozen=True, kw_only=True):
     """One run as it is stored.

@@ -62,3 +62,13 @@ def test_a_suite_that_does_not_load_keeps_its_runs_and_names_stay_text(app, stor
     assert "<script>alert(1)" in shown.text
     assert "onerror" not in dict(shown.attributes)
     assert [app.get(f"/trends?k={k}").status_code for k in ("0", "9", "x")] == [404] * 3
+
+
+def test_figures_that_a_label_has_outdated_say_so(app, store, monkeypatch):
+    assert 'id="outdated"' not in settled(app).text
+    monkeypatch.setattr(trends, "_READ_UNASKED", 0)
+    store.label({next(iter(store.summaries())).id: "failure"})
+    assert 'id="outdated"' in app.get("/trends").text
+    app.post("/trends")
+    page = settled(app).text
+    assert 'id="outdated"' not in page and "1 of 3" in page

@@ -67,6 +67,10 @@ def test_an_earlier_run_says_only_what_is_known(app, store, suite, file):
     page = text_of(app.get(f"/runs/run-old/{file.stem}/1"))
     assert "has changed since this run is not known" in page and "The grader expected" not in page
     assert 'rentals.R1001.status"cancelled"' in page and "came from a failure" in page
+    assert "Correct it" in page
+    edit(file, source={"outcome": "failure", "reviewed": True})
+    page = text_of(app.get(f"/runs/run-old/{file.stem}/1"))
+    assert "It has been reviewed since" in page and "Correct it" not in page
 
 
 def test_a_replay_keeps_its_gates(app, store, suite, file):

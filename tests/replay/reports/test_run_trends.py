@@ -165,3 +165,13 @@ def test_runs_are_found_beyond_the_first_page(store):
     for _ in range(101):
         made_run(store, {"other-0": "."}, folder="/other")
     assert [point.run.id for point in points(store)] == [own.id]
+
+
+def test_an_uncorrected_failure_is_a_caveat_and_open_trials_are_spelt_out(store):
+    run = made_run(store, scenarios("P?"))
+    title = "Some scenarios expect the wrong result"
+    assert title not in [notice.title for notice in trend(store).notices]
+    assert "1.000 if open trials pass" in str(trend(store).runs)
+    wrong = replace(run.scenarios[0], outcome="failure", trusted=False)
+    RunRepository(store).add(replace(run, id="run-wrong", scenarios=(wrong, *run.scenarios[1:])))
+    assert title in [notice.title for notice in trend(store).notices]

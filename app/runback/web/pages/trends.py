@@ -60,6 +60,7 @@ def trends(context: Context, k: int | None = None) -> Response:
         runs=run_trend,
         runs_chart=runs_chart(run_trend) if run_trend else None,
         live=live,
+        is_outdated=bool(live) and not traffic.is_for(_version(site)),
         weekly_charts=weekly_charts(live) if live else [],
     )
 
@@ -82,20 +83,27 @@ def _outline(site: Site) -> tuple[SuiteOutline | None, str | None]:
         return SuiteOutline(site.settings.suite, None), str(error)
 
 
+def _version(site: Site) -> object:
+    folder = SuiteOutline(site.settings.suite, None).tools
+    return site.store.traffic_version(), (folder / layout.TOOLS).stat().st_mtime_ns if folder else None
+
+
 def _read_traffic(site: Site, *, now: bool) -> None:
     folder = SuiteOutline(site.settings.suite, None).tools
-    edited = (folder / layout.TOOLS).stat().st_mtime_ns if folder else None
     answer: Answer[Traffic] = site.trends["traffic"]
     # A conversation that was under way ends by staying quiet, which changes nothing in the store.
-    minute = time.time() // 60 if answer.value and answer.value.under_way else None
-    version = (site.store.traffic_version(), edited, minute)
+    is_aged = (
+        answer.value
+        and answer.value.under_way
+        and time.time() // 60 != answer.value.counted.timestamp() // 60
+    )
 
     def work() -> Traffic:
         if site.store.count() <= _READ_HERE:
             return live_traffic(site.store, folder)
         return in_process(_live_traffic, site.settings.db, folder)
 
-    answer.refresh(work, version, now=now)
+    answer.refresh(work, _version(site), now=now, aged=bool(is_aged))
 
 
 def _live_traffic(db: str, suite: Path | None) -> Traffic:

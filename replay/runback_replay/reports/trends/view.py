@@ -61,9 +61,9 @@ class RunTrend:
             for point in reversed(self.history.points)
         ]
         note = (
-            "Ranges are 95% intervals, with inconclusive and errored trials as not passed. A run is held "
-            "against the latest earlier one of its kind, and a candidate against its pilot's baseline, on "
-            "the scenarios that both ran. Two points can differ by chance: go by that decision."
+            "Ranges are 95% intervals. Open trials, the inconclusive and the errored, count as not passed. "
+            "A run is held against the latest earlier one of its kind, and a candidate against its pilot's "
+            "baseline, on the scenarios that both ran. Two points can differ by chance: go by that decision."
         )
         return table(["Run", *(f"pass^{k}" for k in ks), "Decision", "Changed"], rows, note, words=True)
 
@@ -108,6 +108,9 @@ class RunTrend:
         if unfinished := [point.run.id for point in reversed(points) if not point.finished]:
             text = f"The figures of {listed(unfinished, _MOST_NAMED)} are missing or may change."
             yield Notice("Unfinished", text, Weight.WARNING)
+        if number := sum(any(s.is_known_wrong for s in point.run.scenarios) for point in points):
+            text = f"In {among(number)}, a recorded failure had not been corrected, so repeating it passes."
+            yield Notice("Some scenarios expect the wrong result", text, Weight.WARNING)
         scores = [point.score for point in points if point.score]
         if number := sum(score.unlabelled > 0 for score in scores):
             text = f'In {among(number)}, some passes mean "same result as recorded", and not "correct".'
@@ -138,9 +141,12 @@ class RunTrend:
     def _score(self, point: RunPoint, k: int, job: str | None) -> Cell:
         regressed = point.comparison and job in point.comparison.regressed_jobs and self.job is None
         if found := point.at(k, job):
-            most = f", at most {found.at_most.value:.3f}" * (found.at_most.value > found.estimate.value)
+            most = found.at_most.value
+            had_passed = f"; {most:.3f} if open trials pass" * (most > found.estimate.value)
             return Cell(
-                f"{found.estimate.value:.3f}", interval(found.estimate) + most, "regressed" * bool(regressed)
+                f"{found.estimate.value:.3f}",
+                interval(found.estimate) + had_passed,
+                "regressed" * bool(regressed),
             )
         if point.score and not point.score.curve:
             return Cell("unknown", "every trial errored")
