@@ -14,10 +14,8 @@ from runback_proxy.store import job_members
 from runback_proxy.store.job_members import Member
 from runback_proxy.store.store import Store
 from runback_proxy.traffic import Conversation, Outcome
+from runback_replay.mining.jobs import backend_of, traffic_of
 from runback_replay.mining.survey import Profile, survey
-from runback_replay.mining.tools.learner import learn
-from runback_replay.specs.request_pattern import without_given
-from runback_replay.worlds.learned.backend import LearnedBackend
 from runback_replay.worlds.learned.rules import Rules
 
 # A trait is unusual when at most one in this many of a job's conversations has it. A smaller job has no
@@ -48,14 +46,10 @@ def count_jobs(db: str, suite: Path | None, prices: Prices) -> JobCount:
     traits: dict[str, set[str]] = {}
     jobs: dict[str, list[Profile]] = defaultdict(list)
     with Store.open(db, prices=prices, hold=False) as store:
-        backend = (
-            LearnedBackend.load(suite)
-            if suite
-            else learn(map(without_given, store.conversations()), {}).backend()
-        )
+        backend = backend_of(store, suite)
 
         def traffic() -> Iterator[Conversation]:
-            for conversation in map(without_given, store.conversations()):
+            for conversation in traffic_of(store):
                 traits[conversation.id] = set(map(sys.intern, _traits(conversation, backend.rules)))
                 yield conversation
 

@@ -37,14 +37,20 @@ class Job(Struct, frozen=True):
     example: str
 
 
+def traffic_of(store: Store) -> Iterator[Conversation]:
+    """As `mine` reads it, so that a conversation has one job everywhere."""
+    return map(without_given, store.conversations())
+
+
+def backend_of(store: Store, suite: Path | None) -> LearnedBackend:
+    """Which tools write is read from the suite, or else learned from the traffic."""
+    return LearnedBackend.load(suite) if suite else learn(traffic_of(store), {}).backend()
+
+
 def survey_store(store: Store, suite: Path | None = None) -> list[Profile]:
-    """Profiles of all the traffic. Which tools write is learned from it, or read from a suite."""
-
-    def traffic() -> Iterator[Conversation]:
-        # As `mine` reads it, so that a conversation has one job in both.
-        return map(without_given, store.conversations())
-
-    return survey(traffic(), LearnedBackend.load(suite) if suite else learn(traffic(), {}).backend())
+    """Profiles of all the traffic."""
+    backend = backend_of(store, suite)
+    return survey(traffic_of(store), backend)
 
 
 def list_jobs(store: Store, selection: Selection, suite: Path | None = None) -> list[Job]:

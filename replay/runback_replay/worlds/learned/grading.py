@@ -297,11 +297,11 @@ def is_beyond_rules(
     rules: Rules, evidence: Evidence, recorded: Callable[[], list[Place]], place: Place
 ) -> bool:
     """`recorded` gives the places that the recording's own writes change, with or without a rule."""
-    if place[0] == LOG or any(_overlap(place, ruled) for ruled in _ruled(rules)):
+    if place[0] == LOG or any(diff.overlap(place, ruled) for ruled in _ruled(rules)):
         return False
     writes = (s for s in evidence.steps if rules.kind(s.tool) == "write" and not s.refused)
     acted = any(_may_have_changed(rules, evidence, step, place) for step in writes)
-    return acted and not any(_overlap(place, changed) for changed in recorded())
+    return acted and not any(diff.overlap(place, changed) for changed in recorded())
 
 
 def _ruled(rules: Rules) -> Iterator[Place]:
@@ -311,10 +311,6 @@ def _ruled(rules: Rules) -> Iterator[Place]:
         for effect in (tool, *tool.also):
             for path in (*effect.sets, *effect.appends):
                 yield effect.collection or "", "*", *paths.parse(path)
-
-
-def _overlap(one: Place, other: Place) -> bool:
-    return all("*" in (a, b) or str(a) == str(b) for a, b in zip(one, other, strict=False))
 
 
 def _may_have_changed(rules: Rules, evidence: Evidence, step: Step, place: Place) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from runback_replay.basics import paths
 from runback_replay.basics.values import Place
+from runback_replay.grading.diff import overlap
 from runback_replay.worlds.learned.rules import LOG, Rules, ToolRules
 
 
@@ -19,7 +20,7 @@ def optional_places(rules: Rules, listed: Iterable[str] = ()) -> list[str]:
     for name, tool in writes.items():
         if tool.optional:
             own = [(LOG, name), *_changed_by(tool)]
-            found += [place for place in own if not any(_overlap(place, other) for other in needed)]
+            found += [place for place in own if not any(overlap(place, other) for other in needed)]
     return list(dict.fromkeys(map(paths.spell, found)))
 
 
@@ -29,7 +30,3 @@ def _changed_by(tool: ToolRules) -> Iterator[Place]:
     for effect in (tool, *tool.also):
         for path in (*effect.sets, *effect.appends):
             yield effect.collection or "", "*", *paths.parse(path)
-
-
-def _overlap(one: Place, other: Place) -> bool:
-    return all("*" in (a, b) or a == b for a, b in zip(one, other, strict=False))
