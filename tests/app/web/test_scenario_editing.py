@@ -74,7 +74,7 @@ def test_a_mistake_saves_nothing_and_loses_nothing(app, by_hand):
     for box, text, message in [
         ("customer", "customer:\n  goal: a: b", "Line 2.</strong> invalid YAML"),
         ("expect", "expect:\n\n  handoff: maybe", "Line 3.</strong> expect.handoff"),
-        ("expect", "", "expect: this key is required"),
+        ("expect", "", "Line 1.</strong> Start this box with “expect:”"),
         ("expect", "expect: {}\nid: other", "duplicate key"),
         ("file", BY_HAND.replace("by-hand", "other"), "The id has to stay"),
     ]:
