@@ -6,6 +6,7 @@ from datetime import UTC
 from itertools import pairwise
 
 from runback_replay.basics.wording import interval, percent
+from runback_replay.reports.charts import Mark
 from runback_replay.reports.trends.runs import RunPoint
 from runback_replay.reports.trends.traffic import Figures
 from runback_replay.reports.trends.view import RunTrend, TrafficTrend, marks_of, success_cell
@@ -24,18 +25,9 @@ _ROWS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Dot:
-    """A figure, with its interval from `low` to `high`. `reach` is its end had the open trials passed.
+class Dot(Mark):
+    """A `hollow` one is of an unfinished run or a partial week."""
 
-    A `hollow` one is of an unfinished run or a partial week.
-    """
-
-    x: float
-    y: float
-    low: float
-    high: float
-    reach: float
-    title: str
     hollow: bool = False
     candidate: bool = False
     stand_in: bool = False
