@@ -316,8 +316,9 @@ class _Mining:
         reviewed = bool(edits.get(("source", "reviewed")))
         settled = reviewed or any(keys[:1] in _GRADED for keys in edits)
         mined.edited += ledger.is_edited(file)
-        keep = self._change.to_keep(name, document, conversation, _GRADED * settled)
-        ledger.write_yaml(file, document, _HEADERS[conversation.outcome], depth=2, keep=keep)
+        header = _HEADERS[conversation.outcome]
+        keep = self._change.to_keep(name, document, header, conversation, _GRADED * settled)
+        ledger.write_yaml(file, document, header, depth=2, keep=keep)
         recording = layout.dump_recording(conversation, patterns.pop(agent), patterns)
         self._change.require_same_customers(name, recording)
         ledger.write(layout.recording_file(name), recording)

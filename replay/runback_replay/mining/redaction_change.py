@@ -37,6 +37,8 @@ _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
 _OWN_FILES = (layout.SUITE, layout.TOOLS, "expect.yaml", "gaps.yaml")
 _DESCRIBING_TOOLS = (layout.TOOLS, layout.SUITE, "agents/", "prompts/", "recordings/")
 _MOST_NAMED = 10
+# Of a phone or card number that is written in groups. Shorter numbers are everywhere.
+_MOST_GROUPS, _TELLING_DIGITS = 8, 5
 _ELSEWHERE = "or mine into a new folder"
 _SAME_KEY = f"the same key ({KEY_FILE} or {KEY_VARIABLE})"
 
@@ -56,6 +58,9 @@ class RedactionChange:
         self._known: dict[str, Known] = {}
         self._dropped: list[str] = []
         self._before: dict[str, str] = {}
+        # For each edited scenario: the words that mining itself gives it, and the numbers that it has lost.
+        self._fresh: dict[str, set[str]] = {}
+        self._gone: dict[str, set[str]] = {}
         if ledger.redaction or layout.scenario_files(ledger.folder):
             self._compare(ledger.redaction or self._inferred())
         ledger.redaction = Redaction.of(self.redactor, self._stored_scheme)
@@ -179,16 +184,27 @@ class RedactionChange:
         return self._ledger.files.path(name).exists()
 
     def to_keep(
-        self, name: str, fresh: dict[str, Any], conversation: Conversation, keep: tuple[Keys, ...]
+        self,
+        name: str,
+        fresh: dict[str, Any],
+        header: str,
+        conversation: Conversation,
+        keep: tuple[Keys, ...],
     ) -> tuple[Keys, ...]:
         """Reviewed checks may give way to fresh ones that differ only as the recording now does."""
-        recording = self._recording(name) if self.converts and keep else None
+        file = layout.scenario_file(name)
+        recording = self._recording(name) if self.converts and self._ledger.is_edited(file) else None
         if recording is None:
             return keep
-        texts = zip(_texts(recording), _texts(conversation), strict=False)
+        texts = list(zip(_texts(recording), _texts(conversation), strict=False))
         replaced = {pair for old, new in texts for pair in _differences(old, new)} - {None}
+        numbers = {pair for old, new in texts for pair in _numbers_in(old, new)}
+        replaced |= {(old, new) for old, new in numbers if old != new}
+        self._fresh[file] = set(_tokens(f"{header} {jsontext.dumps(fresh)}"))
+        gone = {old for old, _ in numbers} - {new for _, new in numbers}
+        self._gone[file] = {number for number in gone if len(number) >= _TELLING_DIGITS}
         new = dict(parts(fresh, 2))
-        old = dict(parts(yamlfile.read(self._ledger.files.path(layout.scenario_file(name))), 2))
+        old = dict(parts(yamlfile.read(self._ledger.files.path(file)), 2))
 
         def is_same(keys: Keys) -> bool:
             return _differences(*(jsontext.dumps(each.get(keys)) for each in (old, new))) <= replaced
@@ -207,7 +223,9 @@ class RedactionChange:
             if n not in ledger.rewritten or (n[-5:] != ".json" and ledger.is_edited(n))
         )
         places = [
-            f"{ledger.folder / n}, line {lines[0]}" for n in left if (lines := self._lines_to_redact(n))
+            f"{ledger.folder / name}, line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:_MOST_NAMED]))}"
+            for name in left
+            if (lines := self._lines_to_redact(name))
         ]
         places += [
             f"{ledger.folder / layout.prompt_file(name)}, as it was before you edited it"
@@ -240,29 +258,57 @@ class RedactionChange:
         return [self._name(path) for path in paths if path.is_file()]
 
     def _lines_to_redact(self, name: str) -> list[int]:
-        """Those with a real value among the lines that the file had before this mining and still has."""
+        """The lines that the file had before this mining, with a real value that it still has."""
         path, original = self._ledger.files.path(name), self._ledger.folder / name
         if not (path.is_file() and original.is_file()):
             return []
-        kept, scenario = set(read_text(path).splitlines()), Path(name).stem
+        scenario = Path(name).stem
         # As JSON, a recording has keys such as a tool's `name` that are none of the customer's.
         if path.suffix == ".json" and (recording := self._recording(scenario)):
             return [1] * any(self._changes(text, scenario) for text in (recording.id, *_texts(recording)))
         lines = dict(enumerate(read_text(original).splitlines(), 1))
-        found = [number for number, line in lines.items() if line in kept and self._changes(line, scenario)]
+        # An edited file is laid out anew when it is brought up to date, so only its words can be compared.
+        words = _tokens(read_text(path))
+        kept = f" {' '.join(words)} "
+        own = set(words) - self._fresh.get(name, set(words))
+
+        def stays(line: str) -> bool:
+            return f" {' '.join(_tokens(line))} " in kept
+
+        def has_real_value(line: str) -> bool:
+            if stays(line) and self._changes(line, scenario):
+                return True
+            if not (theirs := own.intersection(_tokens(line))):
+                return False
+            # A person may have named any customer. In lower case, such a name is as likely a key or a word.
+            real = {word for word in self._lost(line, "") if not word.islower()} | self._lost(line, scenario)
+            telling = {word for word in real if not word.isdigit() or len(word) >= _TELLING_DIGITS}
+            return not theirs.isdisjoint(telling | self._gone[name])
+
+        found = [number for number, line in lines.items() if has_real_value(line)]
+        # Mining's own lines have the same values, and need nobody's attention.
+        found = [number for number in found if stays(lines[number])] or found
         if found or name.startswith(_DESCRIBING_TOOLS) or not self._ledger.is_edited(name):
             return found
         # A named field is one only as JSON.
         assert self._added
         edits = jsontext.dumps([{k[-1]: value} for k, value in self._ledger.edits(name, depth=2).items()])
         lost = set(_WORD.findall(edits)) - set(_WORD.findall(self._added.text(edits)))
-        return [n for n, line in lines.items() if line in kept and lost.intersection(_WORD.findall(line))]
+        return [n for n, line in lines.items() if stays(line) and lost.intersection(_WORD.findall(line))]
 
     def _changes(self, text: str, scenario: str) -> bool:
+        return any(each != text for each in self._redacted(text, scenario))
+
+    def _lost(self, text: str, scenario: str) -> set[str]:
+        words = set(_tokens(text))
+        return {word for each in self._redacted(text, scenario) for word in words.difference(_tokens(each))}
+
+    def _redacted(self, text: str, scenario: str) -> tuple[str, str]:
+        """By the added rules, and by what the scenario's conversation revealed, or else what any did."""
         assert self.redactor
         assert self._added
         known, message = self._known.get(scenario, self._known.get("", NOTHING)), Message.of("user", text)
-        return self._added.text(text) != text or self.redactor.catch_up([message], known)[0] != message
+        return self._added.text(text), self.redactor.catch_up([message], known)[0].text
 
 
 def _emails(text: str) -> set[str]:
@@ -286,10 +332,24 @@ def _texts(conversation: Conversation) -> list[str]:
 
 def _differences(old: str, new: str) -> set[tuple[str, str] | None]:
     """The words that differ, in pairs. None is among them if the texts differ in more than words."""
-    before, after = (_TOKEN.findall(_ESCAPE.sub(_unescaped, text).lower()) for text in (old, new))
+    before, after = ([word.lower() for word in _tokens(text)] for text in (old, new))
     if len(before) != len(after):
         return {None}
     return {pair for pair in zip(before, after, strict=True) if pair[0] != pair[1]}
+
+
+def _numbers_in(old: str, new: str) -> Iterator[tuple[str, str]]:
+    """Each number before and after redaction, also with its groups run together, as a check may have it."""
+    before, after = _tokens(old), _tokens(new)
+    for start in range(len(before)) if len(before) == len(after) else ():
+        for end in range(start + 1, min(start + _MOST_GROUPS, len(before)) + 1):
+            if not before[end - 1].isdigit():
+                break
+            yield "".join(before[start:end]).lstrip("0"), "".join(after[start:end]).lstrip("0")
+
+
+def _tokens(text: str) -> list[str]:
+    return [token.strip("'") for token in _TOKEN.findall(_ESCAPE.sub(_unescaped, text))]
 
 
 def _unescaped(escape: re.Match[str]) -> str:

@@ -15,6 +15,7 @@ from runback_proxy.redaction.leaves import plain_key
 from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.redaction.settings import RedactionSettings
 from runback_proxy.textfile import read_text
+from runback_proxy.yamlsyntax import DEEPEST
 from runback_replay.basics import yamlfile
 from runback_replay.suites import layout
 from runback_replay.suites.staging import Staged, reading
@@ -181,6 +182,11 @@ class Ledger:
         self, name: str, document: dict[str, Any], header: str, *, depth: int = 1, keep: Sequence[Keys] = ()
     ) -> None:
         """Write the file. If a person has edited it, bring only the other parts up to date, except `keep`."""
+        if deep := [key for key, value in document.items() if _depth(value) >= DEEPEST]:
+            raise RunbackError(
+                f"Cannot write {self.folder / name}: what was recorded for its `{deep[0]}` is nested more "
+                f"than {DEEPEST} levels deep. Nothing was changed. Leave that traffic out, as with --since."
+            )
         fresh = dict(parts(document, depth))
         digests = {"\t".join(keys): _digest_value(value) for keys, value in fresh.items()}
         if not self.is_edited(name):
@@ -204,6 +210,12 @@ class Ledger:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
+
+
+def _depth(value: Any) -> int:
+    if not isinstance(value, dict | list | tuple):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
 
 
 def _digest_value(value: Any) -> str:

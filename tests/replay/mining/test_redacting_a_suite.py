@@ -11,6 +11,7 @@ from runback_proxy.redaction.redactor import Redactor
 from runback_proxy.redaction.settings import KEY_VARIABLE, RedactionSettings
 from runback_proxy.store.selection import Selection
 from runback_proxy.store.store import Store
+from runback_replay.basics import yamlfile
 from runback_replay.formats.importing import import_files
 from runback_replay.mining.miner import mine, mine_one
 from runback_replay.suites.ledger import Ledger
@@ -123,7 +124,7 @@ def test_more_redaction_converts_the_whole_suite_and_keeps_what_people_did(desk,
 def test_a_real_value_in_an_edit_stops_the_conversion_and_is_named(desk, old, new):
     desk.mine()
     desk.edit(0, old, new)
-    desk.refuses(redactor("name"), rf"{desk.scenario(0).name}, line \d+")
+    desk.refuses(redactor("name"), rf"{desk.scenario(0).name}, lines? \d+")
 
 
 def test_a_scenario_whose_conversation_is_gone_stops_the_conversion(desk):
@@ -201,3 +202,45 @@ def test_a_store_keeps_its_scheme_and_an_export_brings_it_along(desk, monkeypatc
     import_files([export], moved := str(desk.folder / "moved.db"))
     with Store.open(moved) as store:
         assert scheme_of(store) == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("\njob:", "\n# Like Marisol's.\njob:"),
+        ("\njob:", "\ntags:\n      - ask Zelda\njob:"),
+        ("\njob:", "\ntags:    [ 'old0@mail.test' ]\njob:"),
+        ("\nexpect:", "\nexpect:\n  tell: [5550130]"),
+    ],
+    ids=["another customer", "indented", "spaced", "part of a number"],
+)
+def test_a_real_value_is_found_whoever_it_is_of_and_however_the_file_is_laid_out_again(desk, old, new):
+    desk.mine()
+    desk.edit(0, old, new)
+    desk.refuses(redactor("name"), rf"{desk.scenario(0).name}, line \d+\n")
+
+
+def test_every_line_with_a_real_value_is_named(desk):
+    desk.mine()
+    desk.scenario(0).write_text("# Zelda\n# Fine\n# ana@mail.test\n" + desk.scenario(0).read_text())
+    desk.refuses(redactor("name"), "lines 1, 3\n")
+
+
+def test_a_reviewed_check_on_the_groups_of_a_phone_number_is_converted(desk):
+    lines = [json.dumps(conversation(n)).replace("Done.", f"We will ring 415-555-013{n}.") for n in range(4)]
+    (desk.folder / "german.jsonl").write_text("\n".join(lines).replace("415-555-013", "+49 171 234567"))
+    desk.db = str(desk.folder / "german.db")
+    import_files([desk.folder / "german.jsonl"], desk.db)
+    desk.mine()
+    desk.review(0)
+    assert "49171" in desk.scenario(0).read_text()
+    assert desk.mine(redactor()).converted
+    assert not re.search("49171|2345670", desk.scenario(0).read_text())
+
+
+def test_what_the_reader_would_refuse_as_too_deep_is_never_written(tmp_path):
+    ledger, deep = Ledger(tmp_path), json.loads("[" * 99 + "]" * 99)
+    ledger.write_yaml("a.yaml", {"tools": deep}, "")
+    assert yamlfile.read(ledger.files.path("a.yaml")) == {"tools": deep}
+    with pytest.raises(RunbackError, match="`tools` is nested more than 100 levels"):
+        ledger.write_yaml("b.yaml", {"tools": (deep,)}, "")
