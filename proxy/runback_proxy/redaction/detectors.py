@@ -48,8 +48,9 @@ _ISSUED = re.compile(
 # No issuer has this prefix, so a card's pseudonym is never taken for a card.
 CARD_PSEUDONYM = "99"
 _NOT_DIGITS = re.compile(r"[^0-9]")
-_WIDE = re.compile(r"(?![0-9])\d|[（）＋－．／\u3000\u2212]|(?<=\d)ー")
+_WIDE = re.compile(r"(?![0-9])\d|[（）＋－．／\u3000\u2212\u2002-\u200b]|(?<=\d)ー")
 _MARKS = dict(zip("（）＋－．／\u3000\u2212ー", "()+-./ --", strict=True))
+_MARKS |= dict.fromkeys(map(chr, range(0x2002, 0x200C)), " ")
 
 
 def narrowed(text: str) -> str:
@@ -67,6 +68,8 @@ def passes_luhn(digits: str) -> bool:
 
 
 def emails(text: str) -> Iterator[Span]:
+    if "＠" in text:
+        text = text.replace("＠", "@").replace("．", ".")
     if "@" not in text and "%40" not in text:
         return
     done = 0

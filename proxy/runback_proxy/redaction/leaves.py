@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from runback_proxy.redaction.phones import key_within
+from runback_proxy.redaction.phones import key_within, names_a_phone
 
 
 class Place(NamedTuple):
@@ -26,6 +26,8 @@ Path: TypeAlias = tuple[str, ...]
 
 PROSE = Place()
 _KEY = Place(is_key=True)
+# Counts only in the rarer layouts, so that the first scheme's pseudonyms stay as they are.
+_ABOUT_A_PHONE = "phonevalue"
 # JSON in a string in JSON, and so on.
 _MAX_NESTED_TEXTS = 8
 _OPENING = re.compile(r"""\A\s*+"|[\[{]\s{0,80}+["'\[{]|(["'])[\w -]{1,64}+\1\s{0,8}+:""")
@@ -91,6 +93,8 @@ class Leaves:
                     new = _as_number(old, visit(old, place))
                 else:
                     new = self._rewrite_string(token, visit, _KEY if token["colon"] else place, depth)
+                    if len(levels) > 1 and names_a_phone(place.key, old[1:-1]):
+                        levels[-1] = (levels[-1][0], levels[-1][1]._replace(key=_ABOUT_A_PHONE))
                 if new != old:
                     pieces += (text[done : token.start(kind)], new)
                     done = token.end(kind)

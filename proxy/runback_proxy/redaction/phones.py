@@ -11,6 +11,7 @@ from functools import lru_cache
 from runback_proxy.redaction.detectors import END, GAP, SPACE, digits_of
 from runback_proxy.redaction.spans import Span
 
+_FEWEST_DIGITS = 7
 _START = r"(?<![\w#$€£+])(?<!\w-)(?<!\d\.)"
 _TELLTALE = re.compile(
     rf"""{_START}(?:
@@ -68,6 +69,11 @@ def key_within(outer: str, key: str) -> str:
     return "phonevalue" if is_part else key
 
 
+def names_a_phone(key: str, value: str) -> bool:
+    """As in `{"type": "phone", "value": …}`."""
+    return key in ("type", "kind", "system") and _KEY.fullmatch(value.lower()) is not None
+
+
 def plain_phones(text: str, key: str) -> Iterator[Span]:
     """Those that every scheme of pseudonyms takes for phones first, valid or not."""
     found = set()
@@ -123,8 +129,9 @@ def _follows(cue: re.Pattern[str], text: str, start: int) -> bool:
 @lru_cache(maxsize=4096)
 def _valid_length(number: str, regions: tuple[str, ...]) -> int:
     """How much of it is a valid number. Another number may follow after a space, as in "… 2 times"."""
-    ends = [len(number), *(gap.start() for gap in re.finditer(r" \d{1,2}$", number))]
-    return next((end for end in ends if _is_written_as_phone(number[:end], regions)), 0)
+    parts = (number, re.sub(r" \d{1,2}$", "", number))
+    long_enough = (part for part in dict.fromkeys(parts) if len(digits_of(part)) >= _FEWEST_DIGITS)
+    return next((len(part) for part in long_enough if _is_written_as_phone(part, regions)), 0)
 
 
 def _is_written_as_phone(number: str, regions: tuple[str, ...]) -> bool:
@@ -142,12 +149,19 @@ def _is_written_as_phone(number: str, regions: tuple[str, ...]) -> bool:
             r"\d+", phonenumbers.format_number(parsed, phonenumbers.PhoneNumberFormat.NATIONAL)
         )
         groups = re.findall(r"\d+", number)
+        is_mobile = phonenumbers.number_type(parsed) == phonenumbers.PhoneNumberType.MOBILE
+        code, *abroad = re.findall(
+            r"\d+", phonenumbers.format_number(parsed, phonenumbers.PhoneNumberFormat.INTERNATIONAL)
+        )
+        is_mobile &= parsed.country_code == phonenumbers.country_code_for_region(region)
         if len(groups) == 1:
-            is_mobile = phonenumbers.number_type(parsed) == phonenumbers.PhoneNumberType.MOBILE
-            if is_mobile and number == "".join(usual):
+            if is_mobile and number in ("".join(usual), "".join(["00", code, *abroad])):
                 return True
+            continue
+        if is_mobile and number == " ".join(abroad):
+            return True
         # People group the end of a number as they like, but keep its trunk prefix and area code apart.
-        elif "".join(groups).endswith("".join(usual)) and _cuts(usual[:1], usual) <= _cuts(groups, groups):
+        if "".join(groups).endswith("".join(usual)) and _cuts(usual[:1], usual) <= _cuts(groups, groups):
             return True
     return False
 

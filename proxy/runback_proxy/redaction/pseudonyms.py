@@ -103,6 +103,7 @@ class Pseudonyms:
         return str(low + self._number(9 * low, *seed))
 
     def _email(self, value: str) -> str:
+        value = unicodedata.normalize("NFKC", value) if "＠" in value else value
         if is_pseudonym("email", value):
             return value
         address = value.lower() if "@" in value else unquote(value).lower()

@@ -59,6 +59,8 @@ class RedactionSettings(Struct, frozen=True, forbid_unknown_fields=True):
             if matches_nothing:
                 raise ValueError(f"the pattern {pattern!r} matches empty text")
         for field in self.fields:
+            if "," in field:
+                raise ValueError(f"the field {field!r} has a comma. Put each field in quotes of its own")
             if not all(any(map(str.isalnum, key)) for key in field.split(".")):
                 raise ValueError(f"the field {field!r} is not a key, or keys joined by dots")
 

@@ -40,6 +40,8 @@ def digits(text):
         '{"mobile": {"countryCode": "47", "nationalNumber": 40612345}}',
         '{"phone_work": "87654321"}',
         '{"phone2": "87654321"}',
+        '{"telecom": [{"system": "phone", "use": "home", "value": "87654321"}]}',
+        "4242\u20094242\u20094242\u20094242",
         "3714 4963 5398 431",
         "5555 - 5555 - 5555 - 4444",
         "5555  5555-5555\n4444",
@@ -54,7 +56,14 @@ def test_rarer_layouts_are_replaced_in_place(text, scheme):
 
 
 @pytest.mark.parametrize(
-    ("region", "number"), [("es", "612 34 56 78"), ("BR", "(21) 99876-5432"), ("DE", "0160/7654321")]
+    ("region", "number"),
+    [
+        ("es", "612 34 56 78"),
+        ("BR", "(21) 99876-5432"),
+        ("DE", "0160/7654321"),
+        ("ES", "0034612345678"),
+        ("IN", "98765 43210"),
+    ],
 )
 def test_a_region_s_own_numbers_need_no_cue(region, number):
     assert redacted(number) == number
@@ -77,10 +86,21 @@ def test_a_number_has_one_pseudonym_in_every_script_and_layout():
         '{"phone": {"imei": "490154203237518", "id": "612345678"}, "phone_model": "612345678"}',
         '{"order": {"number": "612345678"}, "microphone2": "612345678", "hotel1": "612345678"}',
         "1234 - 5678 - 9012 - 3456",
+        "sizes 38 40 42 44, barcode 0012345678905",
+        '[{"type": "phone", "id": "612345678"}, {"type": "order", "value": "612345678"}]',
     ],
 )
 def test_ids_dates_and_amounts_stay_with_many_regions(text):
     assert redacted(text, regions=MANY) == text
+
+
+def test_an_email_address_in_full_width_has_its_usual_pseudonym():
+    assert redacted("メールはａｎａ＠ｍａｉｌ．ｔｅｓｔです") == f"メールは{redacted('ana@mail.test')}です"
+
+
+def test_two_fields_in_one_pair_of_quotes_are_refused():
+    with pytest.raises(ValueError, match="has a comma"):
+        RedactionSettings(fields=("first_name, last_name",))
 
 
 def test_an_unknown_region_is_named():
