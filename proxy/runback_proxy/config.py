@@ -30,7 +30,32 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except ValueError as error:
-        raise RunbackError(f"{path}: invalid TOML: {error}") from None
+        if slip := _slip(text):
+            line = text.count("\n", 0, slip[0]) + 1
+            raise RunbackError(f"{path}, line {line}: {slip[1]}") from None
+        hint = ". Put text that has a backslash in single quotes" * ("Unescaped" in str(error))
+        raise RunbackError(f"{path}: invalid TOML: {error}{hint}") from None
+
+
+def _slip(text: str) -> tuple[int, str] | None:
+    """Where and why. `tomllib` gives up where the text stops making sense, which may be far below."""
+    # Imported here, since a proxy whose settings are sound may need no YAML.
+    from runback_proxy.yamlsyntax import CONFLICT, CONFLICT_CAUSE
+
+    if conflict := CONFLICT.search(text):
+        return conflict.start(), CONFLICT_CAUSE
+    opened: list[re.Match[str]] = []
+    for token in _TOKEN.finditer(text):
+        quote = token[0][:3] if token[0][:3] in ("'''", '"""') else token[0][0]
+        if quote[0] in "'\"" and not token[0][len(quote) :].endswith(quote):
+            return token.start(), "invalid TOML: the quote that opens here is not closed"
+        if token[0] in ("[", "{"):
+            opened.append(token)
+        elif opened and opened[-1][0] + token[0] in ("[]", "{}"):
+            opened.pop()
+    if opened:
+        return opened[-1].start(), f"invalid TOML: the {opened[-1][0]} that opens here is not closed"
+    return None
 
 
 def _check_depth(text: str, path: Path) -> None:

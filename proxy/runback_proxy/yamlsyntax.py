@@ -19,9 +19,13 @@ DEEPEST = 100
 # What all of a file's aliases may stand for. A text counts as one more value for each 100 characters.
 MOST_ALIASED = 100_000
 _TAG = re.compile(r"!|tag:yaml\.org,2002:(?:str|int|float|bool|null|timestamp|map|seq|omap)")
-_CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: .*)?$", re.MULTILINE)
+CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: .*)?$", re.MULTILINE)
+CONFLICT_CAUSE = "a merge left its conflict markers here. Keep one side, and delete the markers"
+# Between brackets, the comma of 1,234.50 or 12,50 ends a value.
+_SPLIT_NUMBER = re.compile(r"[$€£-]?\d[\d.]*(?:,\d{2,3}(?!\d))+(?:\.\d+)?")
 # People put a space after the `#` of a comment, and seldom start one with an id right behind the value.
 _CUT_OFF = re.compile(r"[ \t]+(#[^\s#].*)| (# \w*\d\w\w.*)")
+_HARD_SPACE = re.compile(r"^ *(?:-|\w+:)?\u00a0", re.MULTILINE)
 
 
 @dataclass(slots=True)
@@ -37,7 +41,7 @@ def check_syntax(text: str, path: Path, *, plain: bool) -> None:
     """Raises unless the text is YAML within the limits. A `plain` one may have no alias or tag."""
     text = text.removeprefix("\ufeff")  # The parser's positions leave it out.
     for pattern, cause in (
-        (_CONFLICT, "a merge left its conflict markers here. Keep one side, and delete the markers"),
+        (CONFLICT, CONFLICT_CAUSE),
         (Reader.NON_PRINTABLE, "invalid YAML: found a control character"),
     ):
         if found := pattern.search(text):
@@ -60,12 +64,14 @@ class _Walk:
         self._anchored: dict[str, _Value] = {}
         self._aliased = 0
         self._scalar: Any = None
+        self._warned_to = 0
 
     def take(self, event: Any) -> None:
         if isinstance(event, ScalarEvent):
             self._scalar = event
             self._finish(self._start(event, 1 + len(event.value) // 100))
             self._warn_if_cut(event)
+            self._warn_if_split(event)
         elif isinstance(event, CollectionStartEvent):
             self._open.append(self._start(event, 1))
             self._check_depth(event, 0)
@@ -117,6 +123,17 @@ class _Walk:
                 "comment. To keep it, put the whole value in quotes. If it is one, start it with `  # `."
             )
 
+    def _warn_if_split(self, scalar: Any) -> None:
+        start, end = scalar.start_mark.index, scalar.end_mark.index
+        if scalar.style or start < self._warned_to or self._text[end : end + 1] != ",":
+            return
+        if number := _SPLIT_NUMBER.match(self._text, start):
+            self._warned_to = number.end()
+            warn_of_input(
+                f"{self._path}, line {scalar.start_mark.line + 1}: `{number[0][:60]}` is read as several "
+                "values. If it is one, put it in quotes. If not, put a space after each comma."
+            )
+
     def explain(self, error: MarkedYAMLError) -> RunbackError:
         """The parser gives up where the text stops making sense, which may be far below the slip."""
         mark, last = error.problem_mark or error.context_mark, self._scalar
@@ -133,6 +150,10 @@ class _Walk:
         hint = ". Indent with spaces, not tabs" * ("\t" in line[: len(line) - len(line.lstrip())])
         is_colon = error.problem in ("found unexpected ':'", "mapping values are not allowed in this context")
         hint += ". Put a value that has a colon in quotes" * (is_colon and line.count(":") > 1)
+        hint += ". Delete the line of backticks" * line.startswith("```")
+        if space := _HARD_SPACE.search(self._text, 0, mark.index - mark.column + len(line)):
+            number = self._text.count("\n", 0, space.end()) + 1
+            hint += f". Line {number} has a no-break space, so type an ordinary one there"
         return self._error(mark, f"invalid YAML: {error.problem}{hint}")
 
     def _unclosed(self, mark: Any, what: str = "quote") -> RunbackError:

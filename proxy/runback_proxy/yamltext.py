@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
-from ruamel.yaml.constructor import ConstructorError, SafeConstructor
+from ruamel.yaml.constructor import ConstructorError, RoundTripConstructor, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
 
 from runback_proxy.errors import RunbackError
@@ -46,6 +46,17 @@ class _AsSpelled(_Constructor):
     """Numbers stay text too."""
 
 
+class _Keeping(RoundTripConstructor):
+    """What only looks like a date, such as 0000-00-00, is text here too."""
+
+    def date_or_text(self, node: Any) -> Any:
+        try:
+            return self.construct_yaml_timestamp(node)
+        except (ValueError, ConstructorError):
+            return node.value
+
+
+_Keeping.add_constructor("tag:yaml.org,2002:timestamp", _Keeping.date_or_text)
 for _kind in ("int", "float", "bool"):
     _Constructor.add_constructor(f"tag:yaml.org,2002:{_kind}", _Constructor.value_or_code)
 for _kind in ("timestamp", "value", "merge"):
@@ -60,6 +71,13 @@ def parse(text: str, path: Path, *, plain: bool = False) -> Any:
     return _construct(text, path, _Constructor)
 
 
+def round_trip() -> YAML:
+    """A reader and writer that knows lines and keeps comments, for text that `parse` has accepted."""
+    yaml = YAML()
+    yaml.Constructor = _Keeping
+    return yaml
+
+
 def _construct(text: str, path: Path, constructor: type[_Constructor]) -> Any:
     yaml = YAML(typ="safe")
     yaml.Constructor = constructor
@@ -67,7 +85,7 @@ def _construct(text: str, path: Path, constructor: type[_Constructor]) -> Any:
         return yaml.load(text)
     except MarkedYAMLError as error:
         line = (error.problem_mark or error.context_mark).line + 1
-        cause = error.problem.removeprefix("but ")
+        cause = error.problem.removeprefix("but ").partition(' with value "')[0]
         raise RunbackError(f"{path}, line {line}: invalid YAML: {cause}") from None
 
 
@@ -100,6 +118,8 @@ def _describe(error: ValidationError, path: Path, text: str) -> str:
     causes = {"extra_forbidden": "unknown key", "missing": "this key is required"}
     cause = causes.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
     cause = cause[0].lower() + cause[1:]
+    if problem["input"] is None and problem["type"].endswith("_type"):
+        cause = "this has no value"
     if problem["type"] == "string_type" and isinstance(problem["input"], dict | bool):
         cause += ". Put text in quotes if it has a colon, or is true or false"
     return placed(path, text, problem["loc"], cause, whole=problem["type"] == "missing")
@@ -108,7 +128,7 @@ def _describe(error: ValidationError, path: Path, text: str) -> str:
 def placed(path: Path, text: str, keys: Sequence[str | int], cause: str, *, whole: bool) -> str:
     """Without `whole`, only the keys that the file has are named: pydantic adds the members of a union."""
     try:
-        node, line, found = YAML().load(text), 0, 0
+        node, line, found = round_trip().load(text), 0, 0
     except MarkedYAMLError as error:
         # The reader that knows lines is the stricter one, as about a tab between brackets.
         return f"{path}, line {error.problem_mark.line + 1}: invalid YAML: {error.problem}"

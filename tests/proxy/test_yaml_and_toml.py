@@ -69,6 +69,8 @@ def test_yaml_at_the_limits_is_read():
         ("a:\n- !important\n", "line 2: invalid YAML: found a tag"),
         ("a: 1\nb: \x1b[0m\n", "line 2: invalid YAML: found a control character"),
         ("a: Order: 12\n", "Put a value that has a colon in quotes"),
+        ("a:\u00a01\nb: 2\n", "Line 1 has a no-break space"),
+        ("```yaml\na: 1\n```\n", "Delete the line of backticks"),
     ],
 )
 def test_a_slip_is_blamed_on_its_own_line(text, message):
@@ -94,6 +96,40 @@ def test_a_line_that_a_hash_cut_short_gets_a_warning(line, lost):
     with input_warnings() as warnings:
         yamltext.parse(f"\ufeffscript:\n{line}\n", FILE)
     assert [each.partition(" is read")[0] for each in warnings] == [f"f.yaml, line 2: `{lost}`"] * bool(lost)
+
+
+@pytest.mark.parametrize(
+    ("values", "split"),
+    [("1,234,567.50", "1,234,567.50"), ("x, 12,50", "12,50"), ("1, 234", None), ("'1,234',1,2", None)],
+)
+def test_a_number_that_a_comma_splits_gets_a_warning(values, split):
+    with input_warnings() as warnings:
+        yamltext.parse(f"said: 1,234\ntell: [{values}]\n", FILE)
+    assert [each.partition(" is read")[0] for each in warnings] == [f"f.yaml, line 2: `{split}`"] * bool(
+        split
+    )
+
+
+def test_a_day_that_no_calendar_has_does_not_hide_a_mistake():
+    text = "values: [2026-02-30]\nsaid:\n"
+    with pytest.raises(RunbackError, match="line 2: said: this has no value"):
+        yamltext.validate(yamltext.parse(text, FILE), text, FILE, Typed)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("a = ['x'\n\nb = ['y']", "line 2: invalid TOML: the [ that opens here is not closed"),
+        ("a = ['x]\n\nb = 'y'", "line 2: invalid TOML: the quote that opens here is not closed"),
+        ("<<<<<<< HEAD\na = 1\n=======\n>>>>>>> main", "line 2: a merge left its conflict markers"),
+        ('a = ["", "ACC-\\d+"]', "in single quotes"),
+    ],
+)
+def test_a_slip_in_toml_is_blamed_on_its_own_line(tmp_path, lines, message):
+    (tmp_path / "f.toml").write_text(f"[first]\n{lines}\n")
+    with pytest.raises(RunbackError) as caught:
+        read_toml(tmp_path / "f.toml")
+    assert message in str(caught.value)
 
 
 class Typed(BaseModel):
