@@ -149,6 +149,7 @@ class _Walk:
         line = self._text[mark.index - mark.column :].partition("\n")[0]
         hint = ". Indent with spaces, not tabs" * ("\t" in line[: len(line) - len(line.lstrip())])
         is_colon = error.problem in ("found unexpected ':'", "mapping values are not allowed in this context")
+        hint += ". Put a space after a key's colon" * (error.problem == "found unexpected ':'")
         hint += ". Put a value that has a colon in quotes" * (is_colon and line.count(":") > 1)
         hint += ". Delete the line of backticks" * line.startswith("```")
         if space := _HARD_SPACE.search(self._text, 0, mark.index - mark.column + len(line)):

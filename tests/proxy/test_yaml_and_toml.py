@@ -69,6 +69,7 @@ def test_yaml_at_the_limits_is_read():
         ("a:\n- !important\n", "line 2: invalid YAML: found a tag"),
         ("a: 1\nb: \x1b[0m\n", "line 2: invalid YAML: found a control character"),
         ("a: Order: 12\n", "Put a value that has a colon in quotes"),
+        ("a: {b.c:renewed}\n", "Put a space after a key's colon"),
         ("a:\u00a01\nb: 2\n", "Line 1 has a no-break space"),
         ("```yaml\na: 1\n```\n", "Delete the line of backticks"),
     ],
