@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from runback_proxy.yamltext import round_trip
 from runback_replay.suites.ledger import digest
 
 WHOLE = "file"
@@ -115,7 +115,7 @@ class Draft:
         """Call this only once the text has passed as a scenario, which holds it to the limits of YAML."""
         sections = self.of(self.text).sections
         key = WHOLE if WHOLE in sections else "source"
-        yaml, out = YAML(), io.StringIO()
+        yaml, out = round_trip(), io.StringIO()
         yaml.preserve_quotes, yaml.width = True, 110
         try:
             document = yaml.load(sections.get(key, "source: {}"))

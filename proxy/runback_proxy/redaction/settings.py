@@ -58,9 +58,10 @@ class RedactionSettings(Struct, frozen=True, forbid_unknown_fields=True):
                 raise ValueError(f"the pattern {pattern!r} is not a regular expression: {error}") from None
             if matches_nothing:
                 raise ValueError(f"the pattern {pattern!r} matches empty text")
+        # "first_name, last_name" means both, and would otherwise redact nothing without a word.
+        listed = (part.strip() for field in self.fields if "," in field for part in field.split(","))
+        force_setattr(self, "fields", (*self.fields, *(p for p in listed if p and p not in self.fields)))
         for field in self.fields:
-            if "," in field:
-                raise ValueError(f"the field {field!r} has a comma. Put each field in quotes of its own")
             if not all(any(map(str.isalnum, key)) for key in field.split(".")):
                 raise ValueError(f"the field {field!r} is not a key, or keys joined by dots")
 

@@ -14,7 +14,7 @@ from ruamel.yaml.tag import Tag
 from runback_proxy.errors import RunbackError
 from runback_proxy.textfile import read_text
 from runback_proxy.yamltext import parse as parse
-from runback_proxy.yamltext import placed, validate
+from runback_proxy.yamltext import placed, round_trip, validate
 
 # Of suite.yaml, tools.yaml and scenarios. Version 2 grades answers, and a gate asks that it was audited.
 FORMAT_VERSION: Literal[2] = 2
@@ -96,7 +96,7 @@ def dump(document: dict[str, Any], *, header: str = "") -> str:
 
 def edit(path: Path, changes: Mapping[tuple[str, ...], object]) -> str:
     """The file's text with a new value, or `REMOVE`, under each chain of keys. Comments are kept."""
-    yaml = YAML()
+    yaml = round_trip()
     yaml.preserve_quotes = True
     yaml.width = _WIDTH
     text = read_text(path)

@@ -98,9 +98,8 @@ def test_an_email_address_in_full_width_has_its_usual_pseudonym():
     assert redacted("メールはａｎａ＠ｍａｉｌ．ｔｅｓｔです") == f"メールは{redacted('ana@mail.test')}です"
 
 
-def test_two_fields_in_one_pair_of_quotes_are_refused():
-    with pytest.raises(ValueError, match="has a comma"):
-        RedactionSettings(fields=("first_name, last_name",))
+def test_two_fields_in_one_pair_of_quotes_both_count():
+    assert {"first_name", "last_name"} <= {*RedactionSettings(fields=("first_name, last_name",)).fields}
 
 
 def test_an_unknown_region_is_named():

@@ -68,6 +68,12 @@ def test_an_edit_keeps_comments_and_order(tmp_path):
     assert changed == "# mine\nz: 1  # why\nb:\n  c: {on: '2024-05-01'}\n"
 
 
+def test_an_edit_passes_over_a_date_that_is_none(tmp_path):
+    (tmp_path / "f.yaml").write_text("due: 0000-00-00\nb: 1\n")
+    changed = yamlfile.edit(tmp_path / "f.yaml", {("b",): 2})
+    assert yamlfile.parse(changed, tmp_path) == {"due": "0000-00-00", "b": 2}
+
+
 def test_a_code_keeps_its_leading_zeros(tmp_path):
     typed = yamlfile.parse("zip: 01234\nnone: 0\nfee: 0.50\nopens: 08:00", tmp_path)
     assert typed == {"zip": "01234", "none": 0, "fee": 0.5, "opens": "08:00"}

@@ -13,6 +13,8 @@ from runback_proxy.traffic import Conversation
 from runback_replay.mining.miner import mine
 from runback_replay.models.requests import replayed
 from runback_replay.specs.request_pattern import find_pattern, system_prompt
+from tests.support.bike_hire import mine_suite
+from tests.support.parcel_desk import action
 from tests.support.recording import emptied
 from tests.support.wire_desk import PATHS, conversation
 
@@ -117,3 +119,14 @@ def test_a_prompts_blocks_are_put_together_and_cut_apart_again_without_loss(bloc
     cut = find_pattern(recorded, {}).system_messages(system_prompt(recorded))
 
     assert cut == system
+
+
+def test_a_very_long_key_in_a_refused_writes_record_does_not_stop_mining(tmp_path):
+    def visit(n):
+        record = {"rental_id": f"R10{n:02}", "status": "late" if n % 2 else "open", "k" * 2000: 2}
+        answer = "Error: it cannot be cancelled" if n % 2 else record | {"status": "cancelled"}
+        arguments = {"rental_id": record["rental_id"]}
+        steps = [("get_rental", arguments, record), ("cancel_rental", arguments, answer)]
+        return [{"role": "user", "content": "Cancel it"}, *(m for step in steps for m in action(*step))]
+
+    assert len(runback.load_suite(mine_suite(tmp_path, list(map(visit, range(12))))).scenarios) == 12

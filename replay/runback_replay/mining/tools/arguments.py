@@ -8,7 +8,7 @@ from typing import Any
 
 from runback_proxy import jsontext
 from runback_proxy.messages import ToolSpec
-from runback_replay.basics.values import is_id, leaves, names_an_id, words
+from runback_replay.basics.values import is_id, is_shallow, leaves, names_an_id, words
 from runback_replay.worlds.learned import expressions
 from runback_replay.worlds.learned.invented import IDS_TO_TRUST_A_FORMAT, has_format, id_format
 from runback_replay.worlds.learned.recorded import Recorded
@@ -76,7 +76,7 @@ def defaults(spec: ToolSpec, calls: Sequence[Recorded] = ()) -> dict[str, Any]:
 def _default(schema: dict[str, Any]) -> Any:
     stated = _STATED_DEFAULT.search(str(schema.get("description", "")))
     if schema.get("default") is not None or stated is None:
-        return schema.get("default")
+        return schema.get("default") if is_shallow(schema.get("default")) else None
     text = stated[1] or stated[2]
     if schema.get("type") == "string":
         return text if stated[1] or text in (schema.get("enum") or ()) else None

@@ -50,9 +50,9 @@ def _candidates(case: Case, accepted: Sequence[Case], statuses: Sequence[str]) -
         if name in statuses and not seen:
             yield Condition(f"{constant(name)} not in record", f"{constant(name)} in record", name)
         elif is_number(record.get(name)):
-            numbers = [number for each in accepted if is_number(number := each.result(field))]
-            yield Condition(f"{field} >= {min(numbers)}", f"{field} < {min(numbers)}")
-            yield Condition(f"{field} <= {max(numbers)}", f"{field} > {max(numbers)}")
+            if numbers := [number for each in accepted if is_number(number := each.result(field))]:
+                yield Condition(f"{field} >= {min(numbers)}", f"{field} < {min(numbers)}")
+                yield Condition(f"{field} <= {max(numbers)}", f"{field} > {max(numbers)}")
         elif 0 < len(seen) <= _MOST_STATES and not is_id(record.get(name)):
             listed = f"[{', '.join(sorted(seen))}]"
             yield Condition(
