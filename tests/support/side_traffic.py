@@ -39,6 +39,7 @@ STYLES = {
     "before the turn": lambda m: ("guardrail", -0.6, [_CHECK, m[1], said("SAFE")]),
     "no telling words": lambda m: ("other", 0.01, [system("Antworte mit A oder B."), m[1], said("A")]),
     "history, ahead of the agent": lambda m: ("guardrail", 9.5, [_CHECK, *m[1:6], said(_SAFE)]),
+    "of a tool's result": lambda m: ("guardrail", 5.01, [_CHECK, *m[1:4], said(_SAFE)]),
     "of the output": lambda m: ("guardrail", 5.6, [_CHECK, user(m[4]["content"]), said(_SAFE)]),
     "escaped": lambda m: ("router", -0.6, [system("Route this."), user(json.dumps([m[1]])), said("orders")]),
     "in the prompt": lambda m: (

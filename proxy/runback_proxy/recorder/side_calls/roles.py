@@ -4,7 +4,7 @@ An agent whose replies are built upon holds a dialogue. Any other makes side cal
 about the dialogues of an agent that looks more like a real one. A single-turn agent is about nobody else's.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import Literal, NamedTuple, TypeAlias, get_args
@@ -64,13 +64,14 @@ def find_roles(window: Window, rulings: Mapping[str, Role]) -> Iterator[Finding]
             suspects.append(caller)
     window.load(seen.reply for caller in suspects for seen in caller.calls)
     results = _tool_results(window) if suspects else {}
+    bringers = Counter(d for caller in callers for d in {d for seen in caller.calls for d in seen.fresh})
     by_standing: dict[_Standing, list[_Suspect]] = defaultdict(list)
     for caller in suspects:
         role = rulings.get(caller.ruling or "")
         # No later call shows the rewrite of a last turn, nor of a draft that was left as it was.
         if sum(seen in rewrites for seen in caller.calls) > _BUILT_UPON * len(caller.answered):
             role = role or "guardrail"
-        suspect = _Suspect(window, caller, role, results)
+        suspect = _Suspect(window, caller, role, results, bringers)
         by_standing[suspect.standing].append(suspect)
     hosts, indexed = Hosts(window, ()), 0
     for standing in sorted(by_standing, reverse=True):
@@ -106,12 +107,17 @@ def _tool_results(window: Window) -> dict[str, list[Seen]]:
 
 
 class _Suspect:
-    """An agent whose replies nobody builds upon."""
+    """An agent whose replies nobody builds upon. `bringers` counts the agents that got each new message."""
 
     def __init__(
-        self, window: Window, caller: Caller, role: Role | None, results: Mapping[str, Sequence[Seen]]
+        self,
+        window: Window,
+        caller: Caller,
+        role: Role | None,
+        results: Mapping[str, Sequence[Seen]],
+        bringers: Counter[bytes],
     ) -> None:
-        self._window, self.caller, self.role = window, caller, role
+        self._window, self.caller, self.role, self._bringers = window, caller, role, bringers
         self.cleared = Finding(caller, None, {}, is_sure=False)
         last = [seen for seen in caller.answered if not (seen.next and seen.next.continues)]
         replies = [window.message(seen.reply) for seen in last if seen.reply]
@@ -176,7 +182,8 @@ class _Suspect:
             if not seen.has_history or not seen.fresh or seen.body[-1] == task:
                 return False
             if seen.body[-1][0] == TOOL:
-                return seen.continues
+                # Its link may be missing, since the call before it can be stored later by another proxy.
+                return seen.continues or (self._bringers[seen.body[-1]] == 1 and not each.shares_input)
             is_instruction = seen.body[-1] in self.caller.sources
             if self._gives_verdicts or self._named:
                 return not (each.shares_input or is_instruction)
