@@ -192,15 +192,14 @@ def test_a_specialist_who_always_has_the_last_word_is_no_side_call(store, by, an
 
 def test_a_last_word_that_is_stored_before_its_hand_off_is_no_side_call(store):
     """As when two proxies share a store, and one is behind."""
-    openings, closings = [], []
-    for n in range(6):
-        history, named = [dialogue(n)[1], asked("transfer", f"call_{n}"), result("{}", f"call_{n}")], f"T-{n}"
-        front = [system("You are the front desk."), history[0]]
-        openings.append(chat(front, history[1], n * 3, settings=TOOLS, conversation=named))
-        closings.append(chat([system("Close it."), *history], said("Done."), n * 3 + 1, conversation=named))
-    assert sort(store, [*openings[:3], *closings]).agents == []
-    assert sort(store, openings[3:]).agents == []
-    assert [[call.position for call in each.calls] for each in store.conversations()] == [[2, 4]] * 6
+    messages = [user("I am ann@example.com"), asked("find", email="ann@example.com"), result("{}")]
+    openings, closings = (
+        [chat(*turn, n * 0.04 + late + (n > 2), duration=0.002, conversation=f"T-{n}") for n in range(7)]
+        for turn, late in (((messages[:1], messages[1]), 0), ((messages, said("Hello.")), 0.02))
+    )
+    assert sort(store, [*openings[:3], *closings[:6], openings[6]]).agents == []
+    assert sort(store, [*openings[3:6], closings[6]]).agents == []
+    assert [[call.position for call in each.calls] for each in store.conversations()] == [[1, 3]] * 7
 
 
 def test_under_one_id_the_guardrail_is_not_taken_for_the_dialogue(store):
