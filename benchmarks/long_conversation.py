@@ -112,11 +112,13 @@ def cpu(folder, *arguments):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def measure(shape, actions):
+def measure(shape, actions, tries):
+    """The least of several tries, since a short command is easily slowed by whatever else runs."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "traffic.jsonl").write_text(json.dumps(conversation(shape, actions)))
         cpu(folder, "import", "traffic.jsonl")
-        return {"mine": cpu(folder, "mine", "-o", "suite"), "jobs": cpu(folder, "jobs")}
+        mine = min(cpu(folder, "mine", "-o", f"suite{n}") for n in range(tries))
+        return {"mine": mine, "jobs": min(cpu(folder, "jobs") for _ in range(tries))}
 
 
 def main():
@@ -125,13 +127,12 @@ def main():
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     options = parser.parse_args()
     few, many = options.actions
-    print(f"{'':18}{f'CPU s at {few}':>16}{f'at {many}':>10}{'ratio':>8}{'without start-up':>20}")
+    print(f"{'CPU seconds':18}{'start-up':>10}{few:>8}{many:>8}{'ratio':>8}")
     for shape in options.shapes:
-        idle, short, long = (measure(shape, actions) for actions in (3, few, many))
+        idle, short, long = (measure(shape, *size) for size in ((3, 3), (few, 3), (many, 1)))
         for command in idle:
-            net = (long[command] - idle[command]) / max(short[command] - idle[command], 0.01)
-            ratio = long[command] / short[command]
-            print(f"{shape:12}{command:6}{short[command]:16.1f}{long[command]:10.1f}{ratio:8.1f}{net:20.1f}")
+            times = "".join(f"{each[command]:8.1f}" for each in (idle, short, long))
+            print(f"{shape:12}{command:8}{times}{long[command] / short[command]:8.1f}", flush=True)
 
 
 if __name__ == "__main__":

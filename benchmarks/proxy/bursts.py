@@ -8,6 +8,7 @@ burst is recorded before the large one and after it. PostgreSQL's own CPU is not
 
 import argparse
 import contextlib
+import gc
 import random
 import tempfile
 import time
@@ -66,6 +67,10 @@ CASES = {name: (burst, record) for name, burst in BURSTS.items()} | {
 def seconds(burst, way, customers, server):
     """The CPU that it took, and the conversations that it made."""
     _, calls = burst.traffic(customers)
+    # A real recorder does not hold all the traffic, for the garbage collector to search again and again.
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
     with tempfile.TemporaryDirectory() as folder:
         db = server.new_database() if server else str(Path(folder, "runback.db"))
         with Store.open(db, create=True) as store:

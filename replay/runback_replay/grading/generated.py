@@ -1,7 +1,7 @@
 """Ids and timestamps that a backend made up during a trial, which no two trials share."""
 
 import re
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from runback_proxy import jsontext
 from runback_proxy.jsontext import Json
@@ -14,7 +14,13 @@ _CLOCK_WORDS = frozenset(["at", "on", "timestamp", "ts", "created", "updated", "
 
 def mentions(text: str, value: object) -> bool:
     word = str(value)
-    return word in text and re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text) is not None
+    return word in text and _as_word(word).search(text) is not None
+
+
+@lru_cache(4096)
+def _as_word(word: str) -> re.Pattern[str]:
+    """It starts with the word, and looks behind afterwards, which makes a search far quicker."""
+    return re.compile(rf"{re.escape(word)}(?<!\w{re.escape(word)})(?!\w)")
 
 
 class Generated:

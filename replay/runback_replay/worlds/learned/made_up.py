@@ -78,8 +78,8 @@ class KnownIds:
             return False
         last = max((n for n, piece in enumerate(pieces) if piece.isdigit()), default=None)
         number = "" if last is None else pieces[last]
-        # A customer says "order 1234" for ORD-1234.
-        bare = re.compile(rf"(?<![\w-]){number}(?!\d)", re.ASCII)
+        # A customer says "order 1234" for ORD-1234. A pattern that starts with its text is found far sooner.
+        bare = re.compile(rf"{number}(?<![\w-]{number})(?!\d)", re.ASCII)
         if len(number) >= 3 and any(bare.search(text) for text in reversed(self._heard) if number in text):
             return True
         is_loose = or_near and bool(number)

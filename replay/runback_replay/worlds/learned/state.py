@@ -93,7 +93,9 @@ class WorldState:
 
     def has_done(self, writes: Sequence[Write]) -> bool:
         """Whether the trial has made just these calls."""
-        return len(writes) == len(self.writes_done) and _calls(writes) == _calls(self.writes_done)
+        done = self.writes_done
+        is_possible = len(writes) == len(done) and _calls(writes[-1:]) == _calls(done[-1:])
+        return is_possible and _calls(writes) == _calls(done)
 
     def own_entry(self, tool: str, arguments: JsonObject) -> Event | None:
         """This call in the recording, after the same writes. A repeated call has its answers in turn."""

@@ -39,7 +39,7 @@ def vouched(rules: Rules, history: History, steps: Sequence[Step]) -> list[Step]
 
 def _selects(tool: ToolRules, step: Step, history: History) -> bool:
     """Whether the rules, or a recorded call with the same value, say which records each argument asks for."""
-    recorded = [entry.action for entry in history.entries if entry.action.tool == step.tool]
+    recorded = [entry.action for entry in history.by_tool.get(step.tool, ())]
     if not recorded or (search := tool.search) is None:
         return bool(recorded and tool.several) and not step.refused
     # Where a list is known to go on, its count and its later pages may be what the agent needed.
