@@ -2,7 +2,6 @@ import os
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from runback_proxy.store.store import Store
 from tests.support.web import cancellations, running_app
@@ -29,6 +28,9 @@ def app(store, suite):
 # Playwright holds an event loop in this thread, which must be gone before other modules' tests.
 @pytest.fixture(scope="module")
 def browser():
+    # `make check-lowest` runs other tests of this folder, without Playwright.
+    from playwright.sync_api import expect, sync_playwright
+
     chromium = shutil.which("chromium")
     if chromium is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium")
