@@ -8,7 +8,6 @@ from hashlib import sha256
 from pathlib import Path
 from statistics import median
 
-from runback.web.refusals import is_refused
 from runback_proxy.pricing import Prices
 from runback_proxy.store import job_members
 from runback_proxy.store.job_members import Member
@@ -16,6 +15,7 @@ from runback_proxy.store.store import Store
 from runback_proxy.traffic import Conversation, Outcome
 from runback_replay.mining.jobs import backend_of, traffic_of
 from runback_replay.mining.survey import Profile, survey
+from runback_replay.worlds.learned.recorded import is_refused
 from runback_replay.worlds.learned.rules import Rules
 
 # A trait is unusual when at most one in this many of a job's conversations has it. A smaller job has no

@@ -3,16 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from runback_proxy.traffic import Action, Conversation
+from runback_proxy.traffic import Conversation
 from runback_replay.reports.transcripts import TranscriptLine
-from runback_replay.worlds.learned.recorded import recorded_action
+from runback_replay.worlds.learned.recorded import is_refused
 from runback_replay.worlds.learned.rules import Rules
-
-
-def is_refused(action: Action, rules: Rules) -> bool:
-    """It was answered, and `LearnedBackend.accepted` would say no."""
-    recorded = recorded_action(action, rules)
-    return recorded.refused if recorded else action.result is not None
 
 
 def with_refusals(

@@ -24,7 +24,7 @@ from runback_replay.worlds.learned.grading import LearnedGrader
 from runback_replay.worlds.learned.history import History, read_history
 from runback_replay.worlds.learned.memory import Memory, Shared
 from runback_replay.worlds.learned.optional import optional_places
-from runback_replay.worlds.learned.recorded import recorded_action, recorded_actions
+from runback_replay.worlds.learned.recorded import is_refused, recorded_actions
 from runback_replay.worlds.learned.rules import FILE, LOG, Rules
 from runback_replay.worlds.learned.state import WorldState
 from runback_replay.worlds.learned.supplied import Supplied
@@ -82,8 +82,7 @@ class LearnedBackend:
 
     def accepted(self, action: Action) -> bool:
         """False when the recorded result is a refusal, or is missing."""
-        recorded = recorded_action(action, self.rules)
-        return recorded is not None and not recorded.refused
+        return action.result is not None and not is_refused(action, self.rules)
 
     def mine(self, conversation: Conversation) -> tuple[WorldStart, Expectation]:
         """The records that the conversation changed or that its customer named, and what it changed."""

@@ -28,7 +28,7 @@ def from_glimpses(world_state: WorldState, name: str, arguments: JsonObject) -> 
     record = _pieced(world_state, name, keys[0], given.pop(keys[0]))
     if not record:
         return None
-    own = [entry.action for entry in world_state.history.entries if entry.action.tool == name]
+    own = [entry.action for entry in world_state.history.by_tool.get(name, ())]
     examples = [e for e in (*own, *world_state.memory.examples(name, _EXAMPLES)) if not e.refused]
     if given:
         ((argument, asked),) = given.items()

@@ -81,7 +81,7 @@ class Write(Struct, frozen=True):
 
 
 @dataclass(slots=True)
-class _Together:
+class _AllWrites:
     """What many writes have named and reached, so that a call need not be held against each."""
 
     count: int = 0
@@ -229,7 +229,7 @@ class _Reader:
         # The ids that were first heard of in a write's result.
         self._makers: dict[str, Event] = {}
         self._heard = bytearray()
-        self._together = _Together()
+        self._all_writes = _AllWrites()
         # The keys that were written, and what the writes that name no record have reached.
         self._keys: set[str] = set()
         self._reached: set[str] = set()
@@ -245,7 +245,7 @@ class _Reader:
         )
         self._harmless[action.tool] = None if entry.rows_altered else len(self._writes_done)
         entry.pristine = not (
-            entry.rows_altered or self._together.may_change(action.arguments, action.content)
+            entry.rows_altered or self._all_writes.may_change(action.arguments, action.content)
         )
         is_untouched = tool.kind == "read" and not (entry.address and entry.address[1] in self._reached)
         if is_untouched and not any(map(action.content.__contains__, self._keys)):
@@ -278,7 +278,7 @@ class _Reader:
         if entry.after is None:
             keys = (key for key in ids_in_text(action.content[:2000]) if key not in action.call)
             self._makers |= {key: entry for key in keys if self._heard.rfind(key.encode()) < 0}
-        self._together.add(write)
+        self._all_writes.add(write)
         self._reached |= frozenset() if write.address else write.reach
         self._writes_done += (write,)
         self._writes.append((write, entry))
@@ -310,7 +310,7 @@ class _Reader:
                 self._makers[address[1]].made = address, record
         elif address not in self._written:
             self.history.start[address] = record
-            if self._together.any_unnamed or address[1] in self._together.reach:
+            if self._all_writes.any_unnamed or address[1] in self._all_writes.reach:
                 self.history.late.add(address)
         self._current[address] = record, len(self._writes)
 

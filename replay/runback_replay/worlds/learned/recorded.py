@@ -64,6 +64,12 @@ def recorded_action(action: Action, rules: Rules = _NO_RULES) -> Recorded | None
     return recorded.in_format(tool.result if tool else None)
 
 
+def is_refused(action: Action, rules: Rules) -> bool:
+    """It was answered, but with a refusal, or no backend could have read its arguments."""
+    recorded = recorded_action(action, rules)
+    return recorded.refused if recorded else action.result is not None
+
+
 def is_listed_refusal(tool: ToolRules | None, content: str) -> bool:
     if tool is None or not tool.refuses or len(content) > 2000:
         return False

@@ -151,7 +151,7 @@ def retrieve(world_state: WorldState, name: str, arguments: JsonObject) -> Answe
 def _ranked(world_state: WorldState, name: str, query: str, setting: JsonObject) -> list[_Passage] | None:
     """None where no passage is known at all, as in a language that nobody searched in."""
     library = world_state.memory.index(name, _Library)
-    entries = (e.action for e in world_state.history.entries if e.action.tool == name)
+    entries = (e.action for e in world_state.history.by_tool.get(name, ()))
     own = _collected(world_state.rules.tool(name), entries)
     texts = [*library.passages, *own]
     passages = [*library.passages.values(), *own.values()]

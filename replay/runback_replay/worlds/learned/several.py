@@ -86,7 +86,7 @@ class Composing:
     def __init__(self, world_state: WorldState, name: str, arguments: JsonObject, rule: Several) -> None:
         self._world_state, self._arguments, self._rule = world_state, arguments, rule
         self._tool = world_state.rules.tool(name)
-        entries = [entry for entry in world_state.history.entries if entry.action.tool == name]
+        entries = world_state.history.by_tool.get(name, ())
         self._sources = (
             _Parts(self._tool, ((entry.action, True) for entry in entries if entry.pristine)),
             world_state.memory.index(name, _shared_parts),

@@ -59,7 +59,7 @@ def from_other_options(world_state: WorldState, name: str, arguments: JsonObject
     options = [key for key, value in asked.items() if _is_option(key, value)]
     if not options or len(options) > _MOST_ARGUMENTS:
         return None
-    own = [e.action for e in world_state.history.entries if e.action.tool == name and e.pristine]
+    own = [e.action for e in world_state.history.by_tool.get(name, ()) if e.pristine]
     shared = memory.kept(
         ("options", name), lambda: _by_subject(a.action for a in memory.answers_of(name) if memory.is_sure(a))
     )

@@ -46,7 +46,7 @@ Bound: TypeAlias = Callable[[dict[str, Any], JsonObject], Awaitable[Answer]]
 
 
 async def fill_gap(ask: Ask, world_state: WorldState, tool: str, arguments: JsonObject) -> str:
-    own = [entry.action for entry in world_state.history.entries if entry.action.tool == tool]
+    own = [entry.action for entry in world_state.history.by_tool.get(tool, ())]
     examples = [*own, *world_state.memory.examples(tool, _EXAMPLES)][:_EXAMPLES]
     records = "\n".join(
         f"{name} {key}: {jsontext.dumps(templates.shown(record))}"

@@ -93,7 +93,7 @@ class KnownRows:
 
     @cached_property
     def _pages(self) -> list[tuple[Event, Page]]:
-        entries = (entry for entry in self._world_state.history.entries if entry.action.tool == self._name)
+        entries = self._world_state.history.by_tool.get(self._name, ())
         return [(e, page) for e in entries if (page := page_of(self._search, e.action, self._tool.defaults))]
 
     @cached_property
